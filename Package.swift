@@ -1,0 +1,16 @@
+// swift-tools-version: 6.1
+import PackageDescription
+
+let package = Package(
+    name: "Keyhold",
+    targets: [
+        .target(name: "KeyholdPKCS11", dependencies: ["KeyholdBase", "KeyholdCrypto", "CLinux", "CPKCS11"]),
+        .target(name: "KeyholdCrypto", dependencies: ["KeyholdBase", "COpenSSL"]),
+        .target(name: "KeyholdBase", dependencies: ["CLinux", "COpenSSL"]),
+        .target(name: "CLinux"),
+        .systemLibrary(name: "COpenSSL", pkgConfig: "libcrypto", providers: [.apt(["libssl-dev"])]),
+        .systemLibrary(name: "CPKCS11", pkgConfig: "p11-kit-1", providers: [.apt(["libp11-kit-dev"])]),
+        .systemLibrary(name: "CSQLite", pkgConfig: "sqlite3", providers: [.apt(["libsqlite3-dev"])]),
+    ],
+    swiftLanguageModes: [.v6]
+)

@@ -1,0 +1,24 @@
+#define _GNU_SOURCE
+
+#include "CLinux.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+int keyhold_memory_file(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
+
+int keyhold_lock_byte(int descriptor, int64_t offset) {
+    struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    return fcntl(descriptor, F_OFD_SETLK, &range);
+}
+
+int keyhold_pipe(int *descriptors) { return pipe2(descriptors, O_CLOEXEC); }
+
+char **keyhold_environment(void) { return __atomic_load_n(&environ, __ATOMIC_ACQUIRE); }
+
+void keyhold_replace_environment(char **table) { __atomic_store_n(&environ, table, __ATOMIC_RELEASE); }
+
+// Unlike a zero RLIMIT_CORE, this also stops dumps that the kernel pipes to a collector.
+void keyhold_forbid_core_dumps(void) { prctl(PR_SET_DUMPABLE, 0, 0, 0, 0); }

@@ -1,0 +1,23 @@
+#pragma once
+
+// Linux calls that Swift's Glibc module hides behind _GNU_SOURCE. Each sets errno as the call beneath it does.
+
+#include <stdint.h>
+
+/// Makes an anonymous file in memory that closes on exec. Returns its descriptor, or -1.
+int keyhold_memory_file(const char *name);
+
+/// Locks one byte of a file for as long as this open file description lives, without waiting. Returns 0, or -1.
+int keyhold_lock_byte(int descriptor, int64_t offset);
+
+/// Makes a pipe whose ends close on exec. Returns 0, or -1.
+int keyhold_pipe(int *descriptors);
+
+/// The process's environment table.
+char **keyhold_environment(void);
+
+/// Points the process at another environment table in one store, so that a concurrent getenv sees one or the other.
+void keyhold_replace_environment(char **table);
+
+/// Keeps the process's memory out of core dumps and away from debuggers of the same user.
+void keyhold_forbid_core_dumps(void);

@@ -1,0 +1,70 @@
+internal import COpenSSL
+import FoundationEssentials
+
+package typealias Bytes = [UInt8]
+
+extension [UInt8] {
+    package init(bigEndian value: some FixedWidthInteger) {
+        self = Swift.withUnsafeBytes(of: value.bigEndian) { Bytes($0) }
+    }
+
+    package init(copying source: some ContiguousBytes) {
+        self = source.withUnsafeBytes { Bytes($0) }
+    }
+
+    package init?(hex digits: some Collection<UInt8>) {
+        let values = digits.compactMap { Character(Unicode.Scalar($0)).hexDigitValue.map(UInt8.init) }
+        guard values.count == digits.count, values.count.isMultiple(of: 2) else { return nil }
+        self = stride(from: 0, to: values.count, by: 2).map { values[$0] << 4 | values[$0 + 1] }
+    }
+
+    /// The same big-endian number at `width` bytes, or `nil` if it does not fit.
+    package func leftPadded(to width: Int) -> Bytes? {
+        let significant = drop { $0 == 0 }
+        return significant.count <= width ? Bytes(repeating: 0, count: width - significant.count) + significant : nil
+    }
+
+    /// Overwrites a working copy of secret material.
+    package mutating func wipe() {
+        withUnsafeMutableBytes { OPENSSL_cleanse($0.baseAddress, $0.count) }
+    }
+}
+
+extension Sequence<UInt8> {
+    package var hex: String {
+        let digits = Bytes("0123456789abcdef".utf8)
+        return String(decoding: flatMap { [digits[Int($0 >> 4)], digits[Int($0 & 15)]] }, as: UTF8.self)
+    }
+}
+
+extension ContiguousBytes {
+    /// Lends the bytes in the form that C takes. The pointer is never null, since some functions give null a meaning.
+    package func withPointerAndCount<Result>(_ body: (UnsafePointer<UInt8>, Int) throws -> Result) rethrows -> Result {
+        try withUnsafeBytes { buffer in
+            guard let start = buffer.baseAddress else { return try body([0], 0) }
+            return try body(start.assumingMemoryBound(to: UInt8.self), buffer.count)
+        }
+    }
+}
+
+/// Reads big-endian numbers and runs of bytes, and answers `nil` instead of reading past the end.
+package struct ByteReader {
+    package private(set) var remaining: ArraySlice<UInt8>
+
+    package init(_ bytes: Bytes) { remaining = bytes[...] }
+
+    package var isAtEnd: Bool { remaining.isEmpty }
+
+    package mutating func bytes(_ count: some BinaryInteger) -> Bytes? {
+        guard let count = Int(exactly: count), (0...remaining.count).contains(count) else { return nil }
+        defer { remaining = remaining.dropFirst(count) }
+        return Bytes(remaining.prefix(count))
+    }
+
+    package mutating func integer<Value: FixedWidthInteger & UnsignedInteger>(_: Value.Type) -> Value? {
+        let width = MemoryLayout<Value>.size
+        guard remaining.count >= width else { return nil }
+        defer { remaining = remaining.dropFirst(width) }
+        return remaining.prefix(width).reduce(0) { $0 << 8 | Value($1) }
+    }
+}

@@ -1,0 +1,75 @@
+import Glibc
+import Synchronization
+
+/// The deadline and the cancellation of one call, visible to everything that waits on the call's behalf.
+package final class CallControl: Sendable {
+    @TaskLocal package static var current: CallControl?
+
+    private let deadline: ContinuousClock.Instant?
+    private let isCancelled: Atomic<Bool> = Atomic(false)
+
+    package init(timeout: Duration?) {
+        // The cap keeps a caller's idea of "forever" from overflowing the clock.
+        deadline = timeout.map { .now + min(max($0, .zero), .seconds(1 << 30)) }
+    }
+
+    package func cancel() { isCancelled.store(true, ordering: .relaxed) }
+
+    /// Why the call should stop, if it should.
+    package var interruption: KeychainError? {
+        if isCancelled.load(ordering: .relaxed) {
+            return KeychainError(.cancelled, "the call was cancelled", nextStep: "make it again if it is still wanted")
+        }
+        guard let deadline, deadline <= .now else { return nil }
+        return KeychainError(
+            .timedOut, "the call passed its deadline", nextStep: "check the token and the store, or allow more time")
+    }
+
+    package static func checkpoint() throws {
+        if let interruption = current?.interruption { throw interruption }
+    }
+
+    /// Gives a blocking call its deadline, unless it is part of a call that has one.
+    package static func limited<Result>(to timeout: Duration?, _ body: () throws -> Result) rethrows -> Result {
+        guard let timeout, current == nil else { return try body() }
+        return try $current.withValue(CallControl(timeout: timeout), operation: body)
+    }
+
+    /// Runs steps that must finish once an earlier step has taken effect.
+    package static func uninterrupted<Result>(_ body: () throws -> Result) rethrows -> Result {
+        try $current.withValue(CallControl(timeout: nil), operation: body)
+    }
+}
+
+/// Growing pauses between attempts, with jitter so that rivals do not collide in step.
+package struct BackOff {
+    private var pause: Duration
+    private let longestPause: Duration
+    private let patience: Duration
+    private var start: ContinuousClock.Instant?
+
+    package init(from pause: Duration, to longestPause: Duration, givingUpAfter patience: Duration) {
+        self.pause = pause
+        self.longestPause = longestPause
+        self.patience = patience
+    }
+
+    /// Pauses and returns true, or returns false when patience has run out.
+    package mutating func wait() throws -> Bool {
+        try CallControl.checkpoint()
+        let start = self.start ?? .now
+        self.start = start
+        guard start.duration(to: .now) < patience else { return false }
+        var interval = timespec(lasting: pause * Double.random(in: 0.5...1))
+        nanosleep(&interval, nil)
+        pause = min(pause * 2, longestPause)
+        return true
+    }
+}
+
+extension timespec {
+    init(lasting duration: Duration) {
+        let (seconds, attoseconds) = duration.components
+        self.init(tv_sec: Int(seconds), tv_nsec: Int(attoseconds / 1_000_000_000))
+    }
+}

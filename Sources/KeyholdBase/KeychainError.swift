@@ -1,0 +1,63 @@
+import FoundationEssentials
+import Glibc
+
+/// Every failure that Keyhold reports: a code for programs, and a reason and a next step for people.
+///
+/// An error never holds a PIN or a secret, so it is safe to log.
+public struct KeychainError: Error, Hashable, CustomStringConvertible, LocalizedError {
+    /// The kind of failure. Match on this, not on the text.
+    public let code: Code
+    /// What went wrong.
+    public let reason: String
+    /// What to do about it.
+    public let nextStep: String
+    /// The PKCS#11 return value (`CKR_…`) behind the failure, if a token reported one.
+    public let tokenStatus: UInt?
+
+    /// Makes an error, for example to throw from a presence prompt or a PIN callback.
+    public init(_ code: Code, _ reason: String, nextStep: String) {
+        self.init(code, reason, nextStep: nextStep, tokenStatus: nil)
+    }
+
+    package init(_ code: Code, _ reason: String, nextStep: String, tokenStatus: UInt?) {
+        self.code = code
+        self.reason = reason
+        self.nextStep = nextStep
+        self.tokenStatus = tokenStatus
+    }
+
+    /// The reason and the next step, on one line.
+    public var description: String { "\(reason); \(nextStep)" }
+
+    /// The same text as ``description``.
+    public var errorDescription: String? { description }
+}
+
+extension KeychainError {
+    /// Explains a failed system call. `action` completes "cannot …".
+    package static func system(_ action: String, errno number: Int32 = errno) -> KeychainError {
+        let reason = "cannot \(action): \(String(cString: strerror(number)))"
+        switch number {
+        case ENOSPC, EDQUOT, EFBIG:
+            return Self(.diskFull, reason, nextStep: "free some disk space or raise the limit, then try again")
+        case EACCES, EPERM:
+            return Self(.notPermitted, reason, nextStep: "check the owner and mode of the file and its directory")
+        case EROFS:
+            return Self(.readOnly, reason, nextStep: "use a file system that can be written")
+        case ENOENT, ENOTDIR, EISDIR, ENAMETOOLONG, ELOOP:
+            return Self(.invalidInput, reason, nextStep: "check the path")
+        default:
+            return Self(.systemFailure, reason, nextStep: "check the device and the system log, then try again")
+        }
+    }
+
+    /// The same reason under another code, for a caller that knows better what the failure means.
+    package func recoded(as code: Code, nextStep: String? = nil) -> KeychainError {
+        Self(code, reason, nextStep: nextStep ?? self.nextStep, tokenStatus: tokenStatus)
+    }
+
+    /// The same error, with the thing that it concerns named first.
+    package func concerning(_ subject: String) -> KeychainError {
+        Self(code, "\(subject): \(reason)", nextStep: nextStep, tokenStatus: tokenStatus)
+    }
+}

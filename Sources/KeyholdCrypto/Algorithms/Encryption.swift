@@ -1,0 +1,113 @@
+import KeyholdBase
+
+/// Public-key encryption, byte for byte as Apple's SecKey does it. Each `algorithm` must suit the key.
+extension KeyMaterial {
+    package func encrypt(_ plaintext: Secret, using algorithm: KeyAlgorithm) throws -> Bytes {
+        switch algorithm.scheme {
+        case .ecies(let hash, let hasVariableIV):
+            let sender = try KeyMaterial.generate(type)
+            let secret = try sender.sharedSecret(with: self)
+            return try sender.publicBytes + eciesCipher(secret, sender: sender, hash, hasVariableIV).seal(plaintext)
+        case .rsaOAEPWithAESGCM(let hash):
+            let contentKey = try Randomness.secret(count: type.contentKeySize)
+            return try encrypt(contentKey, padding: .oaep(hash)) + rsaContentCipher(contentKey).seal(plaintext)
+        case .rsaEncryption(.raw):
+            return try encrypt(rawBlock(plaintext), padding: .raw)
+        case .rsaEncryption(let padding) where plaintext.count <= padding.capacity(of: type):
+            return try encrypt(plaintext, padding: padding)
+        case .rsaEncryption(let padding):
+            throw KeychainError(
+                .invalidInput,
+                "the plaintext has \(plaintext.count) bytes, but \(algorithm) takes at most \(padding.capacity(of: type)) with an \(type) key",
+                nextStep: "use \(KeyAlgorithm.rsaOAEPWithAESGCM(.sha256)), which takes any length")
+        default:
+            throw KeychainError(
+                .unsupported, "\(algorithm) does not encrypt", nextStep: "choose an encryption algorithm")
+        }
+    }
+
+    /// Decrypts what was encrypted to this public key. Every bad ciphertext gives the same error.
+    package func decrypt(_ ciphertext: Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives) throws
+        -> Secret
+    {
+        guard let plaintext = try plaintext(of: ciphertext, using: algorithm, by: key) else {
+            throw KeychainError(
+                .decryptionFailed, "the ciphertext cannot be decrypted",
+                nextStep: "check that it is whole, and that the key and the algorithm are those it was made for")
+        }
+        return plaintext
+    }
+
+    /// `bytes` as the number that raw RSA works on.
+    func rawBlock(_ bytes: Secret) throws -> Secret {
+        if bytes.count <= type.byteCount {
+            let block = bytes.leftPadded(to: type.byteCount)
+            if try block.withUnsafeBytes(isBelowModulus) { return block }
+        }
+        throw KeychainError(
+            .invalidInput, "raw RSA takes a number below the modulus, in at most \(type.byteCount) bytes",
+            nextStep: "shorten the input, or use an algorithm with padding")
+    }
+
+    private func plaintext(of ciphertext: Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives)
+        throws -> Secret?
+    {
+        switch algorithm.scheme {
+        case .ecies(let hash, let hasVariableIV):
+            // Reading the point checks that it is on the curve, before any token sees it.
+            guard ciphertext.count >= publicBytes.count + GaloisCounterMode.tagSize,
+                let sender = try? KeyMaterial.publicKey(
+                    Bytes(ciphertext.prefix(publicBytes.count)), family: .ellipticCurve),
+                sender.type == type
+            else { return nil }
+            let cipher = try eciesCipher(key.sharedSecret(with: sender), sender: sender, hash, hasVariableIV)
+            return try cipher.open(ciphertext.dropFirst(publicBytes.count))
+        case .rsaOAEPWithAESGCM(let hash):
+            let wrapped = Bytes(ciphertext.prefix(type.byteCount))
+            guard try isCiphertextBlock(wrapped) else { return nil }
+            // Going on with a random key makes bad padding take as long as a bad tag.
+            let decoy = try Randomness.secret(count: type.contentKeySize)
+            let contentKey = try key.decrypt(wrapped, padding: .oaep(hash)).flatMap {
+                [16, 32].contains($0.count) ? $0 : nil
+            }
+            return try rsaContentCipher(contentKey ?? decoy).open(ciphertext.dropFirst(type.byteCount))
+        case .rsaEncryption(let padding):
+            return try isCiphertextBlock(ciphertext) ? key.decrypt(ciphertext, padding: padding) : nil
+        default:
+            return nil
+        }
+    }
+
+    private func isCiphertextBlock(_ bytes: Bytes) throws -> Bool {
+        try bytes.count == type.byteCount && isBelowModulus(bytes)
+    }
+
+    private func eciesCipher(_ secret: Secret, sender: KeyMaterial, _ hash: HashAlgorithm, _ hasVariableIV: Bool) throws
+        -> GaloisCounterMode
+    {
+        let size = type.contentKeySize
+        let derived = try KeyDerivation.x963(secret, hash: hash, sharedInfo: sender.publicBytes, count: size + 16)
+        let nonce = hasVariableIV ? Bytes(copying: derived.slice(size..<size + 16)) : Bytes(repeating: 0, count: 16)
+        return GaloisCounterMode(key: derived.slice(0..<size), nonce: nonce)
+    }
+
+    private func rsaContentCipher(_ key: Secret) -> GaloisCounterMode {
+        GaloisCounterMode(key: key, nonce: Bytes(repeating: 0, count: 16), associatedData: publicBytes)
+    }
+}
+
+extension KeyType {
+    /// The size of the AES key in Apple's hybrid schemes.
+    var contentKeySize: Int { (family == .rsa ? bits >= 4096 : bits > 256) ? 32 : 16 }
+}
+
+extension EncryptionPadding {
+    /// The longest plaintext that fits. Negative when the key is too small for the padding itself.
+    func capacity(of type: KeyType) -> Int {
+        switch self {
+        case .raw: type.byteCount
+        case .pkcs1: type.byteCount - 11
+        case .oaep(let hash): type.byteCount - 2 * hash.digestSize - 2
+        }
+    }
+}

@@ -1,0 +1,105 @@
+import KeyholdBase
+
+/// A way to sign, encrypt or agree on a secret. Each gives the same bytes as Apple's algorithm of the same ``name``.
+public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
+    /// How an ECDSA signature is written.
+    public enum SignatureEncoding: Hashable, Sendable {
+        /// X9.62's DER sequence of r and s, which OpenSSL and X.509 use.
+        case der
+        /// r‖s at fixed width (RFC 4754), which JOSE and CryptoKit's `rawRepresentation` use.
+        case raw
+    }
+
+    /// What a signature algorithm is given.
+    package enum Input: Hashable, Sendable {
+        case message(HashAlgorithm)
+        /// With no hash named, a digest of any length.
+        case digest(HashAlgorithm?)
+
+        package var hash: HashAlgorithm? {
+            switch self {
+            case .message(let hash): hash
+            case .digest(let hash): hash
+            }
+        }
+    }
+
+    package enum Scheme: Hashable, Sendable {
+        case ecdsa(Input, SignatureEncoding)
+        case ed25519
+        case rsaRawSignature
+        case rsaPKCS1Signature(Input)
+        case rsaPSS(HashAlgorithm, isPrehashed: Bool)
+        case rsaEncryption(EncryptionPadding)
+        case rsaOAEPWithAESGCM(HashAlgorithm)
+        case ecies(HashAlgorithm, hasVariableIV: Bool)
+        case ecdh(derivation: HashAlgorithm?)
+        case x25519
+    }
+
+    package let scheme: Scheme
+
+    package init(_ scheme: Scheme) { self.scheme = scheme }
+
+    /// ECDSA over the hash of a message.
+    public static func ecdsa(_ hash: HashAlgorithm, encoding: SignatureEncoding = .der) -> KeyAlgorithm {
+        KeyAlgorithm(.ecdsa(.message(hash), encoding))
+    }
+
+    /// Ed25519 (RFC 8032), which takes the whole message.
+    public static let ed25519: KeyAlgorithm = KeyAlgorithm(.ed25519)
+
+    /// An RSA PKCS#1 v1.5 signature over the hash of a message.
+    public static func rsaPKCS1Signature(_ hash: HashAlgorithm) -> KeyAlgorithm {
+        KeyAlgorithm(.rsaPKCS1Signature(.message(hash)))
+    }
+
+    /// RSA-PSS over the hash of a message, with MGF1 of the same hash and a salt as long as the digest.
+    public static func rsaPSS(_ hash: HashAlgorithm) -> KeyAlgorithm { KeyAlgorithm(.rsaPSS(hash, isPrehashed: false)) }
+
+    /// RSA PKCS#1 v1.5 encryption, for old data only: whoever learns which ciphertexts fail can decrypt others.
+    public static let rsaPKCS1Encryption: KeyAlgorithm = KeyAlgorithm(.rsaEncryption(.pkcs1))
+
+    /// RSA-OAEP with MGF1 of the same hash and no label. The plaintext must be shorter than the key.
+    public static func rsaOAEP(_ hash: HashAlgorithm) -> KeyAlgorithm { KeyAlgorithm(.rsaEncryption(.oaep(hash))) }
+
+    /// Apple's hybrid of RSA-OAEP and AES-GCM, for a plaintext of any length.
+    public static func rsaOAEPWithAESGCM(_ hash: HashAlgorithm) -> KeyAlgorithm {
+        KeyAlgorithm(.rsaOAEPWithAESGCM(hash))
+    }
+
+    /// Apple's ECIES with the X9.63 KDF and AES-GCM. Without `variableIV` it is the legacy form, whose IV is zero.
+    public static func ecies(_ hash: HashAlgorithm, variableIV: Bool = true) -> KeyAlgorithm {
+        KeyAlgorithm(.ecies(hash, hasVariableIV: variableIV))
+    }
+
+    /// ECDH that gives the shared X coordinate as it is.
+    public static let ecdh: KeyAlgorithm = KeyAlgorithm(.ecdh(derivation: nil))
+
+    /// ECDH followed by the X9.63 KDF.
+    public static func ecdhX963(_ hash: HashAlgorithm) -> KeyAlgorithm { KeyAlgorithm(.ecdh(derivation: hash)) }
+
+    /// X25519 (RFC 7748).
+    public static let x25519: KeyAlgorithm = KeyAlgorithm(.x25519)
+
+    /// The same signature algorithm, taking a finished digest in place of the message.
+    package var prehashed: KeyAlgorithm {
+        switch scheme {
+        case .ecdsa(let input, let encoding): KeyAlgorithm(.ecdsa(.digest(input.hash), encoding))
+        case .rsaPKCS1Signature(let input): KeyAlgorithm(.rsaPKCS1Signature(.digest(input.hash)))
+        case .rsaPSS(let hash, _): KeyAlgorithm(.rsaPSS(hash, isPrehashed: true))
+        default: self
+        }
+    }
+
+    /// The hash that a signature algorithm applies to its input, if it applies one.
+    package var messageHash: HashAlgorithm? {
+        switch scheme {
+        case .ecdsa(.message(let hash), _), .rsaPKCS1Signature(.message(let hash)), .rsaPSS(let hash, false): hash
+        default: nil
+        }
+    }
+
+    /// The same text as ``name``.
+    public var description: String { name }
+}

@@ -1,0 +1,95 @@
+internal import COpenSSL
+import FoundationEssentials
+import Glibc
+import KeyholdBase
+
+/// What the keychain needs to know of an X.509 certificate.
+package struct CertificateContents: Sendable {
+    package let der: Bytes
+    package let version: Int
+    package let subject: Bytes
+    package let issuer: Bytes
+    /// The names in the text form of RFC 4514.
+    package let subjectName: String
+    package let issuerName: String
+    /// The most telling part of the subject, as Apple's default label is.
+    package let summary: String
+    /// The contents of the DER integer.
+    package let serialNumber: Bytes
+    package let subjectKeyID: Bytes?
+    package let publicKeyHash: Bytes
+    package let notBefore: Date
+    package let notAfter: Date
+    private let subjectPublicKeyInfo: Secret
+
+    /// `nil` unless `der` is a whole certificate.
+    package init?(der: some ContiguousBytes) {
+        guard let handle = OpenSSL.decoded(der, free: X509_free, by: { d2i_X509(nil, $0, $1) }) else { return nil }
+        defer {
+            X509_free(handle)
+            ERR_clear_error()
+        }
+        try? self.init(handle)
+    }
+
+    private init(_ handle: OpaquePointer) throws {
+        let subject = X509_get_subject_name(handle)
+        let issuer = X509_get_issuer_name(handle)
+        der = Bytes(copying: try OpenSSL.encoded { i2d_X509(handle, $0) })
+        version = min(max(X509_get_version(handle), 0), 255) + 1
+        self.subject = Bytes(copying: try OpenSSL.encoded { i2d_X509_NAME(subject, $0) })
+        self.issuer = Bytes(copying: try OpenSSL.encoded { i2d_X509_NAME(issuer, $0) })
+        subjectName = try Self.text(of: subject)
+        issuerName = try Self.text(of: issuer)
+        let telling = [NID_commonName, NID_pkcs9_emailAddress, NID_organizationalUnitName, NID_organizationName]
+        summary = telling.compactMap { Self.component($0, of: subject) }.first ?? subjectName
+        let integer = Bytes(copying: try OpenSSL.encoded { i2d_ASN1_INTEGER(X509_get0_serialNumber(handle), $0) })
+        serialNumber = Bytes(integer.dropFirst(integer[1] < 0x80 ? 2 : 2 + Int(integer[1] & 0x7F)))
+        subjectKeyID = X509_get0_subject_key_id(handle).map {
+            Bytes(UnsafeBufferPointer(start: ASN1_STRING_get0_data($0), count: Int(ASN1_STRING_length($0))))
+        }
+        subjectPublicKeyInfo = try OpenSSL.encoded { i2d_X509_PUBKEY(X509_get_X509_PUBKEY(handle), $0) }
+        // A compressed point must hash like its key's, or the certificate would never join that key.
+        if let key = try? Self.key(in: subjectPublicKeyInfo) {
+            publicKeyHash = try HashAlgorithm.sha1.digest(of: key.publicBytes)
+        } else {
+            var hash = Bytes(repeating: 0, count: 20)
+            try OpenSSL.require(X509_pubkey_digest(handle, EVP_sha1(), &hash, nil), to: "hash a public key")
+            publicKeyHash = hash
+        }
+        notBefore = try Self.date(X509_get0_notBefore(handle))
+        notAfter = try Self.date(X509_get0_notAfter(handle))
+    }
+
+    package func publicKey() throws -> KeyMaterial { try Self.key(in: subjectPublicKeyInfo) }
+
+    private static func key(in info: Secret) throws -> KeyMaterial {
+        guard let handle = OpenSSL.decoded(info, free: EVP_PKEY_free, by: { d2i_PUBKEY(nil, $0, $1) }) else {
+            throw KeychainError(
+                .unsupported, "the certificate's public key is damaged or of an unknown kind",
+                nextStep: "use another certificate")
+        }
+        return try KeyMaterial(owning: handle).publicHalf()
+    }
+
+    private static func text(of name: OpaquePointer?) throws -> String {
+        let flags =
+            ASN1_STRFLGS_ESC_2253 | ASN1_STRFLGS_ESC_CTRL | ASN1_STRFLGS_UTF8_CONVERT | ASN1_STRFLGS_DUMP_UNKNOWN
+            | ASN1_STRFLGS_DUMP_DER | XN_FLAG_SEP_COMMA_PLUS | XN_FLAG_DN_REV
+        let text = try OpenSSL.written(to: "print a name") { X509_NAME_print_ex($0, name, 0, UInt(flags)) >= 0 }
+        return text.withUnsafeBytes { String(decoding: $0, as: UTF8.self) }
+    }
+
+    private static func component(_ identifier: Int32, of name: OpaquePointer?) -> String? {
+        let position = X509_NAME_get_index_by_NID(name, identifier, -1)
+        guard position >= 0 else { return nil }
+        let value = X509_NAME_ENTRY_get_data(X509_NAME_get_entry(name, position))
+        return (try? OpenSSL.encoded { ASN1_STRING_to_UTF8($0, value) })?.revealString()
+    }
+
+    private static func date(_ time: UnsafePointer<ASN1_TIME>?) throws -> Date {
+        var parts = tm()
+        try OpenSSL.require(ASN1_TIME_to_tm(time, &parts), to: "read a date")
+        return Date(timeIntervalSince1970: Double(timegm(&parts)))
+    }
+}

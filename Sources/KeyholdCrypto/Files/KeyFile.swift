@@ -1,0 +1,169 @@
+internal import COpenSSL
+import FoundationEssentials
+import KeyholdBase
+
+/// The keys and certificates in a file, whatever its format.
+package struct KeyFile {
+    /// Called only when the file turns out to be encrypted.
+    package typealias Passphrase = () throws -> Secret
+
+    package static let sizeLimit: Int = 1 << 20
+
+    package internal(set) var privateKeys: [KeyMaterial] = []
+    package internal(set) var publicKeys: [KeyMaterial] = []
+    package internal(set) var certificates: [CertificateContents] = []
+
+    /// What the caller is after, so that it is not asked for the passphrase of a key that it does not need.
+    package enum Interest {
+        case privateKey
+        case publicKey
+        case certificates
+    }
+
+    package init(_ file: Secret, for interest: Interest, passphrase: Passphrase) throws {
+        guard file.count <= Self.sizeLimit else {
+            throw KeychainError(
+                .invalidInput, "the file is larger than the limit of \(describeSize(Self.sizeLimit))",
+                nextStep: "check that it is the right file")
+        }
+        if try read(binary: file, passphrase: passphrase) { return }
+        let blocks = try PEMBlock.all(in: file)
+        if blocks.isEmpty {
+            for candidate in Self.decodings(ofText: file) where try read(binary: candidate, passphrase: passphrase) {
+                return
+            }
+            throw Self.explainFailure(of: file, subject: "the input")
+        }
+        let privateBlocks = blocks.filter { $0.label.hasSuffix("PRIVATE KEY") }
+        let publicBlocks = blocks.filter { $0.label.hasSuffix("PUBLIC KEY") }
+        let certificateBlocks = blocks.filter { $0.label.hasSuffix("CERTIFICATE") }
+        let wanted: [PEMBlock] =
+            switch interest {
+            case .privateKey: privateBlocks + certificateBlocks + (privateBlocks.isEmpty ? publicBlocks : [])
+            case .publicKey: [publicBlocks, certificateBlocks, privateBlocks].first { !$0.isEmpty } ?? []
+            case .certificates: certificateBlocks
+            }
+        for block in wanted { try read(block, passphrase: passphrase) }
+    }
+
+    /// The one private key in the file.
+    package func onlyPrivateKey() throws -> KeyMaterial {
+        guard privateKeys.isEmpty else { return try Self.only(privateKeys, called: "private keys") }
+        let found = publicKeys.isEmpty ? (certificates.isEmpty ? "no key" : "only a certificate") : "only a public key"
+        throw KeychainError(.invalidInput, "the input holds \(found)", nextStep: "give the file with the private key")
+    }
+
+    /// The one public key in the file, or else that of its first certificate or its private key.
+    package func onlyPublicKey() throws -> KeyMaterial {
+        if !publicKeys.isEmpty { return try Self.only(publicKeys, called: "public keys") }
+        if !privateKeys.isEmpty { return try onlyPrivateKey().publicHalf() }
+        if let certificate = certificates.first { return try certificate.publicKey() }
+        throw KeychainError(.invalidInput, "the input holds no key", nextStep: "give a public key or a certificate")
+    }
+
+    private static func only(_ keys: [KeyMaterial], called name: String) throws -> KeyMaterial {
+        let count = Set(keys.map(\.publicBytes)).count
+        guard count == 1, let key = keys.first else {
+            throw KeychainError(
+                .invalidInput, "the input holds \(count) different \(name)", nextStep: "put each in its own file")
+        }
+        return key
+    }
+
+    private mutating func read(_ block: PEMBlock, passphrase: Passphrase) throws {
+        if let header = block.legacyEncryption {
+            try add(privateKey: EncryptedKeys.legacyPEM(block, header: header, passphrase: passphrase()))
+        } else if block.label == "OPENSSH PRIVATE KEY" {
+            throw KeychainError(
+                .unsupported, "the key is in OpenSSH's own format",
+                nextStep: "convert a copy with `ssh-keygen -p -m PKCS8 -f COPY`")
+        } else if try !read(binary: block.der, passphrase: passphrase) {
+            throw Self.explainFailure(of: block.der, subject: "the \(block.label.quoted) block")
+        }
+    }
+
+    /// Tries each binary format, and returns whether one fitted.
+    private mutating func read(binary bytes: Secret, passphrase: Passphrase) throws -> Bool {
+        let first = bytes.withPointer(\.pointee)
+        if first == 4, [97, 145, 199].contains(bytes.count) {
+            // 97 bytes are a P-256 private key or a P-384 public key, and only one of them can be on its curve.
+            if let key = try? KeyMaterial.publicKey(Bytes(copying: bytes), family: .ellipticCurve) {
+                publicKeys.append(key)
+            } else {
+                try add(privateKey: .privateKey(bytes, family: .ellipticCurve))
+            }
+        } else if (first == 4 && [65, 133].contains(bytes.count))
+            || ([2, 3].contains(first) && [33, 49, 67].contains(bytes.count))
+        {
+            publicKeys.append(try .publicKey(Bytes(copying: bytes), family: .ellipticCurve))
+        } else {
+            return try first == 0x30 && read(der: bytes, passphrase: passphrase)
+        }
+        return true
+    }
+
+    private mutating func read(der: Secret, passphrase: Passphrase) throws -> Bool {
+        if let certificate = CertificateContents(der: der) {
+            certificates.append(certificate)
+        } else if let handle = OpenSSL.decoded(der, free: EVP_PKEY_free, by: { d2i_PUBKEY(nil, $0, $1) }) {
+            publicKeys.append(try KeyMaterial(owning: handle).publicHalf())
+        } else if let handle = OpenSSL.decoded(
+            der, free: EVP_PKEY_free, by: { d2i_PublicKey(EVP_PKEY_RSA, nil, $0, $1) })
+        {
+            publicKeys.append(try KeyMaterial(owning: handle))
+        } else if let key = try EncryptedKeys.pkcs8(der, passphrase: passphrase) {
+            try add(privateKey: key)
+        } else if let archive = try EncryptedKeys.pkcs12(der, passphrase: passphrase) {
+            for part in archive { _ = try read(der: part, passphrase: passphrase) }
+        } else if let handle = OpenSSL.decoded(der, free: EVP_PKEY_free, by: { d2i_AutoPrivateKey(nil, $0, $1) }) {
+            try add(privateKey: KeyMaterial(owning: handle))
+        } else {
+            return false
+        }
+        return true
+    }
+
+    private mutating func add(privateKey key: KeyMaterial) throws {
+        // Going through the bare form drops what a file may add, such as explicit curves or compressed points.
+        let bare = try KeyMaterial.privateKey(key.privateBytes(), family: key.type.family)
+        try bare.checkPair()
+        privateKeys.append(bare)
+    }
+
+    /// What a text with no PEM markers may stand for: hex, or base64.
+    private static func decodings(ofText file: Secret) -> [Secret] {
+        var text = SavedText.utf8(from: Bytes(copying: file))
+        defer { text.wipe() }
+        return [Bytes(hex: text.filter { $0 > 0x20 }).map { Secret($0) }, LooseBase64.decode(text)].compactMap { $0 }
+    }
+
+    private static func explainFailure(of bytes: Secret, subject: String) -> KeychainError {
+        var reader = ByteReader(Bytes(copying: bytes.slice(0..<8)))
+        if let header = reader.bytes(2), header[0] == 0x30, header[1] <= 0x84,
+            let digits = header[1] < 0x80 ? [header[1]] : reader.bytes(header[1] - 0x80)
+        {
+            let declared = digits.reduce(0) { $0 << 8 | Int($1) } + (header[1] < 0x80 ? 2 : 2 + digits.count)
+            if declared > bytes.count {
+                return KeychainError(
+                    .invalidInput, "\(subject) is truncated: it has \(bytes.count) of \(declared) bytes",
+                    nextStep: "copy the whole file again")
+            }
+            if hasPointOffCurve(bytes) { return KeyMaterial.pointOffCurve }
+        }
+        return KeychainError(
+            .invalidInput,
+            bytes.isEmpty ? "\(subject) is empty" : "\(subject) is damaged, or is not a key or a certificate",
+            nextStep: "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#12 or X9.63, as PEM or binary")
+    }
+
+    /// OpenSSL does not say why it refuses a key. Both SPKI and SEC1 end with the point, in a BIT STRING.
+    private static func hasPointOffCurve(_ der: Secret) -> Bool {
+        KeyType.curves.contains { curve in
+            let size = 1 + 2 * curve.byteCount
+            guard der.count > size + 2 else { return false }
+            let tail = Bytes(copying: der.slice(der.count - size - 2..<der.count))
+            return tail.starts(with: [UInt8(size + 1), 0, 4])
+                && (try? KeyMaterial.publicKey(Bytes(tail.dropFirst(2)), family: .ellipticCurve)) == nil
+        }
+    }
+}

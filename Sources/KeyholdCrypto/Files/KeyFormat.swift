@@ -1,0 +1,75 @@
+internal import COpenSSL
+import KeyholdBase
+
+/// A way to write a key outside the keychain.
+public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
+    private enum Structure {
+        case standard
+        case pkcs1
+        case sec1
+        case x963
+        case raw
+    }
+
+    /// The name on the command line.
+    public let description: String
+    private let structure: Structure
+    private let isPEM: Bool
+
+    /// PEM text: PKCS#8 for a private key, SubjectPublicKeyInfo for a public key.
+    public static let pem: KeyFormat = KeyFormat(description: "pem", structure: .standard, isPEM: true)
+    /// DER: PKCS#8 for a private key, SubjectPublicKeyInfo for a public key.
+    public static let der: KeyFormat = KeyFormat(description: "der", structure: .standard, isPEM: false)
+    /// An RSA key as PKCS#1, in PEM.
+    public static let pkcs1PEM: KeyFormat = KeyFormat(description: "pkcs1-pem", structure: .pkcs1, isPEM: true)
+    /// An RSA key as PKCS#1, in DER.
+    public static let pkcs1DER: KeyFormat = KeyFormat(description: "pkcs1-der", structure: .pkcs1, isPEM: false)
+    /// A private key on a NIST curve as SEC1, in PEM.
+    public static let sec1PEM: KeyFormat = KeyFormat(description: "sec1-pem", structure: .sec1, isPEM: true)
+    /// A private key on a NIST curve as SEC1, in DER.
+    public static let sec1DER: KeyFormat = KeyFormat(description: "sec1-der", structure: .sec1, isPEM: false)
+    /// A key on a NIST curve as `04‖X‖Y`, followed by the scalar for a private key.
+    public static let x963: KeyFormat = KeyFormat(description: "x963", structure: .x963, isPEM: false)
+    /// What Apple exports: X9.63 on the NIST curves, PKCS#1 DER for RSA, and 32 bytes for Ed25519 and X25519.
+    public static let raw: KeyFormat = KeyFormat(description: "raw", structure: .raw, isPEM: false)
+
+    package static let all: [KeyFormat] = [.pem, .der, .pkcs1PEM, .pkcs1DER, .sec1PEM, .sec1DER, .x963, .raw]
+
+    package func encode(publicKey key: KeyMaterial) throws -> Secret {
+        switch (structure, key.type.family) {
+        case (.standard, _): wrap(try OpenSSL.encoded { i2d_PUBKEY(key.handle, $0) }, as: "PUBLIC KEY")
+        case (.pkcs1, .rsa), (.x963, .ellipticCurve), (.raw, _): wrap(Secret(key.publicBytes), as: "RSA PUBLIC KEY")
+        default: throw mismatch("\(key.type) public key")
+        }
+    }
+
+    package func encode(privateKey key: KeyMaterial, passphrase: Secret?) throws -> Secret {
+        if let passphrase { return wrap(try encrypted(key, under: passphrase), as: "ENCRYPTED PRIVATE KEY") }
+        return switch (structure, key.type.family) {
+        case (.standard, _): wrap(try EncryptedKeys.pkcs8Contents(of: key.handle), as: "PRIVATE KEY")
+        case (.sec1, .ellipticCurve): wrap(try OpenSSL.encoded { i2d_PrivateKey(key.handle, $0) }, as: "EC PRIVATE KEY")
+        case (.pkcs1, .rsa), (.x963, .ellipticCurve), (.raw, _): wrap(try key.privateBytes(), as: "RSA PRIVATE KEY")
+        default: throw mismatch("\(key.type) private key")
+        }
+    }
+
+    private func encrypted(_ key: KeyMaterial, under passphrase: Secret) throws -> Secret {
+        guard structure == .standard else { throw mismatch("key with a passphrase") }
+        guard !passphrase.isEmpty else {
+            throw KeychainError(.invalidInput, "the passphrase is empty", nextStep: "give one, or export without it")
+        }
+        let info = try OpenSSL.require(EVP_PKEY2PKCS8(key.handle), to: "encode a key")
+        defer { PKCS8_PRIV_KEY_INFO_free(info) }
+        let envelope = EncryptedKeys.withText(of: passphrase) {
+            PKCS8_encrypt(-1, EVP_aes_256_cbc(), $0, $1, nil, 16, 600_000, info)
+        }
+        defer { X509_SIG_free(envelope) }
+        return try OpenSSL.encoded { i2d_X509_SIG(envelope, $0) }
+    }
+
+    private func wrap(_ der: Secret, as label: String) -> Secret { isPEM ? PEMBlock.encode(der, label: label) : der }
+
+    private func mismatch(_ subject: String) -> KeychainError {
+        KeychainError(.unsupported, "the format \(self) cannot hold a \(subject)", nextStep: "use pem or der")
+    }
+}

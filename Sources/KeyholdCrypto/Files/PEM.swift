@@ -1,0 +1,86 @@
+import FoundationEssentials
+import KeyholdBase
+
+/// A PEM block (RFC 7468), read the way people paste them: indented, rewrapped, quoted, or amid other text.
+package struct PEMBlock {
+    package let label: String
+    /// The `DEK-Info` header of a key in OpenSSL's older encrypted form.
+    package let legacyEncryption: String?
+    package let der: Secret
+
+    /// Every block in a file. Empty if the file is not PEM.
+    package static func all(in file: Secret) throws -> [PEMBlock] {
+        var raw = Bytes(copying: file)
+        var text = SavedText.utf8(from: raw)
+        defer {
+            raw.wipe()
+            text.wipe()
+        }
+        var blocks: [PEMBlock] = []
+        var rest = text[...]
+        while let begin = rest.firstRange(of: "-----BEGIN".utf8) {
+            rest = rest[begin.upperBound...]
+            // Prose that only mentions the marker is not a block.
+            guard let close = rest.prefix(80).firstRange(of: "-----".utf8) else { continue }
+            let label = String(decoding: rest[..<close.lowerBound], as: UTF8.self).replacing("\u{A0}", with: " ")
+                .trimmed
+            rest = rest[close.upperBound...]
+            guard let end = rest.firstRange(of: "-----END".utf8),
+                rest[..<end.lowerBound].firstRange(of: "-----BEGIN".utf8) == nil
+            else {
+                throw KeychainError(
+                    .invalidInput, "the \(label.quoted) block is truncated: it has no END line",
+                    nextStep: "copy the whole file again")
+            }
+            blocks.append(try PEMBlock(label: label, body: rest[..<end.lowerBound]))
+            rest = rest[end.upperBound...]
+        }
+        return blocks
+    }
+
+    private init(label: String, body: ArraySlice<UInt8>) throws {
+        let lines = body.split { $0 == 0x0A || $0 == 0x0D }
+        let headers = lines.filter { $0.contains(UInt8(ascii: ":")) }.map {
+            String(decoding: $0, as: UTF8.self).trimmed
+        }
+        guard let der = LooseBase64.decode(lines.lazy.filter { !$0.contains(UInt8(ascii: ":")) }.joined()) else {
+            throw KeychainError(
+                .invalidInput, "the \(label.quoted) block is truncated or holds characters that are not base64",
+                nextStep: "copy the whole file again")
+        }
+        self.label = label
+        self.der = der
+        legacyEncryption = headers.first { $0.hasPrefix("DEK-Info:") }
+    }
+
+    package static func encode(_ der: Secret, label: String) -> Secret {
+        var digits = der.revealData().base64EncodedData()
+        defer { digits.resetBytes(in: 0..<digits.count) }
+        let lines: [Secret] = stride(from: 0, to: digits.count, by: 64).flatMap {
+            [Secret(digits.dropFirst($0).prefix(64)), Secret("\n")]
+        }
+        return Secret(joining: [Secret("-----BEGIN \(label)-----\n")] + lines + [Secret("-----END \(label)-----\n")])
+    }
+}
+
+/// Base64 with the white space that mail, editors and JSON strings leave in it.
+package enum LooseBase64 {
+    package static func decode(_ text: some Sequence<UInt8>) -> Secret? {
+        var digits = Bytes()
+        digits.reserveCapacity(8192)
+        defer { digits.wipe() }
+        for byte in text {
+            digits.append(byte)
+            if let noise = noises.first(where: { digits.suffix($0.count).elementsEqual($0) }) {
+                digits.removeLast(noise.count)
+            }
+        }
+        while !digits.count.isMultiple(of: 4) { digits.append(UInt8(ascii: "=")) }
+        guard !digits.isEmpty, var decoded = Data(base64Encoded: Data(digits)) else { return nil }
+        defer { decoded.resetBytes(in: 0..<decoded.count) }
+        return Secret(decoded)
+    }
+
+    private static let noises: [Bytes] = [" ", "\t", "\r", "\n", ">", "\\n", "\\r", "\u{A0}", "\u{200B}", "\u{FEFF}"]
+        .map { Bytes($0.utf8) }
+}

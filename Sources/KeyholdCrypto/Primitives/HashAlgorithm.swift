@@ -1,0 +1,61 @@
+internal import COpenSSL
+import FoundationEssentials
+import KeyholdBase
+
+/// A hash function, as a parameter of a ``KeyAlgorithm``.
+public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
+    /// The name as Apple's algorithm names spell it, such as `SHA256`.
+    public let name: String
+    /// The length of a digest in bytes.
+    public let digestSize: Int
+
+    /// SHA-1, for old data only: collisions can be made.
+    public static let sha1: HashAlgorithm = HashAlgorithm(name: "SHA1", digestSize: 20)
+    /// SHA-224.
+    public static let sha224: HashAlgorithm = HashAlgorithm(name: "SHA224", digestSize: 28)
+    /// SHA-256.
+    public static let sha256: HashAlgorithm = HashAlgorithm(name: "SHA256", digestSize: 32)
+    /// SHA-384.
+    public static let sha384: HashAlgorithm = HashAlgorithm(name: "SHA384", digestSize: 48)
+    /// SHA-512.
+    public static let sha512: HashAlgorithm = HashAlgorithm(name: "SHA512", digestSize: 64)
+
+    package static let all: [HashAlgorithm] = [.sha1, .sha224, .sha256, .sha384, .sha512]
+
+    /// The same text as ``name``.
+    public var description: String { name }
+
+    package func digest(of bytes: some ContiguousBytes) throws -> Bytes {
+        var digest = Bytes(repeating: 0, count: digestSize)
+        let status = bytes.withPointerAndCount { EVP_Digest($0, $1, &digest, nil, implementation, nil) }
+        try OpenSSL.require(status, to: "hash")
+        return digest
+    }
+
+    /// Hashes input of any size: `feed` passes it on piece by piece.
+    package func digest(streaming feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void) throws -> Bytes {
+        let context = try OpenSSL.require(EVP_MD_CTX_new(), to: "hash")
+        defer { EVP_MD_CTX_free(context) }
+        try OpenSSL.require(EVP_DigestInit_ex2(context, implementation, nil), to: "hash")
+        try feed { try OpenSSL.require(EVP_DigestUpdate(context, $0.baseAddress, $0.count), to: "hash") }
+        var digest = Bytes(repeating: 0, count: digestSize)
+        try OpenSSL.require(EVP_DigestFinal_ex(context, &digest, nil), to: "hash")
+        return digest
+    }
+
+    /// The DER that precedes a digest in a PKCS#1 v1.5 signature (RFC 8017 §9.2).
+    package var digestInfoPrefix: Bytes {
+        let arcs: [Int: UInt8] = [28: 4, 32: 1, 48: 2, 64: 3]
+        let oid: Bytes = arcs[digestSize].map { [0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2, $0] } ?? [0x2B, 0x0E, 3, 2, 0x1A]
+        let identifier: Bytes = [0x30, UInt8(oid.count + 4), 0x06, UInt8(oid.count)] + oid + [0x05, 0x00]
+        return [0x30, UInt8(identifier.count + 2 + digestSize)] + identifier + [0x04, UInt8(digestSize)]
+    }
+
+    var implementation: OpaquePointer? { Self.implementations[digestSize] }
+
+    // Looking an algorithm up costs more than hashing a short message. Fetched algorithms are immutable.
+    nonisolated(unsafe) private static let implementations: [Int: OpaquePointer] = {
+        _ = OpenSSL.isStarted
+        return all.reduce(into: [:]) { $0[$1.digestSize] = EVP_MD_fetch(nil, $1.name, nil) }
+    }()
+}

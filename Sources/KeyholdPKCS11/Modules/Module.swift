@@ -1,0 +1,171 @@
+internal import CPKCS11
+import KeyholdBase
+import Synchronization
+
+/// A started PKCS#11 module. The process has one for each source, shared by every keychain.
+final class Module: Sendable {
+    private struct State {
+        var users: Int = 0
+        /// False when another library started the module, which then is not ours to finalize.
+        var didStart: Bool = false
+        var tokens: [TokenURI: Token] = [:]
+    }
+
+    let source: ModuleSource
+    let library: ModuleLibrary
+    let lock: ModuleLock
+    private let copy: SoftHSMCopy?
+    private let lifecycle: Turnstile = Turnstile()
+    private let state: Mutex<State> = Mutex(State())
+
+    private static let open: Mutex<[ModuleSource: Module]> = Mutex([:])
+
+    /// Each call is balanced by ``release()``.
+    static func acquire(_ source: ModuleSource) throws -> Module {
+        let module = try open.withLock { open in
+            if let rival = open.keys.first(where: {
+                $0.privateToken == nil && source.privateToken == nil && $0.path == source.path && $0 != source
+            }) {
+                throw KeychainError(
+                    .moduleUnavailable, "the module \(rival.path.quoted) is in use with another x-init-reserved",
+                    nextStep: "a module can be started only one way in a process, so use another process")
+            }
+            let module = try open[source] ?? Module(source)
+            open[source] = module
+            module.state.withLock { $0.users += 1 }
+            return module
+        }
+        do {
+            try module.startIfStopped()
+        } catch {
+            module.release()
+            throw error
+        }
+        return module
+    }
+
+    private init(_ source: ModuleSource) throws {
+        self.source = source
+        lock = ModuleLock(for: source)
+        copy = try source.privateToken.map { _ in try SoftHSMCopy.take(of: source.path) }
+        library =
+            try copy?.library
+            ?? ModuleLibrary(path: source.path, shownAs: source.path, mayUseSockets: !source.isLocalSoftHSM)
+    }
+
+    /// A shared module stays started for good, because another library may have begun to use it.
+    func release() {
+        let isLast = Self.open.withLock { open in
+            state.withLock { state in
+                state.users -= 1
+                guard state.users == 0, copy != nil || (!library.isRunning && state.tokens.isEmpty) else {
+                    return false
+                }
+                open[source] = nil
+                state.tokens = [:]
+                return true
+            }
+        }
+        if isLast, let copy { copy.giveBack() }
+    }
+
+    func startIfStopped() throws {
+        guard !library.isRunning else { return }
+        try lifecycle.holding {
+            guard !library.isRunning else { return }
+            do {
+                let didStart = try lock.whileStarting {
+                    if let copy, let token = source.privateToken { return try copy.start(for: token) }
+                    return try library.start(initializationText: source.initializationText)
+                }
+                state.withLock { $0.didStart = didStart }
+            } catch let error as KeychainError where error.tokenStatus != nil {
+                let hint =
+                    source.fileName.hasPrefix("libsoftokn")
+                    ? "add x-init-reserved=configdir='sql:DIRECTORY' to the URI's query" : nil
+                throw error.concerning("cannot start the module \(source.path.quoted)")
+                    .recoded(
+                        as: .moduleUnavailable,
+                        nextStep: hint ?? "check the module's own configuration, and who may read it")
+            }
+        }
+    }
+
+    /// Starts the module afresh, unless another thread has done so since `generation`.
+    func restart(after generation: Int) throws {
+        try lifecycle.holding {
+            if library.generation == generation { library.stop(finalizing: state.withLock { $0.didStart }) }
+        }
+        try startIfStopped()
+    }
+
+    /// The tokens that are present, blank ones included.
+    func tokens() throws -> [TokenInfo] {
+        try startIfStopped()
+        let generation = library.generation
+        do {
+            let tokens = try scan(in: generation)
+            // A network module that started without its server lists nothing until it is started again.
+            if !tokens.isEmpty || !state.withLock({ $0.didStart }) { return tokens }
+        } catch let error as KeychainError where error.code == .tokenAbsent {
+            // A module that has lost its server answers the same way until it is started again.
+        }
+        try restart(after: generation)
+        return try scan(in: library.generation)
+    }
+
+    func token(for info: TokenInfo) -> Token {
+        state.withLock { state in
+            let token = state.tokens[info.identity] ?? Token(module: self, info: info)
+            state.tokens[info.identity] = token
+            return token
+        }
+    }
+
+    func call(_ name: StaticString, in generation: Int, _ body: (ModuleLibrary.Functions) -> CK_RV?) throws {
+        let status = library.status(in: generation, of: body)
+        guard status == CKR_OK else { throw KeychainError(status: status, from: name) }
+    }
+
+    /// Asks for a list's length and then for the list, again if it has grown in between.
+    func list(
+        _ name: StaticString, in generation: Int,
+        _ body: (ModuleLibrary.Functions, UnsafeMutablePointer<CK_ULONG>?, UnsafeMutablePointer<CK_ULONG>) -> CK_RV?
+    ) throws -> [CK_ULONG] {
+        for _ in 0..<8 {
+            var count: CK_ULONG = 0
+            try call(name, in: generation) { body($0, nil, &count) }
+            var items = [CK_ULONG](repeating: 0, count: Int(min(count, 1 << 16)) + 1)
+            count = CK_ULONG(items.count)
+            let status = library.status(in: generation) { body($0, &items, &count) }
+            if status == CKR_OK { return Array(items.prefix(Int(clamping: count))) }
+            guard status == CKR_BUFFER_TOO_SMALL else { throw KeychainError(status: status, from: name) }
+        }
+        throw KeychainError(status: CKR_BUFFER_TOO_SMALL, from: name)
+    }
+
+    func info(ofSlot slot: CK_SLOT_ID, in generation: Int) throws -> TokenInfo {
+        var library = CK_INFO()
+        var slotInfo = CK_SLOT_INFO()
+        var token = CK_TOKEN_INFO()
+        try call("C_GetInfo", in: generation) { $0.pointee.C_GetInfo?(&library) }
+        try call("C_GetSlotInfo", in: generation) { $0.pointee.C_GetSlotInfo?(slot, &slotInfo) }
+        try call("C_GetTokenInfo", in: generation) { $0.pointee.C_GetTokenInfo?(slot, &token) }
+        return TokenInfo(
+            source: source, generation: generation, library: library, slot: slot, slotInfo: slotInfo, token: token)
+    }
+
+    private func scan(in generation: Int) throws -> [TokenInfo] {
+        try lock.whileReading {
+            let slots = try list("C_GetSlotList", in: generation) { $0.pointee.C_GetSlotList?(1, $1, $2) }
+            return try slots.compactMap { slot in
+                do {
+                    return try info(ofSlot: slot, in: generation)
+                } catch let error as KeychainError where error.isRefusal || error.hasStatus(CKR_TOKEN_NOT_PRESENT) {
+                    // One unreadable card must not hide the tokens beside it.
+                    return nil
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+import KeyholdBase
+
+/// Keeps Keyhold's threads and processes from tripping each other up inside a module.
+///
+/// SoftHSM empties a token's files and then writes them again, unlocked, at every login. So whatever reads them shares
+/// a lock, and whatever writes them holds it alone. Signing needs none. Other modules need only start one at a time.
+struct ModuleLock: Sendable {
+    /// What is locked: SoftHSM's token directory, or else the module's own file, which every user of it can open.
+    private let path: String?
+    private let guardsSoftHSM: Bool
+    private let privateToken: PrivateSoftHSM?
+
+    init(for source: ModuleSource) {
+        privateToken = source.privateToken
+        let directory =
+            privateToken?.tokenDirectory ?? (source.isLocalSoftHSM ? SoftHSMConfiguration.sharedTokenDirectory() : nil)
+        path = directory ?? (source.path.contains("/") ? source.path : nil)
+        // p11-kit's server runs one SoftHSM for each client, and those race just as local ones do.
+        guardsSoftHSM = source.isLocalSoftHSM || source.fileName.hasPrefix("p11-kit-")
+    }
+
+    func whileStarting<Result>(_ body: () throws -> Result) throws -> Result {
+        try guardsSoftHSM ? whileReading(body) : holding(.exclusive, body)
+    }
+
+    func whileReading<Result>(_ body: () throws -> Result) throws -> Result {
+        guard guardsSoftHSM else { return try body() }
+        // A process that was killed in mid-login leaves the token to be mended, which takes the lock alone.
+        let result: Result? = try holding(.shared) { privateToken?.needsMending == true ? nil : try body() }
+        return try result ?? whileWriting(body)
+    }
+
+    /// For logins as well as for changes to objects.
+    func whileWriting<Result>(_ body: () throws -> Result) throws -> Result {
+        guard guardsSoftHSM else { return try body() }
+        return try holding(.exclusive) {
+            try Signals.heldOff {
+                try privateToken?.protectTokenFile()
+                let result = Swift.Result(catching: body)
+                // SoftHSM reports success even when its write failed and left the file empty.
+                try privateToken?.protectTokenFile()
+                return try result.get()
+            }
+        }
+    }
+
+    /// As ``whileWriting(_:)``, and the objects that `body` made or removed are on the disk when it returns.
+    func whileChangingObjects<Result>(_ body: () throws -> Result) throws -> Result {
+        guard let privateToken else { return try whileWriting(body) }
+        return try whileWriting { try privateToken.syncingNewFiles(body) }
+    }
+
+    private func holding<Result>(_ mode: FileLock.Mode, _ body: () throws -> Result) throws -> Result {
+        // What cannot be opened cannot be locked, and the module will say better what is wrong.
+        guard let path, let file = try? OpenFile(path: path) else { return try body() }
+        let lock = try FileLock(on: file, mode)
+        defer { lock.release() }
+        return try body()
+    }
+}

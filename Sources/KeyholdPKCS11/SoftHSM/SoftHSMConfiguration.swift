@@ -1,0 +1,46 @@
+import Glibc
+import KeyholdBase
+
+/// Where SoftHSM is, and its configuration file.
+enum SoftHSMConfiguration {
+    static func text(tokenDirectory: String) -> String {
+        """
+        directories.tokendir = \(tokenDirectory)
+        objectstore.backend = file
+        log.level = ERROR
+        slots.removable = false
+
+        """
+    }
+
+    /// SoftHSM's parser has no quoting and a short line buffer, so it can name only plain paths.
+    static func canName(_ path: String) -> Bool {
+        path.utf8.count < 900 && !path.utf8.contains { $0 < 0x20 || "#=".utf8.contains($0) }
+    }
+
+    static func libraryPath() throws -> String {
+        if let path = ProcessEnvironment["KEYHOLD_SOFTHSM_MODULE"] { return path }
+        let usual = [
+            "/usr/lib/softhsm", "/usr/lib64/pkcs11", "/usr/lib/pkcs11", "/usr/lib64/softhsm", "/usr/local/lib/softhsm",
+        ]
+        if let path = usual.lazy.map({ "\($0)/libsofthsm2.so" }).first(where: FileSystem.exists) { return path }
+        if let module = ModuleSource.registered.first(where: { $0.answers(to: "softhsm2") }) { return module.path }
+        throw KeychainError(
+            .moduleUnavailable, "SoftHSM is not installed",
+            nextStep:
+                "install it (`apt-get install softhsm2`), or set KEYHOLD_SOFTHSM_MODULE to the path of libsofthsm2.so")
+    }
+
+    /// The token directory that the installed SoftHSM will use in this process, found as SoftHSM finds it.
+    static func sharedTokenDirectory() -> String? {
+        let personal = ProcessEnvironment["HOME"].map { "\($0)/.config/softhsm2/softhsm2.conf" }
+        let files = [ProcessEnvironment["SOFTHSM2_CONF"], personal, "/etc/softhsm/softhsm2.conf", "/etc/softhsm2.conf"]
+        guard let path = files.compactMap({ $0 }).first(where: { access($0, R_OK) == 0 }),
+            let file = try? FileSystem.read(path, limit: 1 << 20)
+        else { return nil }
+        let settings = String(decoding: file, as: UTF8.self).split(whereSeparator: \.isNewline).map { line in
+            line.prefix { $0 != "#" }.split(separator: "=").map(\.trimmed)
+        }
+        return settings.last { $0.count >= 2 && $0[0] == "directories.tokendir" }?[1]
+    }
+}

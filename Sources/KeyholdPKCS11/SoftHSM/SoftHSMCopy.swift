@@ -1,0 +1,89 @@
+internal import CLinux
+import Glibc
+import KeyholdBase
+import Synchronization
+
+/// A copy of SoftHSM in memory, loaded as a library of its own.
+///
+/// SoftHSM reads its configuration once, so each private token directory needs a copy, and the installed library stays
+/// free for the user's own tokens. Libraries cannot safely be unloaded, so finished copies are kept for the next token.
+final class SoftHSMCopy: Sendable {
+    let library: ModuleLibrary
+    private let original: String
+    /// The loader knows a library by its path, which would pass to another file if this descriptor were closed.
+    private let image: OpenFile
+    private let tokenDirectory: Mutex<OpenFile?> = Mutex(nil)
+
+    private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
+    private static let environment: Mutex<EnvironmentTables> = Mutex(EnvironmentTables())
+
+    static func take(of path: String) throws -> SoftHSMCopy {
+        let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
+        return try copy ?? SoftHSMCopy(of: path)
+    }
+
+    private init(of path: String) throws {
+        original = path
+        image = try OpenFile.inMemory(named: "libsofthsm2.so")
+        do {
+            try OpenFile(path: path).forEachChunk(image.write)
+        } catch let error as KeychainError where error.code != .cancelled && error.code != .timedOut {
+            throw error.concerning("cannot load SoftHSM").recoded(
+                as: .moduleUnavailable, nextStep: "install it, or correct KEYHOLD_SOFTHSM_MODULE")
+        }
+        library = try ModuleLibrary(path: Self.unique(image.pathInProcess), shownAs: path, mayUseSockets: false)
+    }
+
+    func start(for token: PrivateSoftHSM) throws -> Bool {
+        let directory = try OpenFile(path: token.tokenDirectory)
+        tokenDirectory.withLock { $0 = directory }
+        let path = SoftHSMConfiguration.canName(token.tokenDirectory) ? token.tokenDirectory : directory.pathInProcess
+        let configuration = try OpenFile.inMemory(named: "softhsm2.conf")
+        try configuration.write(Bytes(SoftHSMConfiguration.text(tokenDirectory: path).utf8))
+        defer { withExtendedLifetime(configuration) {} }
+        return try Self.environment.withLock { tables in
+            try tables.setting("SOFTHSM2_CONF", to: configuration.pathInProcess) {
+                try library.start(initializationText: nil)
+            }
+        }
+    }
+
+    func giveBack() {
+        let wasRunning = library.isRunning
+        // Finalizing changes OpenSSL's process-wide engine table, as starting does, so they take turns.
+        guard Self.environment.withLock({ _ in library.stop(finalizing: wasRunning) }) else { return }
+        tokenDirectory.withLock { $0 = nil }
+        Self.spare.withLock { $0.append(self) }
+    }
+
+    private static let imageCount: Atomic<Int> = Atomic(0)
+
+    /// A copy that failed or was abandoned frees its descriptor but stays loaded, so no spelling is used twice.
+    private static func unique(_ path: String) -> String {
+        let digits = String(imageCount.add(1, ordering: .relaxed).newValue, radix: 2)
+        return digits.map { $0 == "1" ? "/." : "//" }.joined() + path
+    }
+}
+
+/// Sets a variable for the length of one call. `setenv` may free the table under another thread's `getenv`, so this
+/// swaps in a whole new table, and keeps each for reuse instead of freeing it.
+private struct EnvironmentTables: @unchecked Sendable {
+    private typealias Entry = UnsafeMutablePointer<CChar>?
+
+    private var assignments: [String: UnsafeMutablePointer<CChar>] = [:]
+    private var tables: [[Entry]: UnsafeMutablePointer<Entry>] = [:]
+
+    mutating func setting<Result>(_ name: String, to value: String, _ body: () throws -> Result) rethrows -> Result {
+        let assignment = "\(name)=\(value)"
+        if assignments[assignment] == nil { assignments[assignment] = strdup(assignment) }
+        let entries = ProcessEnvironment.entries(omitting: [name]) + [assignments[assignment], nil]
+        if tables[entries] == nil {
+            tables[entries] = .allocate(capacity: entries.count)
+            tables[entries]?.initialize(from: entries, count: entries.count)
+        }
+        let previous = keyhold_environment()
+        keyhold_replace_environment(tables[entries])
+        defer { keyhold_replace_environment(previous) }
+        return try body()
+    }
+}

@@ -1,0 +1,129 @@
+internal import CPKCS11
+import Glibc
+import KeyholdBase
+import KeyholdCrypto
+import Synchronization
+
+/// A PIN, and whether a person has just typed it. With no PIN, the token's own pad is used.
+package struct Credential: Sendable {
+    package let pin: Secret?
+    package let isAttended: Bool
+
+    package init(pin: Secret?, isAttended: Bool) {
+        self.pin = pin
+        self.isAttended = isAttended
+    }
+}
+
+/// Counts a token's rejections of a PIN across processes, because some tokens lock without ever saying that they will.
+package struct RejectionCount: Sendable {
+    package static let limit: Int = 2
+
+    private let path: String
+
+    /// The count is the length of a file in `directory`, so it holds nothing about any PIN.
+    package init?(for token: TokenInfo, in directory: String?) {
+        guard let directory, token.profile.canLockPIN,
+            let name = try? HashAlgorithm.sha256.digest(of: Bytes(token.identity.description.utf8))
+        else { return nil }
+        path = "\(directory)/pin-rejections-\(name.prefix(8).hex)"
+    }
+
+    package var value: Int { Int(FileSystem.status(of: path)?.st_size ?? 0) }
+
+    package func clear() throws {
+        guard value > 0, truncate(path, 0) != 0 else { return }
+        throw KeychainError.system("reset the count of rejected PINs")
+    }
+
+    /// Runs one login at a time across processes. Without a writable home there is no count to keep.
+    fileprivate func holding<Result>(_ body: (_ countRejection: () -> Void) throws -> Result) throws -> Result {
+        guard let file = try? OpenFile(path: path, flags: O_RDWR | O_CREAT) else { return try body {} }
+        let lock = try FileLock(on: file, .exclusive)
+        defer { lock.release() }
+        return try body {
+            // Growing a file this way needs no disk space.
+            if ftruncate(file.descriptor, off_t(value + 1)) == 0 { try? file.sync() }
+        }
+    }
+}
+
+/// Decides whether a PIN may be sent to a token, so that no program locks one by trying again.
+final class LoginGuard: Sendable {
+    private let rejected: Mutex<[Secret]> = Mutex([])
+    private let turn: Turnstile = Turnstile()
+
+    /// Runs `send`, which presents the credential to the token once, if that is safe.
+    func spendTry(
+        of credential: Credential, on session: TokenSession, counting count: RejectionCount?, send: () throws -> Bool
+    ) throws {
+        try turn.holding {
+            guard let count else {
+                return try attempt(credential, on: session, rejections: 0, countRejection: {}, send: send)
+            }
+            try count.holding { countRejection in
+                try attempt(credential, on: session, rejections: count.value, countRejection: countRejection) {
+                    let wasChecked = try send()
+                    if wasChecked { try? count.clear() }
+                    return wasChecked
+                }
+            }
+        }
+    }
+
+    func forgetRejections() { rejected.withLock { $0 = [] } }
+
+    private func attempt(
+        _ credential: Credential, on session: TokenSession, rejections: Int, countRejection: () -> Void,
+        send: () throws -> Bool
+    ) throws {
+        try refuseIfUnsafe(credential, on: session, rejections: rejections)
+        do {
+            _ = try send()
+        } catch let error as KeychainError
+            where error.tokenStatus != nil && error.code != .tokenAbsent && error.code != .busy
+        {
+            // Some cards answer a wrong PIN with a general error, so every answer but a lost connection counts.
+            if session.token.profile.canLockPIN || error.code == .incorrectPIN, let pin = credential.pin {
+                rejected.withLock { $0 = $0.suffix(63) + [pin] }
+            }
+            countRejection()
+            let mayMeanWrongPIN = error.hasStatus(CKR_GENERAL_ERROR, CKR_USER_TYPE_INVALID, CKR_ARGUMENTS_BAD)
+            guard mayMeanWrongPIN, session.token.profile.canLockPIN else { throw error }
+            throw error.concerning("the login failed, as it does on some tokens for a wrong PIN")
+                .recoded(as: .incorrectPIN, nextStep: "check the PIN, since wrong tries can lock a token")
+        }
+    }
+
+    private func refuseIfUnsafe(_ credential: Credential, on session: TokenSession, rejections: Int) throws {
+        let known = session.token
+        guard credential.pin.map({ !$0.isEmpty }) ?? known.hasPINPad else {
+            throw KeychainError(
+                .missingPIN, "the PIN is empty", nextStep: "check the file, variable or command that supplies it")
+        }
+        // The flags change with every try, also those of other programs.
+        let token = known.profile.canLockPIN ? try session.module.info(ofSlot: known.slot, in: known.generation) : known
+        guard token.identity == known.identity else {
+            throw KeychainError(status: CKR_DEVICE_REMOVED, from: "C_GetTokenInfo")
+        }
+        guard !token.isPINLocked else { throw KeychainError(status: CKR_PIN_LOCKED, from: "C_GetTokenInfo") }
+        guard !credential.isAttended else { return }
+        if let pin = credential.pin, rejected.withLock({ $0.contains(pin) }) {
+            throw KeychainError(
+                .incorrectPIN, "the token has rejected this PIN, so it is not sent again",
+                nextStep: "supply the right PIN")
+        }
+        guard !token.isOnFinalTry else {
+            throw KeychainError(
+                .pinLocked,
+                "one more wrong PIN would lock the token \(token.label.quoted), and only a person may spend that try",
+                nextStep: "run `keyhold token show` on a terminal and type the PIN")
+        }
+        guard rejections < RejectionCount.limit else {
+            throw KeychainError(
+                .pinLocked,
+                "the token \(token.label.quoted) rejected the last \(rejections) PINs, so unattended logins have stopped",
+                nextStep: "type the PIN on a terminal, or correct it and run `keyhold token clear-failures`")
+        }
+    }
+}

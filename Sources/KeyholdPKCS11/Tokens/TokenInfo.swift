@@ -1,0 +1,77 @@
+internal import CPKCS11
+import KeyholdBase
+
+/// What a token said about itself when it was last asked.
+package struct TokenInfo: Sendable {
+    package let source: ModuleSource
+    let generation: Int
+    let slot: UInt
+    /// Every attribute that a URI can match.
+    private let attributes: TokenURI
+    private let flags: UInt
+    let sessionLimit: Int?
+    let firmware: [UInt8]
+
+    init(
+        source: ModuleSource, generation: Int, library: CK_INFO, slot: CK_SLOT_ID, slotInfo: CK_SLOT_INFO,
+        token: CK_TOKEN_INFO
+    ) {
+        func unpadded<Field>(_ field: Field) -> Bytes {
+            withUnsafeBytes(of: field) { Bytes($0.prefix { $0 != 0 }.reversed().drop { $0 == 0x20 }.reversed()) }
+        }
+        var attributes = TokenURI()
+        attributes.values = [
+            .token: unpadded(token.label), .manufacturer: unpadded(token.manufacturerID), .model: unpadded(token.model),
+            .serial: unpadded(token.serialNumber), .slotID: Bytes("\(slot)".utf8),
+            .slotDescription: unpadded(slotInfo.slotDescription), .slotManufacturer: unpadded(slotInfo.manufacturerID),
+            .libraryManufacturer: unpadded(library.manufacturerID),
+            .libraryDescription: unpadded(library.libraryDescription),
+            .libraryVersion: Bytes("\(library.libraryVersion.major).\(library.libraryVersion.minor)".utf8),
+        ]
+        self.source = source
+        self.generation = generation
+        self.slot = slot
+        self.attributes = attributes
+        flags = token.flags
+        sessionLimit = (1...4096).contains(token.ulMaxSessionCount) ? Int(token.ulMaxSessionCount) : nil
+        firmware = [token.firmwareVersion.major, token.firmwareVersion.minor]
+    }
+
+    package var label: String { attributes[text: .token] ?? "" }
+    package var manufacturer: String { attributes[text: .manufacturer] ?? "" }
+    package var model: String { attributes[text: .model] ?? "" }
+    package var serial: String { attributes[text: .serial] ?? "" }
+    package var profile: DeviceProfile { DeviceProfile.matching(self) }
+
+    package var isInitialized: Bool { flags & CKF_TOKEN_INITIALIZED != 0 }
+    package var needsLogin: Bool { flags & CKF_LOGIN_REQUIRED != 0 }
+    package var hasPINPad: Bool { flags & CKF_PROTECTED_AUTHENTICATION_PATH != 0 }
+    package var isPINLocked: Bool { flags & CKF_USER_PIN_LOCKED != 0 }
+    package var isOnFinalTry: Bool { flags & CKF_USER_PIN_FINAL_TRY != 0 }
+    package var hasSeenWrongPIN: Bool { flags & CKF_USER_PIN_COUNT_LOW != 0 }
+    var isOfficerOnFinalTry: Bool { flags & (CKF_SO_PIN_FINAL_TRY | CKF_SO_PIN_LOCKED) != 0 }
+
+    /// The attributes that stay the same when the token is plugged in again.
+    package var identity: TokenURI {
+        attributes.filtered {
+            [.manufacturer, .model, .serial].contains($0) || ($0 == .token && profile.hasStableLabel)
+        }
+    }
+
+    /// A URI that leads to this token from any process.
+    package var uri: TokenURI {
+        var uri = identity
+        uri[text: .modulePath] = source.path
+        uri[text: .initializationText] = source.initializationText
+        return uri
+    }
+
+    var libraryDescription: String { attributes[text: .libraryDescription] ?? "" }
+
+    func matches(_ uri: TokenURI) -> Bool {
+        uri.tokenPart.values.allSatisfy { attribute, value in
+            let isMajorVersion = attribute == .libraryVersion && attributes.values[attribute] == value + ".0".utf8
+            return attributes.values[attribute] == value || isMajorVersion
+        }
+    }
+}
