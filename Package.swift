@@ -3,7 +3,17 @@ import PackageDescription
 
 let package = Package(
     name: "Keyhold",
+    products: [
+        .library(name: "Keyhold", targets: ["Keyhold"]),
+        .library(name: "KeyholdTesting", targets: ["KeyholdTesting"]),
+        .executable(name: "keyhold", targets: ["KeyholdCLI"]),
+    ],
     targets: [
+        .executableTarget(name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdPKCS11", "CLinux"]),
+        .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11"]),
+        .target(
+            name: "Keyhold", dependencies: ["KeyholdBase", "KeyholdCrypto", "KeyholdPKCS11", "KeyholdStore", "CLinux"]),
+        .target(name: "KeyholdStore", dependencies: ["KeyholdBase", "KeyholdCrypto", "CLinux", "CSQLite"]),
         .target(name: "KeyholdPKCS11", dependencies: ["KeyholdBase", "KeyholdCrypto", "CLinux", "CPKCS11"]),
         .target(name: "KeyholdCrypto", dependencies: ["KeyholdBase", "COpenSSL"]),
         .target(name: "KeyholdBase", dependencies: ["CLinux", "COpenSSL"]),

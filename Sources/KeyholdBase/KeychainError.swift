@@ -34,6 +34,10 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
 }
 
 extension KeychainError {
+    package static var closed: KeychainError {
+        KeychainError(.keychainClosed, "the keychain has been closed", nextStep: "open it again")
+    }
+
     /// Explains a failed system call. `action` completes "cannot …".
     package static func system(_ action: String, errno number: Int32 = errno) -> KeychainError {
         let reason = "cannot \(action): \(String(cString: strerror(number)))"

@@ -7,7 +7,7 @@ extension String {
             case 0x09: result += "\\t"
             case 0x0A: result += "\\n"
             case 0x0D: result += "\\r"
-            case 0..<0x20, 0x7F...0x9F, 0x061C, 0x200E, 0x200F, 0x2028...0x202E, 0x2066...0x2069:
+            case _ where scalar.isUnsafeToShow:
                 result += "\\u{\(String(scalar.value, radix: 16))}"
             default: result.unicodeScalars.append(scalar)
             }
@@ -19,6 +19,16 @@ extension String {
     package var quoted: String {
         let shown = String(String.UnicodeScalarView(unicodeScalars.prefix(200)))
         return "\"\(shown.printable)\(shown.utf8.count < utf8.count ? "…" : "")\""
+    }
+}
+
+extension Unicode.Scalar {
+    /// Control characters, line separators, and the marks that change the direction of text.
+    package var isUnsafeToShow: Bool {
+        switch value {
+        case 0..<0x20, 0x7F...0x9F, 0x061C, 0x200E, 0x200F, 0x2028...0x202E, 0x2066...0x2069: true
+        default: false
+        }
     }
 }
 

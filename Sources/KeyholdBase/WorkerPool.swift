@@ -24,7 +24,11 @@ package final class WorkerPool: Sendable {
     /// For work that belongs to no open keychain or token, and for calls that wait for a person.
     package static let general: WorkerPool = WorkerPool(threads: 256, queueLimit: 10_000)
 
-    private let threadLimit: Int
+    /// For work that only computes, where more threads than cores would gain nothing.
+    package static let computation: WorkerPool = WorkerPool(
+        threads: sysconf(Int32(_SC_NPROCESSORS_ONLN)), queueLimit: 100_000)
+
+    package let threadLimit: Int
     private let queueLimit: Int
     private let state: Monitor<State> = Monitor(State())
 

@@ -39,7 +39,7 @@ package struct UnlockKey: Sendable {
             throw error.concerning("the token cannot make an unlock key")
                 .recoded(
                     as: error.code,
-                    nextStep: "name an HMAC or RSA key that it has with --unlock-key, or use --passphrase")
+                    nextStep: "name an HMAC or RSA key that it has with --unlock-key, or add --use-passphrase")
         }
     }
 
@@ -151,7 +151,8 @@ package struct UnlockKey: Sendable {
     private static func unfit(_ fault: String) -> KeychainError {
         KeychainError(
             .notPermitted, "the unlock key \(fault)",
-            nextStep: "use a private, non-extractable HMAC-SHA-256 or RSA key of 2048 bits or more, or use --passphrase"
+            nextStep:
+                "use a private, non-extractable HMAC-SHA-256 or RSA key of 2048 bits or more, or add --use-passphrase"
         )
     }
 }

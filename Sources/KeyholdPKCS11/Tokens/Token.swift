@@ -241,10 +241,6 @@ package final class Token: Sendable {
 }
 
 extension KeychainError {
-    package static var closed: KeychainError {
-        KeychainError(.keychainClosed, "the keychain has been closed", nextStep: "open it again")
-    }
-
     package static func wrongToken(_ token: TokenInfo) -> KeychainError {
         KeychainError(
             .wrongToken, "the token \(token.label.quoted) does not hold this keychain's unlock key",

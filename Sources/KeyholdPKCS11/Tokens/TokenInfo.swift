@@ -68,7 +68,7 @@ package struct TokenInfo: Sendable {
 
     var libraryDescription: String { attributes[text: .libraryDescription] ?? "" }
 
-    func matches(_ uri: TokenURI) -> Bool {
+    package func matches(_ uri: TokenURI) -> Bool {
         uri.tokenPart.values.allSatisfy { attribute, value in
             let isMajorVersion = attribute == .libraryVersion && attributes.values[attribute] == value + ".0".utf8
             return attributes.values[attribute] == value || isMajorVersion

@@ -6,7 +6,7 @@ package enum TokenAddress: Sendable {
     case uri(TokenURI)
     case privateSoftHSM(PrivateSoftHSM)
 
-    var uri: TokenURI {
+    package var uri: TokenURI {
         guard case .uri(let uri) = self else { return TokenURI() }
         return uri
     }
@@ -54,6 +54,11 @@ package final class TokenSearch: Sendable {
     func module(of token: TokenInfo) throws -> Module {
         guard let module = modules.first(where: { $0.source == token.source }) else { throw KeychainError.closed }
         return module
+    }
+
+    /// The one initialized token at `address`.
+    package static func only(_ address: TokenAddress) throws -> TokenInfo {
+        try only(address.uri, among: TokenSearch(address).tokens)
     }
 
     /// The one initialized token that `uri` matches.

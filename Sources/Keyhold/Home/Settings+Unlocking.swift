@@ -1,0 +1,58 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+extension Settings {
+    /// The public key by which the right token can be known before it is sent the PIN.
+    package var landmark: (id: Bytes, publicKey: Bytes)? {
+        guard unlock.isVisible == true, let keyID = unlock.keyID, let publicKey = unlock.publicKey else { return nil }
+        return (keyID.bytes, publicKey.bytes)
+    }
+}
+
+extension Settings.Unlock {
+    init(pinning key: UnlockKey) throws {
+        guard let publicKey = key.publicKey else {
+            self.init(kind: .hmac, keyID: Settings.Hex(key.id), checkValue: try Self.checkValue(of: key))
+            return
+        }
+        self.init(
+            kind: .rsa, keyID: Settings.Hex(key.id), publicKey: Settings.Hex(publicKey.publicBytes),
+            isVisible: try key.isVisibleWithoutLogin())
+    }
+
+    func key(on token: Token) throws -> UnlockKey {
+        UnlockKey(
+            token: token, id: keyID?.bytes ?? [],
+            publicKey: try publicKey.map { try .publicKey($0.bytes, family: .rsa) })
+    }
+
+    func secret(on token: Token, options: Keychain.Options) throws -> SlotSecret {
+        kind == .passphrase
+            ? .passphrase(try options.passphrase.secret(for: .keychainPassphrase)) : try key(on: token).slotSecret
+    }
+
+    /// Has the unlock key sign, and throws unless it is the pinned one. An RSA key checks its own signatures.
+    func requirePinnedKey(on token: Token) throws {
+        guard try Self.checkValue(of: key(on: token)) == checkValue || kind == .rsa else {
+            throw KeychainError.wrongToken(token.info)
+        }
+    }
+
+    /// Why the pinned slot did not open.
+    func failure(on token: Token) throws -> KeychainError {
+        if kind == .passphrase {
+            return KeychainError(
+                .authenticationFailed, "the passphrase does not open the keychain", nextStep: "check the passphrase")
+        }
+        try requirePinnedKey(on: token)
+        return .damagedStore("its unlock slot has been changed")
+    }
+
+    private static func checkValue(of key: UnlockKey) throws -> Settings.Hex {
+        Settings.Hex(try HashAlgorithm.sha256.digest(of: key.signature(of: Bytes("keyhold check".utf8))))
+    }
+}
+
+extension UnlockKey {
+    var slotSecret: SlotSecret { .token(unlockKeyID: id, sign: signature) }
+}

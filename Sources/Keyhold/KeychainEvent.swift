@@ -1,0 +1,45 @@
+/// A finished operation, as ``Keychain/Options/onEvent`` gets it. It never holds a secret, a message or a query.
+public struct KeychainEvent: Hashable, Sendable {
+    /// A kind of operation. Later releases may add more.
+    public struct Operation: Hashable, Sendable, CustomStringConvertible {
+        /// Stable across releases, so it suits a metric's label.
+        public let name: String
+
+        /// The same text as ``name``.
+        public var description: String { name }
+
+        /// Opening the keychain.
+        public static let open: Operation = Operation(name: "open")
+        /// Ending a lock.
+        public static let unlock: Operation = Operation(name: "unlock")
+        /// A query.
+        public static let read: Operation = Operation(name: "read")
+        /// An add, update, upsert, delete or transaction.
+        public static let write: Operation = Operation(name: "write")
+        /// Making a key.
+        public static let createKey: Operation = Operation(name: "create-key")
+        /// Destroying a key on the token.
+        public static let destroyKey: Operation = Operation(name: "destroy-key")
+        /// Exporting a private key.
+        public static let exportKey: Operation = Operation(name: "export-key")
+        /// One signature.
+        public static let sign: Operation = Operation(name: "sign")
+        /// One decryption.
+        public static let decrypt: Operation = Operation(name: "decrypt")
+        /// One key agreement.
+        public static let keyAgreement: Operation = Operation(name: "key-agreement")
+        /// Changing the token's PIN.
+        public static let changePIN: Operation = Operation(name: "change-pin")
+        /// A health check.
+        public static let healthCheck: Operation = Operation(name: "health-check")
+    }
+
+    /// What was done.
+    public let operation: Operation
+    /// The name of the key that was used, or the fingerprint of one that has no name.
+    public let key: String?
+    /// How long it took, from when a thread took it up.
+    public let duration: Duration
+    /// Why it failed, or `nil` if it succeeded. An error of the program's own counts as `cancelled`.
+    public let failure: KeychainError.Code?
+}

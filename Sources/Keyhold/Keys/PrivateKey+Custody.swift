@@ -1,0 +1,172 @@
+import KeyholdPKCS11
+import KeyholdStore
+import Synchronization
+
+extension PrivateKey {
+    /// Holds a private key and enforces its guards. It goes by what was stored, never by attributes that a caller
+    /// has changed since.
+    final class Custody: Sendable {
+        enum Source {
+            case memory(KeyMaterial)
+            case keychain(Keychain, Record)
+            /// A key that was named by its URI, with no keychain.
+            case token(TokenLogin, Keychain.Options)
+        }
+
+        let source: Source
+        let fields: Fields
+        let publicKey: KeyMaterial
+        let isOnToken: Bool
+        let control: AccessControl
+        private let uses: KeyUses
+        private let abilities: TokenKeyAbilities
+        private let objectID: Bytes
+        private let presence: TokenPresence
+        private let authentication: Authentication
+        /// Set once the record has been opened, since an application password takes long to check.
+        private let opened: Mutex<KeyMaterial?> = Mutex(nil)
+
+        convenience init(_ source: Source, fields: Fields) throws {
+            var authentication = Authentication()
+            if case .keychain(let keychain, _) = source { authentication = keychain.authentication }
+            self.init(source, fields: fields, publicKey: try fields.publicKey(), authentication: authentication)
+        }
+
+        convenience init(_ other: Custody, authentication: Authentication) {
+            var source = other.source
+            if case .keychain(let keychain, let record) = source {
+                source = .keychain(keychain.authenticated(with: authentication), record)
+            }
+            self.init(source, fields: other.fields, publicKey: other.publicKey, authentication: authentication)
+        }
+
+        private init(_ source: Source, fields: Fields, publicKey: KeyMaterial, authentication: Authentication) {
+            self.source = source
+            self.fields = fields
+            self.publicKey = publicKey
+            self.authentication = authentication
+            isOnToken = fields.isOnToken
+            control = fields.accessControl
+            uses = fields.keyUses
+            abilities = fields.tokenAbilities
+            objectID = fields[.objectID] ?? []
+            presence = fields.tokenPresence
+        }
+
+        var options: Keychain.Options {
+            switch source {
+            case .memory: Keychain.Options()
+            case .keychain(let keychain, _): keychain.core.options
+            case .token(_, let options): options
+            }
+        }
+
+        var tokenInfo: TokenInfo? {
+            switch source {
+            case .memory: nil
+            case .keychain(let keychain, _): isOnToken ? keychain.core.tokenInfo : nil
+            case .token(let login, _): login.token.info
+            }
+        }
+
+        /// Where `async` calls run. Those that wait for a person stay off the token's threads.
+        var workers: WorkerPool { control.needsPresence ? .general : (try? token())?.workers ?? .computation }
+
+        func supports(_ operation: KeyOperation, _ algorithm: KeyAlgorithm) -> Bool {
+            uses.allows(operation) && algorithm.suits(operation, with: publicKey.type)
+                && (!isOnToken || abilities.allows(algorithm))
+        }
+
+        func algorithm(_ chosen: KeyAlgorithm?, for operation: KeyOperation) throws -> KeyAlgorithm {
+            let algorithm = try KeyAlgorithm.resolve(chosen, for: operation, with: publicKey.type)
+            guard !supports(operation, algorithm) else { return algorithm }
+            throw KeychainError(
+                .unsupported,
+                uses.allows(operation)
+                    ? "the token cannot \(operation) with \(algorithm)"
+                    : "the key can only \(uses.verbs.joined(separator: " and ")), not \(operation)",
+                nextStep: "use another algorithm or key")
+        }
+
+        func perform<Result>(_ operation: KeychainEvent.Operation, _ body: () throws -> Result) throws -> Result {
+            try options.observing(operation, key: fields.keyIdentifier, body)
+        }
+
+        /// Passes the key's guards for one use.
+        func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
+            let material = try admit()
+            guard let token = try token() else { return material }
+            let key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(
+                authentication, options: options)
+            switch algorithm.scheme {
+            case .ecies, .ecdh:
+                // A token guards only signatures with a PIN, so one comes first.
+                if presence.needsPIN { try key.signChallenge() }
+            default: break
+            }
+            return key
+        }
+
+        func exportableMaterial() throws -> KeyMaterial {
+            guard isOnToken else { return try admit() }
+            throw KeychainError(
+                .notExportable, "the key lives on the token and can never leave it",
+                nextStep: "export its public key, or make keys that must move as exportable")
+        }
+
+        /// What a record of this key holds as its value. Storing a key anew could shed its guards, so they are passed.
+        func value(forStoringIn edit: Edit, fields: inout Fields) throws -> Secret {
+            fields = fields.removing(Fields.keyFacts).overlaid(with: self.fields.keeping(Fields.keyFacts))
+            let material = try admit { keychain in
+                try keychain.core === edit.keychain.core ? edit.requirePresence() : keychain.provePresence()
+            }
+            guard let token = try token() else { return try material.privateBytes() }
+            let core = edit.keychain.core
+            guard try token === core.token else {
+                throw KeychainError(
+                    .wrongToken, "the key lives on another token than this keychain's",
+                    nextStep: "add it to a keychain on that token")
+            }
+            try core.requireUnreserved(objectID, in: edit.reader)
+            guard presence == .none || fields.accessControl.needsPresence else {
+                throw KeychainError(
+                    .unsupported, "the token demands presence for this key, and always will",
+                    nextStep: "keep that constraint, or make a new key")
+            }
+            guard try core.holdsOnToken(self.fields) else {
+                throw KeychainError(.itemNotFound, "the token no longer holds this key", nextStep: "make a new one")
+            }
+            return ""
+        }
+
+        /// Checks what the keychain guards, and gives the key, or only its public half if it is on the token.
+        private func admit(provingPresence provePresence: (Keychain) throws -> Void = { try $0.provePresence() }) throws
+            -> KeyMaterial
+        {
+            switch source {
+            case .memory(let material): return material
+            case .token: return publicKey
+            case .keychain(let keychain, let record):
+                try keychain.requireAccessible(control)
+                let material = try opened.withLock { $0 } ?? open(record, in: keychain)
+                if control.needsPresence, presence == .none { try provePresence(keychain) }
+                return material
+            }
+        }
+
+        private func open(_ record: Record, in keychain: Keychain) throws -> KeyMaterial {
+            let value = try keychain.plainValue(of: record)
+            let material = isOnToken ? publicKey : try KeyMaterial.privateKey(value, family: publicKey.type.family)
+            opened.withLock { $0 = material }
+            return material
+        }
+
+        private func token() throws -> Token? {
+            switch source {
+            case .memory: nil
+            case .keychain(let keychain, _): isOnToken ? try keychain.core.token : nil
+            case .token(let login, _): login.token
+            }
+        }
+    }
+}

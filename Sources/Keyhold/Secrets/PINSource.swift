@@ -1,0 +1,111 @@
+import KeyholdPKCS11
+
+/// Where a PIN, a management key or a passphrase comes from. It is read only when it is needed.
+public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
+    private enum Origin: Sendable {
+        case automatic
+        case file(String)
+        case command(String)
+        case prompt
+        case callback(@Sendable () throws -> Secret)
+        case credential(Credential?)
+        indirect case remembering(Origin, Monitor<Secret?>)
+    }
+
+    private static let sizeLimit: Int = 1 << 16
+
+    private let origin: Origin
+
+    private init(_ origin: Origin) { self.origin = origin }
+
+    init(reusing credential: Credential?) { origin = .credential(credential) }
+
+    /// For a PIN, the first that there is of: `KEYHOLD_PIN`, the file that `KEYHOLD_PIN_FILE` names, the systemd
+    /// credential `keyhold-pin`, the token URI's `pin-source`, and a prompt on the terminal.
+    ///
+    /// For a management key or the keychain's passphrase: the systemd credential `keyhold-so-pin` or
+    /// `keyhold-passphrase`, or else a prompt.
+    public static let automatic: PINSource = PINSource(.automatic)
+
+    /// Asks on the process's terminal, and fails at once if it has none.
+    public static let prompt: PINSource = PINSource(.prompt)
+
+    /// A file's contents, without a byte-order mark or the final line end.
+    public static func file(_ path: String) -> PINSource { PINSource(.file(path)) }
+
+    /// What a shell command prints, without the final line end.
+    public static func command(_ command: String) -> PINSource { PINSource(.command(command)) }
+
+    /// A value that the program has already.
+    public static func value(_ value: Secret) -> PINSource { callback { value } }
+
+    /// Whatever `provide` returns. It counts as unattended, so it is never allowed to spend a token's last try.
+    public static func callback(_ provide: @escaping @Sendable () throws -> Secret) -> PINSource {
+        PINSource(.callback(provide))
+    }
+
+    /// Says nothing of the value.
+    public var description: String { "PINSource" }
+
+    /// Shows nothing, since a command may hold a secret.
+    public var customMirror: Mirror { Mirror(self, children: [:]) }
+
+    /// The same source, read at most once: a pipe cannot be read twice. What a person types is not remembered.
+    package func remembering() -> PINSource { PINSource(.remembering(origin, Monitor(nil))) }
+
+    package func secret(for request: SecretRequest) throws -> Secret {
+        let secret = try unattendedSecret(for: request) ?? request.askOnTerminal()
+        guard !secret.isEmpty else {
+            throw KeychainError(
+                request.missingCode, "the \(request.noun) is empty",
+                nextStep: "check the file, variable or command that supplies it")
+        }
+        return secret
+    }
+
+    package func credential(for token: TokenInfo, uri: TokenURI?) throws -> Credential {
+        if case .credential(let credential?) = origin { return credential }
+        let request = SecretRequest.pin(for: token, uri: uri)
+        if let pin = try unattendedSecret(for: request) { return Credential(pin: pin, isAttended: false) }
+        return Credential(pin: token.hasPINPad ? nil : try request.askOnTerminal(), isAttended: true)
+    }
+
+    /// `nil` when only a person can supply it.
+    package func unattendedSecret(for request: SecretRequest) throws -> Secret? {
+        switch origin {
+        case .prompt: return nil
+        case .credential(let credential): return credential?.pin
+        case .remembering(let origin, let memory):
+            return try memory.withLock { memory in
+                if memory == nil { memory = try PINSource(origin).unattendedSecret(for: request) }
+                return memory
+            }
+        case .callback(let provide): return try provide()
+        case .file(let path):
+            return try reading(request) { try OpenFile(path: path).readAll(limit: Self.sizeLimit) }
+        case .command(let command):
+            return try reading(request) { try ChildProcess.output(ofShellCommand: command, limit: Self.sizeLimit) }
+        case .automatic:
+            if request.isPIN, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
+                return SavedText.singleValue(in: pin)
+            }
+            let credential = request.credentialName.flatMap { name in
+                ProcessEnvironment["CREDENTIALS_DIRECTORY"].map { "\($0)/\(name)" }
+            }
+            let paths = [
+                request.isPIN ? ProcessEnvironment["KEYHOLD_PIN_FILE"] : nil,
+                credential.flatMap { FileSystem.exists($0) ? $0 : nil },
+                request.uri?[text: .pinSource].map { String($0.trimmingPrefix("file://").trimmingPrefix("file:")) },
+            ]
+            return try paths.compactMap { $0 }.first.flatMap { try PINSource.file($0).unattendedSecret(for: request) }
+        }
+    }
+
+    private func reading(_ request: SecretRequest, _ read: () throws -> Secret) throws -> Secret {
+        do {
+            return SavedText.singleValue(in: try read())
+        } catch let error as KeychainError {
+            throw error.concerning("cannot get the \(request.noun)").recoded(as: request.missingCode)
+        }
+    }
+}

@@ -1,0 +1,61 @@
+internal import CLinux
+import Glibc
+
+/// A program that this process started. It is spawned, never forked, since a fork would share the token's sessions.
+package struct ChildProcess {
+    package let id: pid_t
+
+    /// Starts `arguments[0]`, found on the `PATH`, with default signal handling.
+    ///
+    /// - Parameters:
+    ///   - environment: Variables to set, or with `nil` to remove.
+    ///   - output: Where its standard output goes, if not where ours does.
+    package init(_ arguments: [String], environment: [String: String?] = [:], output: OpenFile? = nil) throws {
+        let added = environment.compactMap { name, value in value.map { strdup("\(name)=\($0)") } }
+        let vector = arguments.map { strdup($0) }
+        var actions = posix_spawn_file_actions_t()
+        var attributes = posix_spawnattr_t()
+        posix_spawn_file_actions_init(&actions)
+        posix_spawnattr_init(&attributes)
+        defer {
+            posix_spawn_file_actions_destroy(&actions)
+            posix_spawnattr_destroy(&attributes)
+            for text in added + vector { free(text) }
+        }
+        if let output { posix_spawn_file_actions_adddup2(&actions, output.descriptor, STDOUT_FILENO) }
+        var signals = sigset_t()
+        sigemptyset(&signals)
+        posix_spawnattr_setsigmask(&attributes, &signals)
+        for signal in [SIGPIPE, SIGXFSZ] { sigaddset(&signals, signal) }
+        posix_spawnattr_setsigdefault(&attributes, &signals)
+        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
+        var id = pid_t()
+        let table = ProcessEnvironment.entries(omitting: Array(environment.keys)) + added + [nil]
+        let status = posix_spawnp(&id, arguments.first ?? "", &actions, &attributes, vector + [nil], table)
+        guard status == 0 else { throw KeychainError.system("run \((arguments.first ?? "").quoted)", errno: status) }
+        self.id = id
+    }
+
+    /// Waits for the end, and gives the exit status as a shell would: 128 plus the number of a fatal signal.
+    package func wait() -> Int32 {
+        var status: Int32 = 0
+        _ = retryingInterruptions { waitpid(id, &status, 0) }
+        return status & 0x7F == 0 ? (status >> 8) & 0xFF : 128 + status & 0x7F
+    }
+
+    package static func output(ofShellCommand command: String, limit: Int) throws -> Secret {
+        var ends: [Int32] = [0, 0]
+        guard keyhold_pipe(&ends) == 0 else { throw KeychainError.system("make a pipe") }
+        let reader = OpenFile(owning: ends[0], name: "the command's output")
+        let child = try ChildProcess(["/bin/sh", "-c", command], output: OpenFile(owning: ends[1], name: "a pipe"))
+        let output = Result { try reader.readAll(limit: limit) }
+        if case .failure = output { kill(child.id, SIGKILL) }
+        let status = child.wait()
+        let text = try output.get()
+        guard status == 0 else {
+            throw KeychainError(
+                .systemFailure, "the command exited with status \(status)", nextStep: "run it by itself to see why")
+        }
+        return text
+    }
+}

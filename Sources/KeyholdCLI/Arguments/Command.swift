@@ -1,0 +1,63 @@
+/// One command. Parsing and help both come from these descriptions.
+struct Command: Sendable {
+    /// The words after `keyhold`, such as `key create`.
+    let name: String
+    let summary: String
+    /// As help shows them: `NAME` is required, `[FILE]` optional, and one with `...` may repeat.
+    var operands: [String] = []
+    var options: [Option] = []
+    let example: String
+    let run: @Sendable (Invocation) throws -> Void
+
+    static let all: [Command] = [
+        .initialize, .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyDelete, .sign,
+        .verify, .encrypt, .decrypt,
+        .secretSet, .secretGet, .secretList, .secretDelete, .certImport, .certList, .certShow, .certExport, .certDelete,
+        .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
+    ]
+
+    var words: [String] { name.split(separator: " ").map(String.init) }
+
+    var operandCounts: ClosedRange<Int> {
+        operands.count { !$0.hasPrefix("[") }...(operands.contains { $0.contains("...") } ? .max : operands.count)
+    }
+}
+
+struct Option: Hashable, Sendable {
+    let name: String
+    /// What help calls the value. A switch has none.
+    let value: String?
+    let help: String
+    var letter: Character?
+    var choices: [String] = []
+
+    init(_ name: String, _ value: String? = nil, letter: Character? = nil, choices: [String] = [], help: String) {
+        self.name = name
+        self.value = value
+        self.letter = letter
+        self.choices = choices
+        self.help = help
+    }
+
+    static let home: Option = Option(
+        "home", "DIR", help: "The keychain's directory (default: $KEYHOLD_HOME, or ~/.local/share/keyhold)")
+    static let pinFile: Option = Option("pin-file", "FILE", help: "Read the PIN from a file")
+    static let pinCommand: Option = Option("pin-command", "COMMAND", help: "Read the PIN from a shell command's output")
+    static let soPINFile: Option = Option(
+        "so-pin-file", "FILE", help: "Read the management key or security officer's PIN from a file")
+    static let passphraseFile: Option = Option(
+        "passphrase-file", "FILE", help: "Read the passphrase of the keychain or of a key file from a file")
+    static let group: Option = Option("group", "GROUP", help: "Work in this access group (default: default)")
+    static let json: Option = Option("json", help: "Report in JSON")
+    static let help: Option = Option("help", letter: "h", help: "Show help")
+
+    /// The options that every command takes, before or after its name.
+    static let common: [Option] = [.home, .pinFile, .pinCommand, .soPINFile, .passphraseFile, .group, .json, .help]
+
+    static let output: Option = Option(
+        "output", "FILE", letter: "o", help: "Write to this file, which is replaced only on success")
+    static let yes: Option = Option("yes", letter: "y", help: "Do not ask for confirmation")
+    static let label: Option = Option("label", "TEXT", help: "The label, a name for people to read")
+    static let filePassphraseFile: Option = Option(
+        "file-passphrase-file", "FILE", help: "The key file's passphrase, where --passphrase-file is the keychain's")
+}

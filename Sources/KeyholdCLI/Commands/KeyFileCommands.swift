@@ -1,0 +1,76 @@
+import FoundationEssentials
+import Keyhold
+
+extension Option {
+    fileprivate static let keyFormat: Option = Option(
+        "format", "FORMAT", choices: KeyFormat.all.map(\.description), help: "The format, by default pem")
+    fileprivate static let encrypt: Option = Option(
+        "encrypt", help: "Encrypt the file under a passphrase, as giving its passphrase file also does")
+    fileprivate static let rawType: Option = Option(
+        "raw", "TYPE", choices: ["ed25519", "x25519"], help: "The file is the bare 32 bytes of such a key")
+}
+
+extension Command {
+    static let keyPublic: Command = Command(
+        name: "key public", summary: "Print a key's public half", operands: ["NAME"], options: [.keyFormat, .output],
+        example: "keyhold key public release -o release.pem"
+    ) { invocation in
+        let (format, destination) = try invocation.keyDestination()
+        try destination.write(invocation.privateKey(invocation.operands[0]).publicKey.export(as: format))
+    }
+
+    static let keyExport: Command = Command(
+        name: "key export", summary: "Print an exportable private key", operands: ["NAME"],
+        options: [.keyFormat, .output, .encrypt, .filePassphraseFile],
+        example: "keyhold key export staging --encrypt -o staging.pem"
+    ) { invocation in
+        let (format, destination) = try invocation.keyDestination()
+        let key = try invocation.privateKey(invocation.operands[0])
+        // Someone who gives a passphrase that the keychain has no use for expects it on the file.
+        let hasSparePassphrase =
+            try invocation.has(.passphraseFile) && key.location == .store
+            && !Settings(in: Home(invocation[.home])).usesPassphrase
+        let isEncrypted =
+            key.location == .store
+            && (invocation.has(.encrypt) || invocation.has(.filePassphraseFile) || hasSparePassphrase)
+        let request = SecretRequest(
+            noun: "passphrase", question: "Passphrase for the file", alternatives: "--passphrase-file", isNew: true)
+        try destination.write(
+            key.export(as: format, passphrase: isEncrypted ? invocation.filePassphrase.secret(for: request) : nil),
+            isSecret: true)
+    }
+
+    static let keyImport: Command = Command(
+        name: "key import", summary: "Put a private key file in the store, with any certificates in it",
+        operands: ["NAME", "[FILE]"],
+        options: [.tag, .label, .presence, .accessible, .filePassphraseFile, .rawType],
+        example: "keyhold key import staging staging.p12"
+    ) { invocation in
+        var (key, certificates) = try Input.parse(invocation.operand(1)) { data -> (PrivateKey, [X509Certificate]) in
+            if let type = invocation[.rawType].flatMap(KeyType.init) {
+                return (try PrivateKey(rawRepresentation: data, family: type.family), [])
+            }
+            let file = try KeyFile(data, for: .privateKey, passphrase: invocation.filePassphrase)
+            return (try PrivateKey(file.onlyPrivateKey()), file.certificates.map(X509Certificate.init))
+        }
+        key.name = invocation.operands[0]
+        key.label = invocation[.label]
+        key.tag = Data((invocation[.tag] ?? "").utf8)
+        key.accessControl = invocation.accessControl ?? AccessControl()
+        let keychain = try invocation.openKeychain()
+        let stored = try keychain.add(key)
+        let added = try keychain.addMissing(certificates).count
+        let remark = added == 0 ? "" : ", with \(added) certificate\(added == 1 ? "" : "s")"
+        try invocation.report.done(
+            "imported the \(key.type) key \(invocation.operands[0].quoted) into the store\(remark)", JSON(stored))
+    }
+}
+
+extension Invocation {
+    fileprivate func keyDestination() throws -> (KeyFormat, Destination) {
+        let format = KeyFormat.all.first { $0.description == self[.keyFormat] } ?? .pem
+        let destination = try Destination(self[.output], for: self)
+        if !format.description.hasSuffix("pem") { try destination.requireFitForBinary() }
+        return (format, destination)
+    }
+}

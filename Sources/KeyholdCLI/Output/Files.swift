@@ -1,0 +1,90 @@
+import FoundationEssentials
+import Glibc
+import Keyhold
+
+/// A file that the user named, where `-` or no name is standard input.
+enum Input {
+    static func open(_ path: String?) throws -> OpenFile {
+        guard let path, path != "-" else { return .standardInput }
+        do {
+            guard FileSystem.status(of: path)?.isDirectory != true else {
+                throw KeychainError.system("read \(path.quoted)", errno: EISDIR)
+            }
+            return try OpenFile(path: path)
+        } catch let error as KeychainError {
+            throw error.recoded(as: .invalidInput)
+        }
+    }
+
+    /// Reads a key, certificate or signature file, and names it in whatever `parse` finds wrong.
+    static func parse<Result>(_ path: String?, _ parse: (Secret) throws -> Result) throws -> Result {
+        let file = try open(path)
+        let contents = try file.readAll(limit: KeyFile.sizeLimit)
+        do {
+            return try parse(contents)
+        } catch let error as KeychainError {
+            throw error.concerning(file.name)
+        }
+    }
+}
+
+/// Where a command's data goes. It is checked before the work, and written only after it.
+struct Destination {
+    /// `nil` for standard output.
+    let path: String?
+
+    init(_ path: String?, for invocation: Invocation, sparing inputs: [String?] = []) throws {
+        self.path = path == "-" || path == "/dev/stdout" ? nil : path
+        guard let path = self.path else { return }
+        guard !path.isEmpty, FileSystem.status(of: path)?.isDirectory != true,
+            let directory = FileSystem.resolved(FileSystem.parent(of: path))
+        else {
+            throw KeychainError(
+                .invalidInput, "cannot write \(path.quoted): it is a directory, or its directory does not exist",
+                nextStep: "check the path")
+        }
+        let target = FileSystem.resolved(path) ?? "\(directory)/\(path.split(separator: "/").last ?? "")"
+        let secrets = [
+            invocation[.pinFile], invocation[.soPINFile], invocation[.passphraseFile],
+            ProcessEnvironment["KEYHOLD_PIN_FILE"],
+        ]
+        let isKeychain = (try? Home(invocation[.home]))?.owns(target) == true
+        guard isKeychain || (inputs + secrets).contains(where: { $0.flatMap(FileSystem.resolved) == target }) else {
+            return
+        }
+        throw KeychainError(
+            .invalidInput,
+            "writing \(path.quoted) would replace \(isKeychain ? "part of the keychain" : "one of the command's own inputs")",
+            nextStep: "name another output file")
+    }
+
+    var isTerminal: Bool { path == nil && isatty(STDOUT_FILENO) == 1 }
+
+    func requireFitForBinary(alternative: String = "") throws {
+        guard isTerminal else { return }
+        throw KeychainError(
+            .invalidInput, "binary output would garble the terminal",
+            nextStep: "redirect it, or add -o FILE\(alternative)")
+    }
+
+    /// A secret's file is for its owner alone. Any other keeps its mode, or gets the usual one.
+    func write(_ data: some ContiguousBytes, isSecret: Bool = false) throws {
+        guard let path else { return try OpenFile.standardOutput.write(data) }
+        let existing = FileSystem.status(of: path)
+        // Renaming over a device, a pipe or an inherited descriptor would replace it instead of writing to it.
+        if existing?.isRegularFile == false || ["/dev/fd/", "/dev/stderr", "/proc/"].contains(where: path.hasPrefix) {
+            return try OpenFile(path: path, flags: O_WRONLY | O_APPEND).write(data)
+        }
+        let mode = isSecret ? 0o600 : existing.map { $0.st_mode & 0o777 } ?? 0o666
+        try Signals.heldOff { try FileSystem.replace(FileSystem.resolved(path) ?? path, with: data, mode: mode) }
+    }
+
+    /// Writes a user's own bytes as they are, except on a terminal, which they must not be able to steer.
+    func write(value: Secret) throws {
+        guard isTerminal else { return try write(value, isSecret: true) }
+        let lines = value.withUnsafeBytes { String(decoding: $0, as: UTF8.self) }.split(
+            separator: "\n", omittingEmptySubsequences: false)
+        try Report.print(
+            lines.dropLast(lines.last?.isEmpty == true ? 1 : 0).map { String($0).printable + "\n" }.joined())
+    }
+}

@@ -1,0 +1,65 @@
+import Keyhold
+
+/// A JSON value whose objects keep their order.
+enum JSON {
+    case null
+    case bool(Bool)
+    case number(Int)
+    case text(String)
+    case list([JSON])
+    case object([(name: String, value: JSON)])
+
+    init(_ text: String?) { self = text.map(JSON.text) ?? .null }
+
+    init(_ number: Int?) { self = number.map(JSON.number) ?? .null }
+
+    init(_ texts: [String]) { self = .list(texts.map(JSON.text)) }
+
+    subscript(name: String) -> JSON {
+        guard case .object(let members) = self else { return .null }
+        return members.first { $0.name == name }?.value ?? .null
+    }
+
+    var serialized: String {
+        switch self {
+        case .null: "null"
+        case .bool(let value): "\(value)"
+        case .number(let value): "\(value)"
+        case .text(let value): Self.quoting(value)
+        case .list(let items): "[\(items.map(\.serialized).joined(separator: ","))]"
+        case .object(let members):
+            "{\(members.map { "\(Self.quoting($0.name)):\($0.value.serialized)" }.joined(separator: ","))}"
+        }
+    }
+
+    /// The value for a person to read, safe to put on a terminal.
+    var display: String {
+        switch self {
+        case .null: ""
+        case .bool(let value): value ? "yes" : "no"
+        case .number(let value): "\(value)"
+        case .text(let value): value.printable
+        case .list(let items): items.map(\.display).joined(separator: ", ")
+        case .object(let members): members.map(\.value.display).joined(separator: " ")
+        }
+    }
+
+    /// Escapes more than JSON demands, since JSON is shown on terminals too.
+    private static func quoting(_ text: String) -> String {
+        var result = "\""
+        for scalar in text.unicodeScalars {
+            if scalar == "\"" || scalar == "\\" {
+                result += "\\\(scalar)"
+            } else if scalar.isUnsafeToShow {
+                result += "\\u" + [UInt8](bigEndian: UInt16(truncatingIfNeeded: scalar.value)).hex
+            } else {
+                result.unicodeScalars.append(scalar)
+            }
+        }
+        return result + "\""
+    }
+}
+
+extension JSON: ExpressibleByDictionaryLiteral {
+    init(dictionaryLiteral members: (String, JSON)...) { self = .object(members) }
+}

@@ -1,0 +1,91 @@
+import FoundationEssentials
+import Keyhold
+
+enum Table {
+    /// The rows with their columns lined up.
+    static func lines(_ rows: [[String]]) -> [String] {
+        let widths = (0..<(rows.first?.count ?? 0)).map { column in
+            rows.map { $0[column].count }.filter { $0 <= 48 }.max() ?? 0
+        }
+        return rows.map { row in
+            let line = zip(row, widths).map { $0 + String(repeating: " ", count: max($1 - $0.count, 0)) }.joined(
+                separator: "  ")
+            return String(line.dropLast(line.reversed().prefix { $0 == " " }.count))
+        }
+    }
+}
+
+/// Says what happened: data and listings on standard output, messages on standard error, or JSON alone with `--json`.
+struct Report {
+    let isJSON: Bool
+
+    static func note(_ message: String) {
+        // There is nowhere left to report a failure to.
+        try? OpenFile.standardError.write(Bytes("keyhold: \(message)\n".utf8))
+    }
+
+    static func print(_ text: String) throws { try OpenFile.standardOutput.write(Bytes(text.utf8)) }
+
+    func done(_ message: String, _ json: JSON) throws {
+        if isJSON { try Self.print(json.serialized + "\n") } else { Self.note(message) }
+    }
+
+    /// One thing's members, a line each. Those with no value are left out.
+    func details(_ json: JSON, omitting omitted: [String] = []) throws {
+        guard !isJSON, case .object(let members) = json else { return try Self.print(json.serialized + "\n") }
+        let rows = members.filter { !omitted.contains($0.name) }.map { [Self.words($0.name) + ":", $0.value.display] }
+            .filter { !$0[1].isEmpty }
+        try Self.print(Table.lines(rows).map { $0 + "\n" }.joined())
+    }
+
+    /// A table of some of the items' members. A column is left out if it says nothing about any item.
+    func list(_ items: [JSON], columns: [String], ifEmpty message: String) throws {
+        guard !isJSON else { return try Self.print(JSON.list(items).serialized + "\n") }
+        guard !items.isEmpty else { return Self.note(message) }
+        let shown = columns.filter { column in
+            let silent = ["", column == "group" ? Keychain.defaultAccessGroup : ""]
+            return items.contains { !silent.contains($0[column].display) }
+        }
+        let rows = [shown.map { Self.words($0).uppercased() }] + items.map { item in shown.map { item[$0].display } }
+        try Self.print(Table.lines(rows).map { $0 + "\n" }.joined())
+    }
+
+    func failure(_ error: KeychainError) {
+        guard isJSON else {
+            Self.note("\(error.reason) (\(error.code))")
+            return Self.note(error.nextStep)
+        }
+        let json: JSON = [
+            "error": ["code": JSON(error.code.name), "reason": JSON(error.reason), "nextStep": JSON(error.nextStep)]
+        ]
+        try? OpenFile.standardError.write(Bytes("\(json.serialized)\n".utf8))
+    }
+
+    private static func words(_ camelCase: String) -> String {
+        camelCase.map { $0.isUppercase ? " \($0.lowercased())" : "\($0)" }.joined()
+    }
+}
+
+extension Invocation {
+    var report: Report { Report(isJSON: has(.json)) }
+}
+
+extension JSON {
+    init(_ date: Date?) { self.init(date?.formatted(.iso8601)) }
+
+    /// An item's own members, followed by those that every item has.
+    init<Item>(_ own: KeyValuePairs<String, JSON>, _ attributes: ItemAttributes<Item>) {
+        let control = attributes.accessControl
+        let constraints: [(AccessControl.Constraints, String)] = [
+            (.userPresence, "user-presence"), (.devicePasscode, "device-passcode"), (.biometry, "biometry"),
+            (.applicationPassword, "application-password"),
+        ]
+        let common: KeyValuePairs<String, JSON> = [
+            "label": JSON(attributes.label), "group": JSON(attributes.accessGroup),
+            "accessible": JSON(control.accessibility.name),
+            "requires": JSON(constraints.filter { control.constraints.contains($0.0) }.map(\.1)),
+            "created": JSON(attributes.creationDate), "modified": JSON(attributes.modificationDate),
+        ]
+        self = .object((Array(own) + common).map { ($0.key, $0.value) })
+    }
+}

@@ -1,0 +1,56 @@
+import KeyholdBase
+
+/// What a record is, and with that which fields make it unique and which it can be found by.
+package enum RecordClass: UInt8, CaseIterable, Sendable {
+    case genericPassword = 1
+    case internetPassword = 2
+    case certificate = 3
+    case privateKey = 4
+    case publicKey = 5
+    case secretKey = 6
+    /// The token key whose signature proves that a person is there.
+    case presenceKey = 7
+    /// The key that was generated over a deleted one in a PIV slot, which marks that slot as free.
+    case slotFiller = 8
+
+    var primaryKey: [Field] {
+        let own: [Field] =
+            switch self {
+            case .genericPassword: [.account, .service]
+            case .internetPassword: [.account, .server, .securityDomain, .scheme, .authenticationType, .port, .path]
+            case .certificate: [.certificateVersion, .issuer, .serialNumber]
+            case .privateKey, .publicKey, .secretKey:
+                [.keyFamily, .keyBits, .applicationLabel, .tag, .name, .version, .isOnToken]
+            case .presenceKey, .slotFiller: [.publicKeyHash]
+            }
+        return [.accessGroup, .synchronizable] + own
+    }
+
+    /// The sets of fields that have an index, the most selective first.
+    private var indexes: [[Field]] {
+        switch self {
+        case .genericPassword: [[.account, .service], [.label], [.account], [.service]]
+        case .internetPassword: [[.account, .server], [.label], [.server], [.account]]
+        case .certificate: [[.publicKeyHash], [.subjectKeyID], [.subject], [.label], [.serialNumber]]
+        case .privateKey, .publicKey, .secretKey: [[.name], [.publicKeyHash], [.applicationLabel], [.tag], [.label]]
+        case .presenceKey, .slotFiller: []
+        }
+    }
+
+    /// The indexes in which `fields` have a value throughout. The last, of no fields, holds the whole class.
+    func indexes(covering fields: Fields) -> [[Field]] {
+        indexes.filter { $0.allSatisfy { fields[flag: $0] } } + [[]]
+    }
+
+    /// What is hashed for an index entry or a primary key.
+    func indexInput(_ names: [Field], from fields: Fields, isPrimary: Bool) -> Bytes {
+        names.reduce(into: [isPrimary ? 1 : 2, rawValue]) { $0 += $1.encode(fields[$1] ?? []) }
+    }
+}
+
+extension Fields {
+    package var recordClass: RecordClass? {
+        get { self[.recordClass].flatMap { $0.count == 1 ? RecordClass(rawValue: $0[0]) : nil } }
+        set { self[.recordClass] = newValue.map { [$0.rawValue] } }
+    }
+}

@@ -1,0 +1,42 @@
+import KeyholdBase
+import KeyholdCrypto
+
+/// A summary of all records and slots, which shows rows that were deleted or put back from an older copy.
+///
+/// It is stored sealed, because a bare XOR could be put together from older copies.
+struct RecordDigest {
+    private var fields: Fields = Fields([.accumulator: Bytes(repeating: 0, count: 32)])
+
+    init() {}
+
+    init(opening header: StoreHeader, with keys: StoreKeys) throws {
+        guard let fields = try keys.openFields(header.digest, as: .digest, keys.epoch) else {
+            throw KeychainError.damagedStore("its record digest has been changed")
+        }
+        self.fields = fields
+    }
+
+    var recordCount: Int { fields[integer: .recordCount] ?? 0 }
+
+    /// Raised by each change. A new record takes it as its ID.
+    var writeCount: Int64 { Int64(fields[integer: .writeCount] ?? 0) }
+
+    func sealed(with keys: StoreKeys) throws -> Bytes { try keys.seal(fields, as: .digest, keys.epoch) }
+
+    mutating func countWrite() { fields[integer: .writeCount] = Int(writeCount) + 1 }
+
+    mutating func include(_ record: Record, keys: StoreKeys) throws { try toggle(record, keys: keys, count: 1) }
+
+    mutating func exclude(_ record: Record, keys: StoreKeys) throws { try toggle(record, keys: keys, count: -1) }
+
+    mutating func cover(slots: [Bytes]) throws {
+        let hashes = try slots.map(HashAlgorithm.sha256.digest).sorted { $0.lexicographicallyPrecedes($1) }
+        fields[.slotsHash] = try HashAlgorithm.sha256.digest(of: Bytes(hashes.joined()))
+    }
+
+    private mutating func toggle(_ record: Record, keys: StoreKeys, count: Int) throws {
+        let hash = try keys.digestHash(id: record.id, sealedAttributes: record.sealedAttributes)
+        fields[.accumulator] = zip(fields[.accumulator] ?? [], hash).map(^)
+        fields[integer: .recordCount] = recordCount + count
+    }
+}

@@ -1,0 +1,91 @@
+internal import CLinux
+import Glibc
+import KeyholdBase
+import Synchronization
+
+/// A store in one SQLite file.
+package final class SQLiteBackEnd: StoreBackEnd {
+    private static let idleLimit: Int = 8
+
+    private let path: String
+    private let isReadOnly: Bool
+    /// `nil` once closed.
+    private let idle: Mutex<[SQLiteConnection]?>
+    /// Threads queue here, which is fairer and cheaper than polling SQLite's file lock.
+    private let writing: Turnstile = Turnstile()
+    private let writer: Mutex<SQLiteConnection?> = Mutex(nil)
+
+    /// Opens a store that exists. A missing file is never made anew: that would hide a loss.
+    package init(path: String, isReadOnly: Bool = false) throws {
+        guard FileSystem.exists(path) else {
+            throw KeychainError(
+                .storeUnavailable, "the store \(path.quoted) is missing", nextStep: "put it back from a backup")
+        }
+        self.path = path
+        self.isReadOnly = isReadOnly
+        idle = Mutex([try SQLiteConnection(path: path, isReadOnly: isReadOnly)])
+    }
+
+    /// Makes the file, which must not exist, with empty tables.
+    package static func create(path: String) throws -> SQLiteBackEnd {
+        _ = try OpenFile(path: path, flags: O_WRONLY | O_CREAT | O_EXCL)
+        let backEnd = try SQLiteBackEnd(path: path)
+        try backEnd.withConnection { try $0.execute("BEGIN; \(SQLiteConnection.schema) COMMIT") }
+        return backEnd
+    }
+
+    package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
+        // On another connection, a read from inside a transaction could wait for that transaction for ever.
+        if writing.isHeldByThisThread, let writer = writer.withLock({ $0 }) { return try body(writer) }
+        return try withConnection { connection in
+            guard asSnapshot else { return try body(connection) }
+            try connection.run("BEGIN")
+            return try body(connection)
+        }
+    }
+
+    package func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result {
+        guard !writing.isHeldByThisThread else {
+            throw KeychainError(
+                .notPermitted, "a write was started inside another",
+                nextStep: "write through the transaction that the closure is given")
+        }
+        return try writing.holding {
+            try withConnection { connection in
+                writer.withLock { $0 = connection }
+                defer { writer.withLock { $0 = nil } }
+                try connection.run("BEGIN IMMEDIATE")
+                let result = try body(connection)
+                try CallControl.checkpoint()
+                try connection.change("COMMIT")
+                return result
+            }
+        }
+    }
+
+    package func lockIntent(id: Int64) throws -> (any Sendable)? {
+        // Closing a descriptor of the store itself would drop SQLite's locks, so these have a file of their own.
+        let file = try OpenFile(path: "\(path)-locks", flags: O_RDWR | O_CREAT)
+        guard keyhold_lock_byte(file.descriptor, id) != 0 else { return file }
+        guard errno == EAGAIN || errno == EACCES else { throw KeychainError.system("take a lock beside the store") }
+        return nil
+    }
+
+    package func close() { idle.withLock { $0 = nil } }
+
+    /// Rolls back whatever `body` leaves open.
+    private func withConnection<Result>(_ body: (SQLiteConnection) throws -> Result) throws -> Result {
+        let spare = try idle.withLock { idle in
+            guard idle != nil else { throw KeychainError.closed }
+            return idle?.popLast()
+        }
+        let connection = try spare ?? SQLiteConnection(path: path, isReadOnly: isReadOnly)
+        defer {
+            if connection.isInTransaction { try? connection.run("ROLLBACK") }
+            if !connection.isInTransaction {
+                idle.withLock { if $0?.count ?? 0 < Self.idleLimit { $0?.append(connection) } }
+            }
+        }
+        return try body(connection)
+    }
+}

@@ -1,0 +1,131 @@
+internal import CSQLite
+import Glibc
+import KeyholdBase
+
+/// One connection with its prepared statements. It serves one thread at a time, which its back end sees to.
+final class SQLiteConnection: @unchecked Sendable {
+    enum Value {
+        case integer(Int64)
+        case blob(Bytes)
+    }
+
+    struct Row {
+        fileprivate let statement: OpaquePointer
+
+        func integer(_ column: Int32) -> Int64? {
+            sqlite3_column_type(statement, column) == SQLITE_NULL ? nil : sqlite3_column_int64(statement, column)
+        }
+
+        func blob(_ column: Int32) -> Bytes {
+            let start = sqlite3_column_blob(statement, column)
+            return Bytes(
+                UnsafeRawBufferPointer(
+                    start: start, count: start == nil ? 0 : Int(sqlite3_column_bytes(statement, column))))
+        }
+    }
+
+    private let handle: OpaquePointer?
+    private let path: String
+    /// Statements that are not running. One that is needed again while it runs is prepared a second time.
+    private var idleStatements: [String: OpaquePointer] = [:]
+    private var backOff: BackOff?
+
+    init(path: String, isReadOnly: Bool) throws {
+        var handle: OpaquePointer?
+        let status = sqlite3_open_v2(
+            path, &handle, (isReadOnly ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) | SQLITE_OPEN_NOMUTEX, nil)
+        self.handle = handle
+        self.path = path
+        try check(status)
+        keyhold_distrust_schema(handle)
+        sqlite3_busy_handler(
+            handle,
+            { context, attempts in
+                context.map {
+                    Unmanaged<SQLiteConnection>.fromOpaque($0).takeUnretainedValue().waitForLock(attempts: attempts)
+                } ?? 0
+            }, Unmanaged.passUnretained(self).toOpaque())
+        // EXTRA also syncs the directory once the journal is gone, without which a commit can come undone.
+        try execute(
+            "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY"
+        )
+    }
+
+    deinit {
+        for statement in idleStatements.values { sqlite3_finalize(statement) }
+        sqlite3_close_v2(handle)
+    }
+
+    var isInTransaction: Bool { sqlite3_get_autocommit(handle) == 0 }
+
+    func execute(_ script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
+
+    /// Runs one statement, and passes each row to `visit` until it returns false.
+    func run(_ sql: String, _ values: [Value] = [], visit: (Row) throws -> Bool = { _ in true }) throws {
+        var prepared = idleStatements.removeValue(forKey: sql)
+        if prepared == nil {
+            try check(sqlite3_prepare_v3(handle, sql, -1, UInt32(SQLITE_PREPARE_PERSISTENT), &prepared, nil))
+        }
+        guard let statement = prepared else { return }
+        defer {
+            sqlite3_reset(statement)
+            sqlite3_clear_bindings(statement)
+            sqlite3_finalize(idleStatements.updateValue(statement, forKey: sql))
+        }
+        for (position, value) in zip(Int32(1)..., values) {
+            switch value {
+            case .integer(let integer): try check(sqlite3_bind_int64(statement, position, integer))
+            case .blob(let bytes): try check(keyhold_bind_blob(statement, position, bytes, bytes.count))
+            }
+        }
+        while case let status = sqlite3_step(statement), status != SQLITE_DONE {
+            guard status == SQLITE_ROW else { return try check(status) }
+            guard try visit(Row(statement: statement)) else { return }
+        }
+    }
+
+    func rows<Element>(_ sql: String, _ transform: (Row) throws -> Element) throws -> [Element] {
+        var elements: [Element] = []
+        try run(sql) { row in
+            elements.append(try transform(row))
+            return true
+        }
+        return elements
+    }
+
+    /// SQLite's own handler pauses for ever longer, which starves whoever has waited longest.
+    private func waitForLock(attempts: Int32) -> Int32 {
+        if attempts == 0 {
+            backOff = BackOff(from: .microseconds(200), to: .milliseconds(8), givingUpAfter: .seconds(60))
+        }
+        return (try? backOff?.wait()) == true ? 1 : 0
+    }
+
+    private func check(_ status: Int32) throws {
+        guard status != SQLITE_OK else { return }
+        let detail = String(cString: sqlite3_errstr(status))
+        let systemError = sqlite3_system_errno(handle)
+        switch status & 0xFF {
+        case SQLITE_FULL:
+            throw KeychainError.system("write the store \(path.quoted)", errno: ENOSPC)
+        case SQLITE_IOERR where [ENOSPC, EDQUOT, EFBIG].contains(systemError),
+            SQLITE_CANTOPEN where [ENOSPC, EDQUOT].contains(systemError):
+            throw KeychainError.system("write the store \(path.quoted)", errno: systemError)
+        case SQLITE_BUSY, SQLITE_LOCKED:
+            try CallControl.checkpoint()
+            throw KeychainError(
+                .busy, "another process keeps the store locked", nextStep: "wait for it or stop it, then try again")
+        case SQLITE_READONLY:
+            throw KeychainError(
+                .readOnly, "the store \(path.quoted) is read-only",
+                nextStep: "open it for writing, where its file and directory can be written")
+        case SQLITE_CORRUPT, SQLITE_NOTADB, SQLITE_ERROR, SQLITE_CONSTRAINT, SQLITE_MISMATCH, SQLITE_TOOBIG:
+            throw KeychainError.damagedStore(String(cString: sqlite3_errmsg(handle)).printable)
+        default:
+            let cause = systemError == 0 ? detail : "\(detail) (\(String(cString: strerror(systemError))))"
+            throw KeychainError(
+                .storeUnavailable, "cannot use the store \(path.quoted): \(cause)",
+                nextStep: "check the file, its permissions and its disk")
+        }
+    }
+}

@@ -1,0 +1,114 @@
+import KeyholdBase
+
+/// The store's tables, and the SQL that reads and writes them.
+extension SQLiteConnection: BackEndWriter {
+    static let schema: String = """
+        PRAGMA application_id = 0x4B484C44;
+        CREATE TABLE header (
+            id INTEGER PRIMARY KEY, format INTEGER NOT NULL, store_id BLOB NOT NULL, epoch INTEGER NOT NULL,
+            digest BLOB NOT NULL, proofs BLOB NOT NULL);
+        CREATE TABLE slots (id INTEGER PRIMARY KEY, slot BLOB NOT NULL);
+        CREATE TABLE intents (id INTEGER PRIMARY KEY, intent BLOB NOT NULL);
+        CREATE TABLE records (
+            id INTEGER PRIMARY KEY, primary_hash BLOB NOT NULL UNIQUE, attributes BLOB NOT NULL, value BLOB NOT NULL);
+        CREATE TABLE lookups (hash BLOB, record INTEGER, PRIMARY KEY (hash, record)) WITHOUT ROWID;
+        """
+
+    func header() throws -> StoreHeader {
+        // A newer format may have other columns, so its number is read by itself.
+        try StoreHeader.require(
+            format: rows("SELECT format FROM header WHERE id = 1") { $0.integer(0) ?? 0 }.first ?? 0)
+        let headers = try rows("SELECT store_id, epoch, digest, proofs FROM header WHERE id = 1") {
+            StoreHeader(
+                storeID: $0.blob(0), epoch: UInt64(clamping: $0.integer(1) ?? 0), digest: $0.blob(2), proofs: $0.blob(3)
+            )
+        }
+        guard let header = headers.first else { throw KeychainError.damagedStore("it has no header") }
+        return header
+    }
+
+    func slots() throws -> [Bytes] { try rows("SELECT slot FROM slots ORDER BY id") { $0.blob(0) } }
+
+    func intents() throws -> [(id: Int64, sealed: Bytes)] {
+        try rows("SELECT id, intent FROM intents") { ($0.integer(0) ?? 0, $0.blob(1)) }
+    }
+
+    func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws {
+        // The outer joins give a row with the epoch even when no record matches.
+        let (source, argument): (String, Value) =
+            switch selection {
+            case .id(let id): ("LEFT JOIN records r ON r.id = ? WHERE h.id = 1", .integer(id))
+            case .primaryHash(let hash): ("LEFT JOIN records r ON r.primary_hash = ? WHERE h.id = 1", .blob(hash))
+            case .indexHash(let hash):
+                (
+                    "LEFT JOIN lookups l ON l.hash = ? LEFT JOIN records r ON r.id = l.record WHERE h.id = 1 ORDER BY l.record",
+                    .blob(hash)
+                )
+            }
+        var hasHeader = false
+        try run(
+            "SELECT h.format, h.epoch, r.id, r.attributes\(withValues ? ", r.value" : "") FROM header h \(source)",
+            [argument]
+        ) { row in
+            hasHeader = true
+            try StoreHeader.require(format: row.integer(0) ?? 0)
+            guard row.integer(1) == Int64(clamping: epoch) else { throw StaleEpoch() }
+            guard let id = row.integer(2) else { return true }
+            return try visit(RecordRow(id: id, attributes: row.blob(3), value: withValues ? row.blob(4) : nil))
+        }
+        guard hasHeader else { throw KeychainError.damagedStore("it has no header") }
+    }
+
+    func setHeader(_ header: StoreHeader) throws {
+        try change(
+            "REPLACE INTO header VALUES (1, ?, ?, ?, ?, ?)", .integer(StoreHeader.currentFormat), .blob(header.storeID),
+            .integer(Int64(clamping: header.epoch)), .blob(header.digest), .blob(header.proofs))
+    }
+
+    func setSlots(_ slots: [Bytes]) throws {
+        try change("DELETE FROM slots")
+        for slot in slots { try change("INSERT INTO slots (slot) VALUES (?)", .blob(slot)) }
+    }
+
+    func setIntent(id: Int64, sealed: Bytes?) throws {
+        guard let sealed else { return try change("DELETE FROM intents WHERE id = ?", .integer(id)) }
+        try change("REPLACE INTO intents VALUES (?, ?)", .integer(id), .blob(sealed))
+    }
+
+    func insert(_ row: RecordRow, primaryHash: Bytes, indexHashes: [Bytes]) throws {
+        try change(
+            "INSERT INTO records VALUES (?, ?, ?, ?)", .integer(row.id), .blob(primaryHash), .blob(row.attributes),
+            .blob(row.value ?? []))
+        for hash in indexHashes {
+            try change("INSERT OR IGNORE INTO lookups VALUES (?, ?)", .blob(hash), .integer(row.id))
+        }
+    }
+
+    func delete(id: Int64, indexHashes: [Bytes]) throws {
+        try change("DELETE FROM records WHERE id = ?", .integer(id))
+        for hash in indexHashes {
+            try change("DELETE FROM lookups WHERE hash = ? AND record = ?", .blob(hash), .integer(id))
+        }
+    }
+
+    func atomically<Result>(_ body: () throws -> Result) throws -> Result {
+        try change("SAVEPOINT step")
+        do {
+            let result = try body()
+            try change("RELEASE step")
+            return result
+        } catch {
+            if isInTransaction, (try? execute("ROLLBACK TO step; RELEASE step")) == nil { try? run("ROLLBACK") }
+            throw error
+        }
+    }
+
+    /// SQLite ends a transaction by itself after some errors. A caller that carried on would then commit piecemeal.
+    func change(_ sql: String, _ values: Value...) throws {
+        guard isInTransaction else {
+            throw KeychainError(
+                .storeUnavailable, "the transaction was rolled back after an earlier error", nextStep: "start it again")
+        }
+        try run(sql, values)
+    }
+}

@@ -1,0 +1,65 @@
+import KeyholdBase
+
+package struct StoreHeader: Sendable {
+    package static let currentFormat: Int64 = 1
+
+    var storeID: Bytes
+    var epoch: UInt64
+    var digest: Bytes
+    /// The proofs of earlier epochs, sealed.
+    var proofs: Bytes
+
+    static func require(format: Int64) throws {
+        guard format != currentFormat else { return }
+        guard format > currentFormat else { throw KeychainError.damagedStore("its format number is \(format)") }
+        throw KeychainError(
+            .newerFormat, "the store has format \(format), and this Keyhold reads format \(currentFormat)",
+            nextStep: "upgrade Keyhold")
+    }
+}
+
+package struct RecordRow: Sendable {
+    let id: Int64
+    let attributes: Bytes
+    let value: Bytes?
+}
+
+package enum RowSelection: Sendable {
+    case id(Int64)
+    case primaryHash(Bytes)
+    case indexHash(Bytes)
+}
+
+/// The store has been rekeyed since the keys in use were derived.
+struct StaleEpoch: Error {}
+
+package protocol BackEndReader {
+    func header() throws -> StoreHeader
+    func slots() throws -> [Bytes]
+    func intents() throws -> [(id: Int64, sealed: Bytes)]
+    /// Visits rows in the order of their IDs until `visit` returns false. It is one statement, which also reads the
+    /// epoch and throws `StaleEpoch` if that differs: stale keys would otherwise just find nothing.
+    func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws
+}
+
+package protocol BackEndWriter: BackEndReader {
+    func setHeader(_ header: StoreHeader) throws
+    func setSlots(_ slots: [Bytes]) throws
+    /// With no bytes, removes the intent.
+    func setIntent(id: Int64, sealed: Bytes?) throws
+    func insert(_ row: RecordRow, primaryHash: Bytes, indexHashes: [Bytes]) throws
+    func delete(id: Int64, indexHashes: [Bytes]) throws
+    /// Undoes what `body` wrote if it throws, and leaves the transaction open.
+    func atomically<Result>(_ body: () throws -> Result) throws -> Result
+}
+
+/// Where sealed bytes are kept. A back end never sees a key or a plaintext.
+package protocol StoreBackEnd: Sendable {
+    /// With `asSnapshot`, all that `body` reads is of one moment. Without it, each single call is.
+    func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result
+    /// One writer at a time, all or nothing, and durable once it returns.
+    func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result
+    /// A lock that lasts while the result lives, or dies with its process. `nil` if someone holds it.
+    func lockIntent(id: Int64) throws -> (any Sendable)?
+    func close()
+}
