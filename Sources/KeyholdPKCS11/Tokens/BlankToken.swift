@@ -38,7 +38,9 @@ package enum BlankToken {
                 }
             }
         }
-        let session = try TokenSession(module: module, token: blank)
+        // A blank token reports its security officer's PIN as locked, so the flags are read again.
+        let initialized = try module.lock.whileReading { try module.info(ofSlot: blank.slot, in: blank.generation) }
+        let session = try TokenSession(module: module, token: initialized)
         defer { session.close() }
         try session.logInAsSecurityOfficer(pin: officerPIN)
         try module.lock.whileWriting {
