@@ -46,7 +46,7 @@ final class Module: Sendable {
 
     private init(_ source: ModuleSource) throws {
         self.source = source
-        lock = ModuleLock(for: source)
+        lock = ModuleEnvironment.unchanged { ModuleLock(for: source) }
         copy = try source.privateToken.map { _ in try SoftHSMCopy.take(of: source.path) }
         library =
             try copy?.library
@@ -76,7 +76,9 @@ final class Module: Sendable {
             do {
                 let didStart = try lock.whileStarting {
                     if let copy, let token = source.privateToken { return try copy.start(for: token) }
-                    return try library.start(initializationText: source.initializationText)
+                    let start = { try self.library.start(initializationText: self.source.initializationText) }
+                    // The installed SoftHSM must not read the variable while it points at a private token.
+                    return try source.isLocalSoftHSM ? ModuleEnvironment.unchanged(start) : start()
                 }
                 state.withLock { $0.didStart = didStart }
             } catch let error as KeychainError where error.tokenStatus != nil {

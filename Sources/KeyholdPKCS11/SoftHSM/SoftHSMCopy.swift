@@ -1,5 +1,3 @@
-internal import CLinux
-import Glibc
 import KeyholdBase
 import Synchronization
 
@@ -15,7 +13,6 @@ final class SoftHSMCopy: Sendable {
     private let tokenDirectory: Mutex<OpenFile?> = Mutex(nil)
 
     private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
-    private static let environment: Mutex<EnvironmentTables> = Mutex(EnvironmentTables())
 
     static func take(of path: String) throws -> SoftHSMCopy {
         let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
@@ -41,17 +38,15 @@ final class SoftHSMCopy: Sendable {
         let configuration = try OpenFile.inMemory(named: "softhsm2.conf")
         try configuration.write(Bytes(SoftHSMConfiguration.text(tokenDirectory: path).utf8))
         defer { withExtendedLifetime(configuration) {} }
-        return try Self.environment.withLock { tables in
-            try tables.setting("SOFTHSM2_CONF", to: configuration.pathInProcess) {
-                try library.start(initializationText: nil)
-            }
+        return try ModuleEnvironment.setting(["SOFTHSM2_CONF": configuration.pathInProcess]) {
+            try library.start(initializationText: nil)
         }
     }
 
     func giveBack() {
         let wasRunning = library.isRunning
         // Finalizing changes OpenSSL's process-wide engine table, as starting does, so they take turns.
-        guard Self.environment.withLock({ _ in library.stop(finalizing: wasRunning) }) else { return }
+        guard ModuleEnvironment.unchanged({ library.stop(finalizing: wasRunning) }) else { return }
         tokenDirectory.withLock { $0 = nil }
         Self.spare.withLock { $0.append(self) }
     }
@@ -62,28 +57,5 @@ final class SoftHSMCopy: Sendable {
     private static func unique(_ path: String) -> String {
         let digits = String(imageCount.add(1, ordering: .relaxed).newValue, radix: 2)
         return digits.map { $0 == "1" ? "/." : "//" }.joined() + path
-    }
-}
-
-/// Sets a variable for the length of one call. `setenv` may free the table under another thread's `getenv`, so this
-/// swaps in a whole new table, and keeps each for reuse instead of freeing it.
-private struct EnvironmentTables: @unchecked Sendable {
-    private typealias Entry = UnsafeMutablePointer<CChar>?
-
-    private var assignments: [String: UnsafeMutablePointer<CChar>] = [:]
-    private var tables: [[Entry]: UnsafeMutablePointer<Entry>] = [:]
-
-    mutating func setting<Result>(_ name: String, to value: String, _ body: () throws -> Result) rethrows -> Result {
-        let assignment = "\(name)=\(value)"
-        if assignments[assignment] == nil { assignments[assignment] = strdup(assignment) }
-        let entries = ProcessEnvironment.entries(omitting: [name]) + [assignments[assignment], nil]
-        if tables[entries] == nil {
-            tables[entries] = .allocate(capacity: entries.count)
-            tables[entries]?.initialize(from: entries, count: entries.count)
-        }
-        let previous = keyhold_environment()
-        keyhold_replace_environment(tables[entries])
-        defer { keyhold_replace_environment(previous) }
-        return try body()
     }
 }
