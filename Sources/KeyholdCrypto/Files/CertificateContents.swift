@@ -24,7 +24,11 @@ package struct CertificateContents: Sendable {
 
     /// `nil` unless `der` is a whole certificate.
     package init?(der: some ContiguousBytes) {
-        guard let handle = OpenSSL.decoded(der, free: X509_free, by: { d2i_X509(nil, $0, $1) }) else { return nil }
+        // A TRUSTED CERTIFICATE has OpenSSL's trust settings after it, which are dropped.
+        guard
+            let handle = OpenSSL.decoded(der, free: X509_free, by: { d2i_X509(nil, $0, $1) })
+                ?? OpenSSL.decoded(der, free: X509_free, by: { d2i_X509_AUX(nil, $0, $1) })
+        else { return nil }
         defer {
             X509_free(handle)
             ERR_clear_error()

@@ -28,6 +28,7 @@ enum EncryptedKeys {
     }
 
     static func legacyPEM(_ block: PEMBlock, header: String, passphrase: Secret) throws -> KeyMaterial {
+        _ = OpenSSL.isStarted
         var cipher = EVP_CIPHER_INFO()
         var headers = Array("Proc-Type: 4,ENCRYPTED\n\(header)\n".utf8CString)
         guard PEM_get_EVP_CIPHER_INFO(&headers, &cipher) == 1 else {
@@ -37,10 +38,11 @@ enum EncryptedKeys {
         let contents = try Secret(capacity: block.der.count) { buffer in
             var count = block.der.count
             block.der.withPointer { buffer.update(from: $0, count: count) }
-            let status = withText(of: passphrase) { text, _ in
-                PEM_do_header(&cipher, buffer, &count, nil, UnsafeMutableRawPointer(mutating: text))
+            let status = try withLegacyCiphers {
+                withText(of: passphrase) { text, _ in
+                    PEM_do_header(&cipher, buffer, &count, nil, UnsafeMutableRawPointer(mutating: text))
+                }
             }
-            ERR_clear_error()
             guard status == 1 else { throw wrongPassphrase }
             return count
         }

@@ -27,12 +27,13 @@ package struct KeyFile {
                 nextStep: "check that it is the right file")
         }
         if try read(binary: file, passphrase: passphrase) { return }
-        let blocks = try PEMBlock.all(in: file)
+        let blocks = try PEMBlock.all(in: file) { label in
+            ["PRIVATE KEY", "PUBLIC KEY", "CERTIFICATE"].contains(where: label.hasSuffix)
+        }
         if blocks.isEmpty {
-            for candidate in Self.decodings(ofText: file) where try read(binary: candidate, passphrase: passphrase) {
-                return
-            }
-            throw Self.explainFailure(of: file, subject: "the input")
+            let decodings = Self.decodings(ofText: file)
+            for candidate in decodings where try read(binary: candidate, passphrase: passphrase) { return }
+            throw Self.explainFailure(of: decodings.first ?? file, subject: "the input")
         }
         let privateBlocks = blocks.filter { $0.label.hasSuffix("PRIVATE KEY") }
         let publicBlocks = blocks.filter { $0.label.hasSuffix("PUBLIC KEY") }

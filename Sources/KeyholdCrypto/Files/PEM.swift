@@ -8,8 +8,8 @@ package struct PEMBlock {
     package let legacyEncryption: String?
     package let der: Secret
 
-    /// Every block in a file. Empty if the file is not PEM.
-    package static func all(in file: Secret) throws -> [PEMBlock] {
+    /// The blocks of a file whose labels are wanted. The others may hold anything, as OpenPGP's do.
+    package static func all(in file: Secret, where isWanted: (String) -> Bool = { _ in true }) throws -> [PEMBlock] {
         var raw = Bytes(copying: file)
         var text = SavedText.utf8(from: raw)
         defer {
@@ -25,6 +25,7 @@ package struct PEMBlock {
             let label = String(decoding: rest[..<close.lowerBound], as: UTF8.self).replacing("\u{A0}", with: " ")
                 .trimmed
             rest = rest[close.upperBound...]
+            guard isWanted(label) else { continue }
             guard let end = rest.firstRange(of: "-----END".utf8),
                 rest[..<end.lowerBound].firstRange(of: "-----BEGIN".utf8) == nil
             else {
@@ -71,6 +72,7 @@ package enum LooseBase64 {
         defer { digits.wipe() }
         for byte in text {
             digits.append(byte)
+            guard endsNoise[Int(byte)] else { continue }
             if let noise = noises.first(where: { digits.suffix($0.count).elementsEqual($0) }) {
                 digits.removeLast(noise.count)
             }
@@ -83,4 +85,5 @@ package enum LooseBase64 {
 
     private static let noises: [Bytes] = [" ", "\t", "\r", "\n", ">", "\\n", "\\r", "\u{A0}", "\u{200B}", "\u{FEFF}"]
         .map { Bytes($0.utf8) }
+    private static let endsNoise: [Bool] = (0...UInt8.max).map { byte in noises.contains { $0.last == byte } }
 }

@@ -14,6 +14,7 @@ package final class KeyMaterial: @unchecked Sendable {
     init(owning handle: OpaquePointer) throws {
         do {
             type = try Self.type(of: handle)
+            if type.family == .rsa { try Self.checkRSANumbers(of: handle, type: type) }
             publicBytes = try Self.publicBytes(of: handle, type: type)
         } catch {
             EVP_PKEY_free(handle)
@@ -104,6 +105,18 @@ package final class KeyMaterial: @unchecked Sendable {
         throw KeychainError(
             .unsupported, "\(found) keys are not supported",
             nextStep: "use P-256, P-384, P-521, RSA of 1024 to 8192 bits, Ed25519 or X25519")
+    }
+
+    /// OpenSSL would encrypt to an exponent of 1, which leaves the plaintext in the clear.
+    private static func checkRSANumbers(of handle: OpaquePointer, type: KeyType) throws {
+        for name in [OSSL_PKEY_PARAM_RSA_N, OSSL_PKEY_PARAM_RSA_E] {
+            let digits = Bytes(copying: try number(name, of: handle, width: type.byteCount))
+            guard let last = digits.last, !last.isMultiple(of: 2), digits.leftPadded(to: 1) != [1] else {
+                throw KeychainError(
+                    .invalidInput, "the RSA key's modulus or exponent is even, or is 1",
+                    nextStep: "the key is damaged or forged, so get it again from its source")
+            }
+        }
     }
 
     private static func publicBytes(of handle: OpaquePointer, type: KeyType) throws -> Bytes {
