@@ -46,13 +46,7 @@ extension Keychain {
 
     /// The items that `query` matches, oldest first.
     public func all<Item>(_ query: Query<Item>) async throws -> [Item] {
-        let unguarded: [Item]? = try await reading {
-            try core.perform(.read) {
-                let matches = try find(query, withValues: true)
-                return Item.itemClass.readingNeedsPresence(matches) ? nil : try items(from: matches)
-            }
-        }
-        if let unguarded { return unguarded }
+        if let unguarded = try await reading({ try allUnlessGuarded(query) }) { return unguarded }
         // Waiting for a person must not take a thread from the other readers.
         return try await reading(on: .general) { try all(query) }
     }
@@ -130,6 +124,21 @@ extension Keychain {
     public func key(dataRepresentation: some ContiguousBytes) async throws -> PrivateKey {
         let bytes = Bytes(copying: dataRepresentation)
         return try await reading(on: core.token.workers) { try key(dataRepresentation: bytes) }
+    }
+
+    /// `nil` if a person is needed. No event is reported then, since the read has not ended.
+    private func allUnlessGuarded<Item>(_ query: Query<Item>) throws -> [Item]? {
+        let start = ContinuousClock.now
+        let found = Result { try find(query, withValues: true) }
+        if case .success(let matches) = found, Item.itemClass.readingNeedsPresence(matches) { return nil }
+        var options = core.options
+        if let report = options.onEvent {
+            options.onEvent = {
+                report(
+                    KeychainEvent(operation: .read, key: nil, duration: start.duration(to: .now), failure: $0.failure))
+            }
+        }
+        return try options.observing(.read) { try items(from: found.get()) }
     }
 
     private func reading<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
