@@ -105,6 +105,8 @@ extension Query where Item == PrivateKey {
     /// Matches the current key of this name, or the one version that `NAME@N` picks.
     public func named(_ name: String) -> Query {
         let parts = name.split(separator: "@", omittingEmptySubsequences: false)
+        // An empty name would match every key that has none, and no key can be named "@".
+        guard parts.first?.isEmpty == false else { return narrowed { $0[text: .name] = "@" } }
         guard parts.count == 2, let version = Int(parts[1]) else { return narrowed { $0[text: .name] = name } }
         return includingRetired().narrowed { ($0[text: .name], $0[integer: .version]) = (String(parts[0]), version) }
     }
