@@ -62,7 +62,9 @@ extension Edit {
 }
 
 extension StoreReader {
-    func listsTokenKey(_ fields: Fields) throws -> Bool {
-        try !all(.privateKey, where: fields.keeping([.publicKeyHash, .isOnToken])).isEmpty
+    func entries(ofTokenKey fields: Fields) throws -> [Record] {
+        try all(.privateKey, where: fields.keeping([.publicKeyHash, .isOnToken]))
     }
+
+    func listsTokenKey(_ fields: Fields) throws -> Bool { try !entries(ofTokenKey: fields).isEmpty }
 }

@@ -26,7 +26,7 @@ extension Edit {
             let inherited = match.record.fields.keeping([.accessGroup, .accessibility, .constraints])
             try replace(
                 match.record, with: inherited.overlaid(with: draft.fields), content: draft.content,
-                noun: Item.itemClass.noun)
+                noun: Item.itemClass.noun, wasOpened: !Item.itemClass.guardsEachUse)
         }
         return matches.count
     }
@@ -50,8 +50,9 @@ extension Edit {
             }
             try keychain.requireAccessible(existing.fields.accessControl)
             if replacing, !isIdentityKey {
-                let merged = existing.fields.removing([.contentType]).overlaid(with: fields)
-                records.append(try replace(existing, with: merged, content: draft.content, noun: noun))
+                let merged = existing.fields.removing([.contentType, .subjectKeyID]).overlaid(with: fields)
+                records.append(
+                    try replace(existing, with: merged, content: draft.content, noun: noun, wasOpened: false))
             } else {
                 duplicates.append(fields)
                 records += try reader.all(existing.fields.recordClass ?? .privateKey, id: existing.id, withValues: true)
@@ -81,13 +82,16 @@ extension Edit {
         return record
     }
 
-    @discardableResult private func replace(_ old: Record, with changed: Fields, content: Draft.Content, noun: String)
-        throws -> Record
-    {
+    /// `wasOpened` says that the caller has read the old item, and so has passed its guards.
+    @discardableResult private func replace(
+        _ old: Record, with changed: Fields, content: Draft.Content, noun: String, wasOpened: Bool
+    ) throws -> Record {
         var fields = try keychain.placed(changed.removing(Self.bookkeeping)).overlaid(
             with: old.fields.keeping(Self.bookkeeping))
         var value: Secret?
+        var passesGuards = wasOpened
         if case .privateKey(let custody) = content {
+            passesGuards = custody.enforcesGuards(of: old)
             let isSameKey =
                 custody.publicKey.publicBytes == old.fields[.publicKey] && custody.isOnToken == old.fields.isOnToken
             guard isSameKey || !(old.fields.isOnToken || old.fields[flag: .name]) else {
@@ -107,6 +111,7 @@ extension Edit {
         try keychain.requireValid(fields)
         let facts = fields.keeping(Fields.keyFacts)
         let stored = try value ?? storedValue(of: content, fields: &fields)
+        if value == nil, !passesGuards { try passGuards(of: old, changingTo: fields.accessControl) }
         if old.fields.isOnToken { fields = fields.removing(Fields.keyFacts).overlaid(with: facts) }
         fields[date: .modified] = Date()
         guard let record = try writer.replace(old, with: fields, value: stored) else {

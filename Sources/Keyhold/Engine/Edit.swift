@@ -1,16 +1,19 @@
+import Glibc
 import KeyholdPKCS11
 import KeyholdStore
+import Synchronization
 
 /// Something that a write needs, and that cannot be had while the store is locked against other writers.
 enum Prerequisite: Error {
-    case presence
+    /// A person, at the token of the keychain that guards the item.
+    case presence(Keychain)
     case presenceKey
     /// Proof that the token will destroy these keys, which may take the management key.
     case destructibility([TokenKey])
 
     var errorInTransaction: KeychainError {
         switch self {
-        case .presence: .needsPresence("a transaction never prompts")
+        case .presence: .promptInTransaction
         case .presenceKey:
             KeychainError(
                 .interactionNotAllowed,
@@ -28,9 +31,11 @@ enum Prerequisite: Error {
 final class Edit {
     /// What has been seen to since the write first stopped for a ``Prerequisite``.
     struct Clearance {
-        var hasPresence: Bool = false
+        var attendedKeychains: Set<ObjectIdentifier> = []
         var destructible: Set<Bytes> = []
     }
+
+    private static let busyThreads: Mutex<[pthread_t]> = Mutex([])
 
     let keychain: Keychain
     let writer: StoreWriter
@@ -44,7 +49,20 @@ final class Edit {
         self.clearance = clearance
     }
 
+    /// Whether the caller is inside an edit's closure, where waiting for a person would hold up every other writer.
+    static var isRunningOnThisThread: Bool { busyThreads.withLock { $0.contains(pthread_self()) } }
+
     var reader: StoreReader { writer.reader }
+
+    fileprivate func run<Result>(_ body: (Edit) throws -> Result) rethrows -> Result {
+        Self.busyThreads.withLock { $0.append(pthread_self()) }
+        defer {
+            Self.busyThreads.withLock { threads in
+                if let position = threads.firstIndex(of: pthread_self()) { threads.remove(at: position) }
+            }
+        }
+        return try body(self)
+    }
 
     func atomically<Result>(_ body: () throws -> Result) throws -> Result {
         let before = destructions
@@ -61,12 +79,27 @@ final class Edit {
     }
 
     func open<Item: KeychainItem>(_ matches: [Match]) throws -> [Item] {
-        if Item.itemClass.readingNeedsPresence(matches) { try requirePresence() }
+        if Item.itemClass.readingNeedsPresence(matches) { try requirePresence(for: keychain) }
         return try matches.map { try Item.itemClass.decode($0, keychain) }
     }
 
-    func requirePresence() throws {
-        guard clearance.hasPresence else { throw Prerequisite.presence }
+    func requirePresence(for keychain: Keychain) throws {
+        guard !clearance.attendedKeychains.contains(ObjectIdentifier(keychain.core)) else { return }
+        throw Prerequisite.presence(keychain)
+    }
+
+    /// Passes the guards of `record` that storing its item anew under `control` would shed.
+    func passGuards(of record: Record, changingTo control: AccessControl) throws {
+        let current = record.fields.accessControl
+        try keychain.requireAccessible(current)
+        // Even if the constraint stays, the item would be sealed under whatever password the caller has brought.
+        if current.needsPassword, let recordClass = record.fields.recordClass,
+            let stored = try reader.all(recordClass, id: record.id, withValues: true).first, stored.value != nil
+        {
+            _ = try keychain.plainValue(of: stored)
+        }
+        let dropped = current.constraints.subtracting(control.constraints)
+        if record.fields.needsPresenceKey, !dropped.isDisjoint(with: .presence) { try requirePresence(for: keychain) }
     }
 }
 
@@ -81,15 +114,15 @@ extension Keychain {
                 do {
                     let (result, destructions) = try core.store.write { writer in
                         let edit = Edit(keychain: self, writer: writer, clearance: clearance)
-                        return (try body(edit), edit.destructions)
+                        return (try edit.run(body), edit.destructions)
                     }
                     if !destructions.isEmpty { try core.finishDestructions(destructions, managementKey: managementKey) }
                     return result
                 } catch let missing as Prerequisite {
                     switch missing {
-                    case .presence:
-                        try provePresence()
-                        clearance.hasPresence = true
+                    case .presence(let keychain):
+                        try keychain.provePresence()
+                        clearance.attendedKeychains.insert(ObjectIdentifier(keychain.core))
                     case .presenceKey:
                         try core.presenceKey()
                     case .destructibility(let keys):

@@ -46,7 +46,12 @@ extension Fields {
     }
 
     /// Whether the item needs presence that it cannot demand by itself.
-    var needsPresenceKey: Bool { accessControl.needsPresence && tokenPresence == .none }
+    var needsPresenceKey: Bool {
+        let control = accessControl
+        // A touch policy does not stand in for the PIN.
+        if control.constraints.contains(.devicePasscode) { return !tokenPresence.needsPIN }
+        return control.needsPresence && tokenPresence == .none
+    }
 
     /// How events name the key.
     var keyIdentifier: String? { self[text: .name] ?? self[.publicKeyHash]?.hex }

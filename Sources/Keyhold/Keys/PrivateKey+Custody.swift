@@ -22,6 +22,7 @@ extension PrivateKey {
         private let abilities: TokenKeyAbilities
         private let objectID: Bytes
         private let presence: TokenPresence
+        private let needsPresenceKey: Bool
         private let authentication: Authentication
         /// Set once the record has been opened, since an application password takes long to check.
         private let opened: Mutex<KeyMaterial?> = Mutex(nil)
@@ -51,6 +52,7 @@ extension PrivateKey {
             abilities = fields.tokenAbilities
             objectID = fields[.objectID] ?? []
             presence = fields.tokenPresence
+            needsPresenceKey = fields.needsPresenceKey
         }
 
         var options: Keychain.Options {
@@ -114,12 +116,16 @@ extension PrivateKey {
                 nextStep: "export its public key, or make keys that must move as exportable")
         }
 
+        /// Whether this key came from `record`, and its guards have not changed since.
+        func enforcesGuards(of record: Record) -> Bool {
+            let guards: [Field] = [.nonce, .publicKey, .accessibility, .constraints, .passwordSalt]
+            return fields.keeping(guards) == record.fields.keeping(guards)
+        }
+
         /// What a record of this key holds as its value. Storing a key anew could shed its guards, so they are passed.
         func value(forStoringIn edit: Edit, fields: inout Fields) throws -> Secret {
             fields = fields.removing(Fields.keyFacts).overlaid(with: self.fields.keeping(Fields.keyFacts))
-            let material = try admit { keychain in
-                try keychain.core === edit.keychain.core ? edit.requirePresence() : keychain.provePresence()
-            }
+            let material = try admit(provingPresence: edit.requirePresence)
             guard let token = try token() else { return try material.privateBytes() }
             let core = edit.keychain.core
             guard try token === core.token else {
@@ -132,6 +138,11 @@ extension PrivateKey {
                 throw KeychainError(
                     .unsupported, "the token demands presence for this key, and always will",
                     nextStep: "keep that constraint, or make a new key")
+            }
+            // Its URI, or a copy from before it was guarded, must not give a listed key a second, laxer entry.
+            for listed in try edit.reader.entries(ofTokenKey: fields) where !enforcesGuards(of: listed) {
+                if case .token = source { try edit.keychain.requireAccess(to: listed.fields[text: .accessGroup] ?? "") }
+                try edit.passGuards(of: listed, changingTo: fields.accessControl)
             }
             guard try core.holdsOnToken(self.fields) else {
                 throw KeychainError(.itemNotFound, "the token no longer holds this key", nextStep: "make a new one")
@@ -149,7 +160,7 @@ extension PrivateKey {
             case .keychain(let keychain, let record):
                 try keychain.requireAccessible(control)
                 let material = try opened.withLock { $0 } ?? open(record, in: keychain)
-                if control.needsPresence, presence == .none { try provePresence(keychain) }
+                if needsPresenceKey { try provePresence(keychain) }
                 return material
             }
         }

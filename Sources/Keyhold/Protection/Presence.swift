@@ -5,9 +5,7 @@ extension TokenKey {
     /// The key, ready for one use: if it needs a person, they have been asked. No lock or session is held meanwhile.
     func attended(_ authentication: Authentication, options: Keychain.Options) throws -> TokenKey {
         guard presence != .none else { return self }
-        guard authentication.interaction == .allow else {
-            throw KeychainError.needsPresence("the call may not ask for it")
-        }
+        try authentication.requireInteraction()
         let info = token.info
         let request = PresenceRequest(
             reason: authentication.reason, tokenLabel: info.label, needsPIN: presence.needsPIN && !info.hasPINPad,
@@ -20,7 +18,8 @@ extension TokenKey {
         } else {
             let terminal = Terminal()
             guard terminal != nil || !request.needsPIN else {
-                throw KeychainError.needsPresence("there is no terminal and no presence prompt")
+                throw KeychainError.needsPresence(
+                    "there is no terminal to ask on", nextStep: "run it on a terminal, or set a presencePrompt")
             }
             if let reason = request.reason { try terminal?.say("\(reason.printable)\n") }
             key.credential = Credential(
@@ -38,9 +37,7 @@ extension TokenKey {
 // a key that is kept for this alone.
 extension Keychain {
     func provePresence() throws {
-        guard authentication.interaction == .allow else {
-            throw KeychainError.needsPresence("the call may not ask for it")
-        }
+        try authentication.requireInteraction()
         try core.presenceKey().attended(authentication, options: core.options).signChallenge()
     }
 }
@@ -64,10 +61,21 @@ extension OpenKeychain {
     }
 }
 
+extension Authentication {
+    fileprivate func requireInteraction() throws {
+        guard interaction == .allow else {
+            throw KeychainError.needsPresence("the call may not ask for it", nextStep: "allow interaction")
+        }
+        guard !Edit.isRunningOnThisThread else { throw KeychainError.promptInTransaction }
+    }
+}
+
 extension KeychainError {
-    static func needsPresence(_ obstacle: String) -> KeychainError {
-        KeychainError(
-            .interactionNotAllowed, "the item needs the user's presence, and \(obstacle)",
-            nextStep: "make the call outside a transaction, where the user can be asked")
+    static var promptInTransaction: KeychainError {
+        needsPresence("a transaction never prompts", nextStep: "make the call outside one")
+    }
+
+    fileprivate static func needsPresence(_ obstacle: String, nextStep: String) -> KeychainError {
+        KeychainError(.interactionNotAllowed, "the item needs the user's presence, and \(obstacle)", nextStep: nextStep)
     }
 }

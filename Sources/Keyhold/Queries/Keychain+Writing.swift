@@ -10,7 +10,8 @@ extension Keychain {
     /// Stores an item, in place of the one with the same primary key if there is one, and returns it as stored.
     ///
     /// The value is replaced without being read. Attributes that `item` does not set keep what they had, the access
-    /// control included, and so does the persistent reference.
+    /// control included, and so does the persistent reference. It takes the old item's application password, and the
+    /// user's presence if it drops that constraint.
     @discardableResult public func upsert<Item: KeychainItem>(_ item: Item) throws -> Item {
         try edit { try $0.upsert(item) }
     }
