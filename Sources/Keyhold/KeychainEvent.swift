@@ -30,6 +30,12 @@ public struct KeychainEvent: Hashable, Sendable {
         public static let keyAgreement: Operation = Operation(name: "key-agreement")
         /// Changing the token's PIN.
         public static let changePIN: Operation = Operation(name: "change-pin")
+        /// Adding or removing an unlock slot.
+        public static let changeSlots: Operation = Operation(name: "change-slots")
+        /// Replacing the store's roots.
+        public static let rekey: Operation = Operation(name: "rekey")
+        /// Writing a backup.
+        public static let backup: Operation = Operation(name: "backup")
         /// A health check.
         public static let healthCheck: Operation = Operation(name: "health-check")
     }

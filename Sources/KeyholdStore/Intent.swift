@@ -36,7 +36,7 @@ extension Store {
         guard !locks.isEmpty else { return [] }
         // An intent may have been finished between the listing and the lock, so they are read again.
         return try read(asSnapshot: true) { reader in
-            guard try reader.backEnd.header().epoch == reader.keys.epoch else { throw StaleEpoch() }
+            _ = try reader.backEnd.header(current: reader.keys)
             return try reader.backEnd.intents().compactMap { id, sealed in
                 guard let lock = locks[id], let fields = try reader.keys.openFields(sealed, as: .intent, id),
                     let kind = fields[number: .intentKind].flatMap(Intent.Kind.init)

@@ -4,40 +4,65 @@ import Synchronization
 
 /// An unlocked store: records in and out in the clear, and only sealed bytes in the back end.
 package final class Store: Sendable {
-    let backEnd: any StoreBackEnd
+    package let backEnd: any StoreBackEnd
     private let unlocked: Mutex<(keys: StoreKeys, secret: SlotSecret)?>
     private let didFollowRekey: @Sendable (StorePin) -> Void
 
     /// Fills an empty back end with a new store that `secret` opens.
-    package static func create(in backEnd: any StoreBackEnd, secret: SlotSecret) throws -> StorePin {
-        let roots = Roots(
-            portable: try Randomness.secret(count: 32),
-            device: secret.kind == .token ? try Randomness.secret(count: 32) : nil)
+    package convenience init(creatingIn backEnd: any StoreBackEnd, secret: SlotSecret) throws {
         let keys = try StoreKeys(
-            roots: roots, storeID: Randomness.bytes(count: 16), epoch: 1, slotID: Randomness.bytes(count: 8))
+            portable: Randomness.secret(count: 32), storeID: Randomness.bytes(count: 16), epoch: 1, for: secret.kind)
+        let header = StoreHeader(
+            storeID: keys.storeID, epoch: keys.epoch, digest: [], proofs: try keys.seal(proofs: []))
         let slots = [try Slot(wrapping: keys, under: secret).encoded]
-        var digest = RecordDigest()
-        try digest.cover(slots: slots)
-        let proofs = try keys.attributes.seal("", context: keys.context(.proofs, keys.epoch))
-        try backEnd.write { writer in
-            try writer.setHeader(
-                StoreHeader(storeID: keys.storeID, epoch: keys.epoch, digest: digest.sealed(with: keys), proofs: proofs)
-            )
-            try writer.setSlots(slots)
-        }
-        return try StorePin(keys)
+        try backEnd.write { try $0.finish(header: header, digest: RecordDigest(), slots: slots, keys: keys) }
+        self.init(backEnd, keys: keys, secret: secret) { _ in }
     }
 
-    /// `nil` if `secret` does not open the pinned slot. `didFollowRekey` gets each newer pin, for the settings.
-    package init?(
+    /// Opens the pinned slot and no other. `nil` if `secret` does not open it.
+    ///
+    /// `didFollowRekey` gets each newer pin, for the settings.
+    package convenience init?(
         _ backEnd: any StoreBackEnd, pin: StorePin, secret: SlotSecret,
         didFollowRekey: @escaping @Sendable (StorePin) -> Void
     ) throws {
         guard let keys = try pin.unlock(backEnd, with: secret) else { return nil }
+        self.init(backEnd, keys: keys, secret: secret, didFollowRekey: didFollowRekey)
+        if keys.epoch > pin.epoch { didFollowRekey(try StorePin(keys)) }
+    }
+
+    /// Opens whichever slot `secret` fits, the newest first, as recovery must. `nil` if there is none.
+    ///
+    /// With a `pin`, the store must still be that keychain's, and no older.
+    package convenience init?(_ backEnd: any StoreBackEnd, throughAnySlotWith secret: SlotSecret, pin: StorePin?) throws
+    {
+        let (header, slots) = try backEnd.read(asSnapshot: true) { (try $0.header(), try $0.slots()) }
+        for slot in slots.reversed().compactMap(Slot.init(encoded:)) where slot.epoch == header.epoch {
+            guard let keys = try slot.keys(opening: secret, storeID: header.storeID) else { continue }
+            try pin?.requireLineage(of: header, keys: keys)
+            self.init(backEnd, keys: keys, secret: secret) { _ in }
+            return
+        }
+        return nil
+    }
+
+    private init(
+        _ backEnd: any StoreBackEnd, keys: StoreKeys, secret: SlotSecret,
+        didFollowRekey: @escaping @Sendable (StorePin) -> Void
+    ) {
         self.backEnd = backEnd
         self.didFollowRekey = didFollowRekey
         unlocked = Mutex((keys, secret))
-        if keys.epoch > pin.epoch { didFollowRekey(try StorePin(keys)) }
+    }
+
+    /// The pin that leads to the slot in use.
+    package var pin: StorePin {
+        get throws { try withCurrentKeys(StorePin.init) }
+    }
+
+    /// The same store in a back end that it has been copied to.
+    package func continued(in backEnd: any StoreBackEnd) throws -> Store {
+        try withCurrentKeys { Store(backEnd, keys: $0, secret: try secretInUse()) { _ in } }
     }
 
     /// Drops the keys, which wipes them.
@@ -65,7 +90,8 @@ package final class Store: Sendable {
         }
     }
 
-    private func withCurrentKeys<Result>(_ body: (StoreKeys) throws -> Result) throws -> Result {
+    /// Runs `body` again with the newer keys if it finds that the store has been rekeyed.
+    func withCurrentKeys<Result>(_ body: (StoreKeys) throws -> Result) throws -> Result {
         while true {
             guard let (keys, secret) = unlocked.withLock({ $0 }) else { throw KeychainError.closed }
             do {
@@ -74,9 +100,18 @@ package final class Store: Sendable {
                 guard let newer = try StorePin(keys).unlock(backEnd, with: secret), newer.epoch > keys.epoch else {
                     throw KeychainError.damagedStore("its epoch has changed, and its unlock slot does not follow")
                 }
-                unlocked.withLock { $0?.keys = newer }
-                didFollowRekey(try StorePin(newer))
+                try follow(newer)
             }
         }
+    }
+
+    func secretInUse() throws -> SlotSecret {
+        guard let secret = unlocked.withLock({ $0?.secret }) else { throw KeychainError.closed }
+        return secret
+    }
+
+    func follow(_ newer: StoreKeys) throws {
+        unlocked.withLock { if $0?.keys.epoch ?? .max < newer.epoch { $0?.keys = newer } }
+        didFollowRekey(try StorePin(newer))
     }
 }

@@ -40,6 +40,13 @@ package protocol BackEndReader {
     /// Visits rows in the order of their IDs until `visit` returns false. It is one statement, which also reads the
     /// epoch and throws `StaleEpoch` if that differs: stale keys would otherwise just find nothing.
     func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws
+    /// The row with the lowest ID above `id`, with its value.
+    func row(after id: Int64) throws -> RecordRow?
+    /// Whether each of the hashes leads to the record.
+    func isFiled(id: Int64, primaryHash: Bytes, indexHashes: [Bytes]) throws -> Bool
+    func indexEntryCount() throws -> Int
+    /// What is wrong with the back end's own structure.
+    func structuralFaults() throws -> [String]
 }
 
 package protocol BackEndWriter: BackEndReader {
@@ -49,6 +56,7 @@ package protocol BackEndWriter: BackEndReader {
     func setIntent(id: Int64, sealed: Bytes?) throws
     func insert(_ row: RecordRow, primaryHash: Bytes, indexHashes: [Bytes]) throws
     func delete(id: Int64, indexHashes: [Bytes]) throws
+    func deleteIndexes() throws
     /// Undoes what `body` wrote if it throws, and leaves the transaction open.
     func atomically<Result>(_ body: () throws -> Result) throws -> Result
 }
@@ -61,5 +69,8 @@ package protocol StoreBackEnd: Sendable {
     func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result
     /// A lock that lasts while the result lives, or dies with its process. `nil` if someone holds it.
     func lockIntent(id: Int64) throws -> (any Sendable)?
+    /// Keeps a copy of the store as it is, and replaces it with what `fill` writes into an empty one. Nobody else reads
+    /// or writes meanwhile. Returns where the copy is.
+    func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String
     func close()
 }

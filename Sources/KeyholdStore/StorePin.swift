@@ -24,30 +24,35 @@ package struct StorePin: Hashable, Sendable {
     /// Opens the pinned slot and no other. `nil` if `secret` does not open it.
     func unlock(_ backEnd: any StoreBackEnd, with secret: SlotSecret) throws -> StoreKeys? {
         let (header, slots) = try backEnd.read(asSnapshot: true) { (try $0.header(), try $0.slots()) }
-        guard header.storeID == storeID else { throw Self.mismatch("it belongs to another keychain") }
-        guard header.epoch >= epoch else { throw Self.mismatch("it is from before the last rekey") }
+        try requireSameStore(header)
         guard let slot = slots.lazy.compactMap(Slot.init(encoded:)).first(where: { $0.id == slotID }),
             slot.epoch == header.epoch
         else {
-            throw Self.mismatch("its unlock slot for this keychain is missing or out of date")
+            throw KeychainError(
+                .storeDamaged,
+                "the store's slot for this keychain is missing or out of date, as after a rekey that dropped it",
+                nextStep: "run `keyhold recover` with the current recovery code")
         }
         guard let keys = try slot.keys(opening: secret, storeID: storeID) else { return nil }
-        guard let proof = try keys.epoch == epoch ? keys.proof : earlierProof(in: header, keys: keys),
-            try HashAlgorithm.sha256.digest(of: proof) == proofHash
-        else { throw Self.mismatch("its root does not descend from the one that the settings know") }
+        try requireLineage(of: header, keys: keys)
         return keys
     }
 
-    /// The header lists each earlier epoch with its proof.
-    private func earlierProof(in header: StoreHeader, keys: StoreKeys) throws -> Bytes? {
-        guard let proofs = try keys.attributes.open(header.proofs, context: keys.context(.proofs, keys.epoch)) else {
-            return nil
+    /// The root must be the pinned one, or carry its proof among those of the earlier epochs.
+    func requireLineage(of header: StoreHeader, keys: StoreKeys) throws {
+        try requireSameStore(header)
+        var proofs = ByteReader(
+            try Bytes(bigEndian: keys.epoch) + keys.proof
+                + (keys.epoch == epoch ? [] : keys.earlierProofs(in: header) ?? []))
+        while let listed = proofs.integer(UInt64.self), let proof = proofs.bytes(32) {
+            if listed == epoch, try HashAlgorithm.sha256.digest(of: proof) == proofHash { return }
         }
-        var reader = ByteReader(Bytes(copying: proofs))
-        while let listed = reader.integer(UInt64.self), let proof = reader.bytes(32) {
-            if listed == epoch { return proof }
-        }
-        return nil
+        throw Self.mismatch("its root does not descend from the one that the settings know")
+    }
+
+    private func requireSameStore(_ header: StoreHeader) throws {
+        guard header.storeID == storeID else { throw Self.mismatch("it belongs to another keychain") }
+        guard header.epoch >= epoch else { throw Self.mismatch("it is from before the last rekey") }
     }
 
     private static func mismatch(_ fault: String) -> KeychainError {

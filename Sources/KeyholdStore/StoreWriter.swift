@@ -9,8 +9,7 @@ package final class StoreWriter {
     private var hasChanges: Bool = false
 
     init(keys: StoreKeys, backEnd: any BackEndWriter) throws {
-        header = try backEnd.header()
-        guard header.epoch == keys.epoch else { throw StaleEpoch() }
+        header = try backEnd.header(current: keys)
         digest = try RecordDigest(opening: header, with: keys)
         reader = StoreReader(keys: keys, backEnd: backEnd)
         self.backEnd = backEnd
@@ -18,21 +17,33 @@ package final class StoreWriter {
 
     /// `nil`, with nothing written, if a record with the same primary key exists.
     package func insert(_ fields: Fields, value: Secret) throws -> Record? {
-        guard try reader.duplicate(of: fields, in: recordClass(of: fields)) == nil else { return nil }
-        return try put(id: digest.writeCount + 1, fields: fields, value: value)
+        guard try reader.duplicate(of: fields, in: fields.knownClass()) == nil else { return nil }
+        return try put(reader.keys.seal(id: digest.writeCount + 1, fields: fields, value: value))
     }
 
     /// `nil`, with nothing written, if another record has the new primary key.
     package func replace(_ old: Record, with fields: Fields, value: Secret) throws -> Record? {
-        guard try reader.duplicate(of: fields, in: recordClass(of: fields))?.id ?? old.id == old.id else { return nil }
+        guard try reader.duplicate(of: fields, in: fields.knownClass())?.id ?? old.id == old.id else { return nil }
         try delete(old)
-        return try put(id: old.id, fields: fields, value: value)
+        return try put(reader.keys.seal(id: old.id, fields: fields, value: value))
+    }
+
+    /// Changes fields outside the primary key without opening the value, which may belong to another token.
+    package func relabel(_ old: Record, with changes: Fields) throws {
+        var sealedValue = Bytes()
+        try backEnd.scan(.id(old.id), withValues: true, epoch: reader.keys.epoch) { row in
+            _ = try reader.keys.openValue(of: row, described: old.fields)
+            sealedValue = row.value ?? []
+            return false
+        }
+        try delete(old)
+        _ = try put(reader.keys.seal(id: old.id, fields: old.fields.overlaid(with: changes), sealedValue: sealedValue))
     }
 
     /// `record` must have been read in this transaction.
     package func delete(_ record: Record) throws {
         try backEnd.delete(
-            id: record.id, indexHashes: reader.keys.indexHashes(of: record.fields, in: recordClass(of: record.fields)))
+            id: record.id, indexHashes: reader.keys.indexHashes(of: record.fields, in: record.fields.knownClass()))
         try digest.exclude(record, keys: reader.keys)
         countWrite()
     }
@@ -54,28 +65,15 @@ package final class StoreWriter {
         try backEnd.setHeader(header)
     }
 
-    private func put(id: Int64, fields: Fields, value: Secret) throws -> Record {
-        let keys = reader.keys
-        let recordClass = try recordClass(of: fields)
-        let (record, row) = try keys.seal(id: id, fields: fields, value: value)
-        try backEnd.insert(
-            row, primaryHash: keys.primaryHash(of: fields, in: recordClass),
-            indexHashes: keys.indexHashes(of: fields, in: recordClass))
-        try digest.include(record, keys: keys)
+    private func put(_ sealed: (record: Record, row: RecordRow)) throws -> Record {
+        try backEnd.file(sealed.row, described: sealed.record.fields, keys: reader.keys)
+        try digest.include(sealed.record, keys: reader.keys)
         countWrite()
-        return record
+        return sealed.record
     }
 
     private func countWrite() {
-        digest.countWrite()
+        digest.writeCount += 1
         hasChanges = true
-    }
-
-    private func recordClass(of fields: Fields) throws -> RecordClass {
-        guard let recordClass = fields.recordClass else {
-            throw KeychainError(
-                .newerFormat, "the record is of a class that this Keyhold does not know", nextStep: "upgrade Keyhold")
-        }
-        return recordClass
     }
 }

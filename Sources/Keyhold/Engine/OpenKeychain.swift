@@ -42,7 +42,7 @@ package final class OpenKeychain: Sendable {
         writers = WorkerPool(threads: 32, queueLimit: options.maximumQueuedCalls)
         guard !options.isReadOnly else { return }
         // Neither is needed to use the keychain, and both are tried again at the next opening.
-        if uri == nil { try? home.privateToken.writeConfiguration() }
+        if case .privateSoftHSM(let token) = try settings.tokenAddress(in: home) { try? token.writeConfiguration() }
         try? settleAbandonedIntents()
     }
 

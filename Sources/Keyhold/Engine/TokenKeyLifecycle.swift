@@ -27,7 +27,7 @@ extension OpenKeychain {
             .create, fields: fields.overlaid(with: Fields([.intentValue: Bytes(copying: value)])))
         try store.write { writer in
             var probe = fields
-            try writer.reader.assignVersion(in: &probe)
+            if fields[.replacedKey] == nil { try writer.reader.assignVersion(in: &probe) }
             try writer.begin(intent)
         }
         return try CallControl.uninterrupted {
@@ -123,6 +123,8 @@ extension OpenKeychain {
                 nextStep: "use another token")
         }
         try fields.describe(publicKey)
+        // Some tokens choose the ID themselves.
+        fields[.objectID] = made.id
         let key = try tokenKey(fields)
         let isEnforced =
             try !key.presence.needsPIN || key.presence.needsTouch
@@ -135,6 +137,7 @@ extension OpenKeychain {
         try fields.record(key.provenAbilities(uses: fields.tokenUses, claimed: made.abilities), demanding: demanded)
         return try store.write { writer in
             try writer.end(intent)
+            try writer.retireKey(replacedBy: &fields)
             guard let record = try writer.insertItem(fields, value: Secret(intent.fields[.intentValue] ?? [])) else {
                 throw KeychainError.duplicate("key", fields)
             }

@@ -3,6 +3,8 @@ import KeyholdPKCS11
 
 /// The directory that holds one keychain.
 package struct Home: Sendable {
+    static let firstTokenName: String = "softhsm"
+
     package let path: String
 
     /// `path`, or else `KEYHOLD_HOME`, or else `keyhold` in the XDG data directory.
@@ -22,13 +24,16 @@ package struct Home: Sendable {
 
     var settingsPath: String { "\(path)/settings.json" }
     package var storePath: String { "\(path)/store.db" }
-    package var tokenPath: String { "\(path)/softhsm" }
+    /// The private token's directory. A recovery makes another beside it, which the settings then name.
+    package var tokenPath: String { "\(path)/\((try? Settings(in: self))?.privateToken ?? Self.firstTokenName)" }
     package var privateToken: PrivateSoftHSM { PrivateSoftHSM(directory: tokenPath) }
     package var holdsKeychain: Bool { FileSystem.exists(settingsPath) }
 
+    func privateToken(named name: String) -> PrivateSoftHSM { PrivateSoftHSM(directory: "\(path)/\(name)") }
+
     /// Whether `path`, with its links resolved, is one of the keychain's own files.
     package func owns(_ path: String) -> Bool {
-        path == settingsPath || path.hasPrefix(storePath) || path.hasPrefix(tokenPath + "/")
+        path == settingsPath || path.hasPrefix(storePath) || path.hasPrefix("\(self.path)/\(Self.firstTokenName)")
     }
 
     /// The settings name a module to load, so whoever can write them can run code as this user.

@@ -1,5 +1,3 @@
-import Glibc
-import KeyholdPKCS11
 import KeyholdStore
 
 extension Keychain {
@@ -17,6 +15,8 @@ extension Keychain {
         public var initializesToken: Bool = false
         /// The PIV slot for the unlock key on a YubiKey, such as `0x82`. By default it is the first free retired slot.
         public var pivSlot: UInt8?
+        /// Gets a new keychain's recovery code, once. With none, only the token opens the store until a slot is added.
+        public var deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?
 
         /// Describes a keychain on `token`.
         public init(token: String? = nil) { self.token = token }
@@ -35,124 +35,16 @@ extension Keychain {
         home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic, options: Options = Options()
     ) throws -> Keychain {
         let home = try Home(home)
-        let creation = try KeychainCreation(home: home, setup: setup, options: options)
-        let (login, credential, secret) = try creation.run(pin: pin)
-        defer { login.close() }
-        var options = options
-        if case .passphrase(let passphrase) = secret { options.passphrase = .value(passphrase) }
-        return try open(home: home.path, pin: PINSource(reusing: credential), options: options)
-    }
-}
-
-/// Builds a home in an order that a crash cannot leave looking finished.
-///
-/// The settings are written under another name first, and renamed last. While that file is there, whatever lies beside
-/// it has never been opened, and may be cleared away. Without it, nothing is ever removed.
-package struct KeychainCreation {
-    private let home: Home
-    private let setup: Keychain.Setup
-    private let options: Keychain.Options
-    private let uri: TokenURI?
-    private let unlockKeyURI: TokenURI?
-
-    private var draftPath: String { "\(home.path)/settings.unfinished" }
-
-    /// Fails for what can be known before anyone is asked for a PIN.
-    package static func check(home: Home, setup: Keychain.Setup) throws {
-        _ = try Self(home: home, setup: setup, options: Keychain.Options())
-    }
-
-    fileprivate init(home: Home, setup: Keychain.Setup, options: Keychain.Options) throws {
-        self.home = home
-        self.setup = setup
-        self.options = options
-        unlockKeyURI = try setup.unlockKey.map(TokenURI.init)
-        uri = try setup.token.map(TokenURI.init) ?? unlockKeyURI?.filtered { ![.id, .object, .type].contains($0) }
-        guard !(setup.usesPassphrase && setup.unlockKey != nil), !(setup.initializesToken && uri == nil) else {
-            throw KeychainError(
-                .invalidInput,
-                setup.usesPassphrase
-                    ? "a store is unlocked by a key or by a passphrase, not both" : "no token is named to initialize",
-                nextStep: "leave one of the options out")
+        try home.requireUnused()
+        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let (enrolment, key) = try home.build {
+            let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
+            let key = try enrolment.makeKey()
+            let store = try Store(creatingIn: SQLiteBackEnd.create(path: home.storePath), secret: key.secret)
+            defer { store.close() }
+            if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
+            return (enrolment.settings(key: key, pin: try store.pin), (enrolment, key))
         }
-        try requireUnused()
-    }
-
-    fileprivate func run(pin: PINSource) throws -> (TokenLogin, Credential?, SlotSecret) {
-        // Asked first, so that a missing PIN leaves nothing behind.
-        let newPIN = uri == nil || setup.initializesToken ? try pin.secret(for: .newPIN(uri: uri)) : nil
-        try FileSystem.makeDirectory(home.path)
-        if try FileSystem.entries(of: home.path).isEmpty { chmod(home.path, 0o700) }
-        try home.requireTrustworthy()
-        return try FileLock.holding(home.path, .exclusive) {
-            try requireUnused()
-            try clearUnfinished()
-            try FileSystem.replace(draftPath, with: Bytes())
-            do {
-                return try build(pin: newPIN.map(PINSource.value) ?? pin, newPIN: newPIN)
-            } catch {
-                try? clearUnfinished()
-                throw error
-            }
-        }
-    }
-
-    private func build(pin: PINSource, newPIN: Secret?) throws -> (TokenLogin, Credential?, SlotSecret) {
-        if let newPIN {
-            if let uri {
-                try BlankToken.initialize(
-                    uri, officerPIN: options.managementKey.secret(for: .managementKey), pin: newPIN)
-            } else {
-                try home.privateToken.create(pin: newPIN)
-            }
-        }
-        var credential: Credential?
-        let login = try TokenLogin(
-            uri.map(TokenAddress.uri) ?? .privateSoftHSM(home.privateToken), policy: options.tokenPolicy(home: home)
-        ) {
-            let given = try pin.credential(for: $0, uri: uri)
-            credential = given
-            return given
-        }
-        let (unlock, secret) = try makeUnlock(on: login.token)
-        let backEnd = try SQLiteBackEnd.create(path: home.storePath)
-        defer { backEnd.close() }
-        let storePin = try Store.create(in: backEnd, secret: secret)
-        var tokenURI = uri.map { _ in login.token.info.uri }
-        tokenURI?.values[.pinSource] = uri?.values[.pinSource]
-        try Settings(token: tokenURI?.description, unlock: unlock, pin: storePin).write(to: draftPath)
-        try FileSystem.move(draftPath, to: home.settingsPath)
-        return (login, credential, secret)
-    }
-
-    private func makeUnlock(on token: Token) throws -> (Settings.Unlock, SlotSecret) {
-        if setup.usesPassphrase {
-            return (Settings.Unlock(kind: .passphrase), .passphrase(try options.passphrase.secret(for: .newPassphrase)))
-        }
-        let key =
-            try unlockKeyURI.map { try UnlockKey.existing(on: token, matching: $0) }
-            ?? UnlockKey.create(on: token, pivSlot: setup.pivSlot, managementKey: options.managementKeyAskedOnce())
-        return (try Settings.Unlock(pinning: key), key.slotSecret)
-    }
-
-    private func requireUnused() throws {
-        if home.holdsKeychain {
-            throw KeychainError(
-                .keychainExists, "\(home.path.quoted) holds a keychain already",
-                nextStep: "use it, or name another home")
-        }
-        guard let remains = [home.storePath, home.tokenPath].first(where: FileSystem.exists),
-            !FileSystem.exists(draftPath)
-        else { return }
-        throw KeychainError(
-            .keychainExists, "\(remains.quoted) is part of a keychain whose settings are missing",
-            nextStep: "put its settings.json back, or name another home")
-    }
-
-    private func clearUnfinished() throws {
-        guard FileSystem.exists(draftPath), !home.holdsKeychain else { return }
-        for path in [home.storePath, home.storePath + "-journal", home.tokenPath, draftPath] {
-            try FileSystem.remove(path)
-        }
+        return try enrolment.open(home, key: key)
     }
 }

@@ -45,7 +45,8 @@ extension Settings.Unlock {
                 .authenticationFailed, "the passphrase does not open the keychain", nextStep: "check the passphrase")
         }
         try requirePinnedKey(on: token)
-        return .damagedStore("its unlock slot has been changed")
+        return KeychainError.damagedStore("its unlock slot has been changed").recoded(
+            as: .storeDamaged, nextStep: "run `keyhold recover` with the recovery code")
     }
 
     private static func checkValue(of key: UnlockKey) throws -> Settings.Hex {

@@ -43,16 +43,19 @@ package struct Settings: Codable, Sendable {
     private static let currentFormat: Int = 1
 
     private var format: Int = currentFormat
-    /// The token's URI, or `nil` for the private SoftHSM token in the home.
-    var token: String?
+    /// The token's URI, unless it is a private SoftHSM token.
+    let token: String?
+    /// The private token's directory within the home.
+    let privateToken: String?
     let unlock: Unlock
     private var storeID: Hex
     private var slotID: Hex
     private var epoch: UInt64
     private var proofHash: Hex
 
-    init(token: String?, unlock: Unlock, pin: StorePin) {
+    init(token: String?, privateToken: String?, unlock: Unlock, pin: StorePin) {
         self.token = token
+        self.privateToken = privateToken
         self.unlock = unlock
         (storeID, slotID, epoch, proofHash) = (Hex(pin.storeID), Hex(pin.slotID), pin.epoch, Hex(pin.proofHash))
     }
@@ -79,7 +82,7 @@ package struct Settings: Codable, Sendable {
         guard let settings else {
             throw KeychainError(
                 .storeDamaged, "the settings in \(home.settingsPath.quoted) are damaged",
-                nextStep: "undo the last edit, or put back a copy")
+                nextStep: "undo the last edit, or run `keyhold recover`")
         }
         self = settings
     }
@@ -91,7 +94,8 @@ package struct Settings: Codable, Sendable {
     }
 
     package func tokenAddress(in home: Home) throws -> TokenAddress {
-        try token.map { .uri(try TokenURI($0)) } ?? .privateSoftHSM(home.privateToken)
+        try token.map { .uri(try TokenURI($0)) }
+            ?? .privateSoftHSM(home.privateToken(named: privateToken ?? Home.firstTokenName))
     }
 
     func write(to path: String) throws {
@@ -105,7 +109,8 @@ package struct Settings: Codable, Sendable {
         try FileLock.holding(home.path, .exclusive) {
             let current = try Settings(in: home)
             guard current.pin.slotID == pin.slotID, current.epoch < pin.epoch else { return }
-            try Settings(token: current.token, unlock: current.unlock, pin: pin).write(to: home.settingsPath)
+            try Settings(token: current.token, privateToken: current.privateToken, unlock: current.unlock, pin: pin)
+                .write(to: home.settingsPath)
         }
     }
 }

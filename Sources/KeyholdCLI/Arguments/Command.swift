@@ -14,6 +14,7 @@ struct Command: Sendable {
         .verify, .encrypt, .decrypt,
         .secretSet, .secretGet, .secretList, .secretDelete, .certImport, .certList, .certShow, .certExport, .certDelete,
         .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
+        .keyRotate, .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }

@@ -3,7 +3,7 @@ package struct DeviceProfile: Sendable {
     package var name: String = "generic"
     /// The keys are files on a computer, however well the module guards them.
     package var isSoftware: Bool = false
-    var canLockPIN: Bool = true
+    package var canLockPIN: Bool = true
     var hasStableLabel: Bool = true
     var sessionLimit: Int = 8
     var canGenerateKeys: Bool = true

@@ -69,6 +69,7 @@ package struct Field: Hashable, Sendable {
     // Intents, which also hold the fields of their key
     package static let intentKind: Field = Field(100)
     package static let intentValue: Field = Field(101)
+    package static let replacedKey: Field = Field(102)
 
     // Unlock slots
     package static let slotKind: Field = Field(110)
@@ -77,7 +78,8 @@ package struct Field: Hashable, Sendable {
     package static let epoch: Field = Field(113)
     package static let unlockKeyID: Field = Field(114)
     package static let scryptCost: Field = Field(115)
-    package static let wrappedRoots: Field = Field(116)
+    package static let wrappedRoot: Field = Field(116)
+    package static let wrappedDeviceRoot: Field = Field(117)
 
     // The record digest
     package static let accumulator: Field = Field(120)

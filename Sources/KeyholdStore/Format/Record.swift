@@ -31,12 +31,18 @@ extension StoreKeys {
                 .unsupported, "only a keychain that its token unlocks can tie an item to this device",
                 nextStep: "choose an accessibility without ThisDeviceOnly")
         }
-        let sealedValue = try sealer.seal(value, context: context(.value, id))
+        var sealed = try seal(id: id, fields: fields, sealedValue: sealer.seal(value, context: context(.value, id)))
+        sealed.record.value = value
+        return sealed
+    }
+
+    /// New attributes round a value that is sealed already.
+    func seal(id: Int64, fields: Fields, sealedValue: Bytes) throws -> (record: Record, row: RecordRow) {
         var fields = fields
         fields[.valueHash] = try HashAlgorithm.sha256.digest(of: sealedValue)
         let sealedAttributes = try seal(fields, as: .attributes, id)
         return (
-            Record(id: id, fields: fields, value: value, sealedAttributes: sealedAttributes),
+            Record(id: id, fields: fields, value: nil, sealedAttributes: sealedAttributes),
             RecordRow(id: id, attributes: sealedAttributes, value: sealedValue)
         )
     }
@@ -55,6 +61,6 @@ extension KeychainError {
     package static func damagedStore(_ fault: String) -> KeychainError {
         KeychainError(
             .storeDamaged, "the store is damaged: \(fault)",
-            nextStep: "keep the file, and put back a copy from a backup")
+            nextStep: "keep the file, and run `keyhold doctor` to see what can be saved")
     }
 }

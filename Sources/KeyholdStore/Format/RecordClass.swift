@@ -53,4 +53,14 @@ extension Fields {
         get { self[.recordClass].flatMap { $0.count == 1 ? RecordClass(rawValue: $0[0]) : nil } }
         set { self[.recordClass] = newValue.map { [$0.rawValue] } }
     }
+
+    /// Without knowing the class, the record could not be filed under its indexes.
+    func knownClass() throws -> RecordClass {
+        guard let recordClass else {
+            throw KeychainError(
+                .newerFormat, "the store holds an item of a class that this Keyhold does not know",
+                nextStep: "upgrade Keyhold")
+        }
+        return recordClass
+    }
 }

@@ -19,11 +19,29 @@ struct RecordDigest {
     var recordCount: Int { fields[integer: .recordCount] ?? 0 }
 
     /// Raised by each change. A new record takes it as its ID.
-    var writeCount: Int64 { Int64(fields[integer: .writeCount] ?? 0) }
+    var writeCount: Int64 {
+        get { Int64(fields[integer: .writeCount] ?? 0) }
+        set { fields[integer: .writeCount] = Int(newValue) }
+    }
+
+    /// A digest of no records that goes on counting from here, so that no ID is used twice.
+    var emptied: RecordDigest {
+        var copy = self
+        copy.fields = fields.removing([.recordCount]).overlaid(with: RecordDigest().fields)
+        return copy
+    }
+
+    func hasSameRecords(as other: RecordDigest) -> Bool {
+        fields[.accumulator] == other.fields[.accumulator] && recordCount == other.recordCount
+    }
+
+    func covers(slots: [Bytes]) throws -> Bool {
+        var other = self
+        try other.cover(slots: slots)
+        return other.fields == fields
+    }
 
     func sealed(with keys: StoreKeys) throws -> Bytes { try keys.seal(fields, as: .digest, keys.epoch) }
-
-    mutating func countWrite() { fields[integer: .writeCount] = Int(writeCount) + 1 }
 
     mutating func include(_ record: Record, keys: StoreKeys) throws { try toggle(record, keys: keys, count: 1) }
 

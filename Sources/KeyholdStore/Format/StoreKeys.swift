@@ -17,7 +17,8 @@ package final class StoreKeys: Sendable {
         case digest = 3
         case proofs = 4
         case intent = 5
-        case slot = 6
+        case portableRoot = 6
+        case deviceRoot = 7
     }
 
     package let storeID: Bytes
@@ -63,6 +64,13 @@ package final class StoreKeys: Sendable {
     func openFields(_ sealed: Bytes, as purpose: Purpose, _ number: some BinaryInteger) throws -> Fields? {
         try attributes.open(sealed, context: context(purpose, number)).flatMap { Fields(encoded: Bytes(copying: $0)) }
     }
+
+    /// Each earlier epoch followed by its proof, or `nil` if the list has been changed.
+    func earlierProofs(in header: StoreHeader) throws -> Bytes? {
+        try attributes.open(header.proofs, context: context(.proofs, epoch)).map(Bytes.init(copying:))
+    }
+
+    func seal(proofs: Bytes) throws -> Bytes { try attributes.seal(Secret(proofs), context: context(.proofs, epoch)) }
 
     func primaryHash(of fields: Fields, in recordClass: RecordClass) throws -> Bytes {
         Bytes(

@@ -7,8 +7,8 @@ import Synchronization
 package final class SQLiteBackEnd: StoreBackEnd {
     private static let idleLimit: Int = 8
 
-    private let path: String
-    private let isReadOnly: Bool
+    let path: String
+    let isReadOnly: Bool
     /// `nil` once closed.
     private let idle: Mutex<[SQLiteConnection]?>
     /// Threads queue here, which is fairer and cheaper than polling SQLite's file lock.
@@ -19,7 +19,8 @@ package final class SQLiteBackEnd: StoreBackEnd {
     package init(path: String, isReadOnly: Bool = false) throws {
         guard FileSystem.exists(path) else {
             throw KeychainError(
-                .storeUnavailable, "the store \(path.quoted) is missing", nextStep: "put it back from a backup")
+                .storeUnavailable, "the store \(path.quoted) is missing",
+                nextStep: "put it back, or restore a backup into a new home")
         }
         self.path = path
         self.isReadOnly = isReadOnly
@@ -30,7 +31,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     package static func create(path: String) throws -> SQLiteBackEnd {
         _ = try OpenFile(path: path, flags: O_WRONLY | O_CREAT | O_EXCL)
         let backEnd = try SQLiteBackEnd(path: path)
-        try backEnd.withConnection { try $0.execute("BEGIN; \(SQLiteConnection.schema) COMMIT") }
+        try backEnd.withConnection { try $0.createTables() }
         return backEnd
     }
 

@@ -84,13 +84,24 @@ final class SQLiteConnection: @unchecked Sendable {
         }
     }
 
-    func rows<Element>(_ sql: String, _ transform: (Row) throws -> Element) throws -> [Element] {
+    func rows<Element>(_ sql: String, _ values: Value..., transform: (Row) throws -> Element) throws -> [Element] {
         var elements: [Element] = []
-        try run(sql) { row in
+        try run(sql, values) { row in
             elements.append(try transform(row))
             return true
         }
         return elements
+    }
+
+    /// Replaces every page with those of `source`, in one transaction.
+    func overwrite(with source: SQLiteConnection) throws {
+        guard let copy = sqlite3_backup_init(handle, "main", source.handle, "main") else {
+            return try check(sqlite3_errcode(handle))
+        }
+        let status = sqlite3_backup_step(copy, -1)
+        sqlite3_backup_finish(copy)
+        withExtendedLifetime(source) {}
+        if status != SQLITE_DONE { try check(status) }
     }
 
     /// SQLite's own handler pauses for ever longer, which starves whoever has waited longest.

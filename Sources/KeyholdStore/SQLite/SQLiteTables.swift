@@ -2,17 +2,20 @@ import KeyholdBase
 
 /// The store's tables, and the SQL that reads and writes them.
 extension SQLiteConnection: BackEndWriter {
-    static let schema: String = """
-        PRAGMA application_id = 0x4B484C44;
-        CREATE TABLE header (
-            id INTEGER PRIMARY KEY, format INTEGER NOT NULL, store_id BLOB NOT NULL, epoch INTEGER NOT NULL,
-            digest BLOB NOT NULL, proofs BLOB NOT NULL);
-        CREATE TABLE slots (id INTEGER PRIMARY KEY, slot BLOB NOT NULL);
-        CREATE TABLE intents (id INTEGER PRIMARY KEY, intent BLOB NOT NULL);
-        CREATE TABLE records (
-            id INTEGER PRIMARY KEY, primary_hash BLOB NOT NULL UNIQUE, attributes BLOB NOT NULL, value BLOB NOT NULL);
-        CREATE TABLE lookups (hash BLOB, record INTEGER, PRIMARY KEY (hash, record)) WITHOUT ROWID;
-        """
+    static let tables: [String] = [
+        "CREATE TABLE header (id INTEGER PRIMARY KEY, format INTEGER NOT NULL, store_id BLOB NOT NULL, "
+            + "epoch INTEGER NOT NULL, digest BLOB NOT NULL, proofs BLOB NOT NULL)",
+        "CREATE TABLE slots (id INTEGER PRIMARY KEY, slot BLOB NOT NULL)",
+        "CREATE TABLE intents (id INTEGER PRIMARY KEY, intent BLOB NOT NULL)",
+        "CREATE TABLE records (id INTEGER PRIMARY KEY, primary_hash BLOB NOT NULL UNIQUE, "
+            + "attributes BLOB NOT NULL, value BLOB NOT NULL)",
+        "CREATE TABLE lookups (hash BLOB, record INTEGER, PRIMARY KEY (hash, record)) WITHOUT ROWID",
+    ]
+
+    func createTables() throws {
+        // The ID spells KHLD, by which `file` and the like can tell what this is.
+        try execute("BEGIN; PRAGMA application_id = 0x4B484C44; \(Self.tables.joined(separator: ";")); COMMIT")
+    }
 
     func header() throws -> StoreHeader {
         // A newer format may have other columns, so its number is read by itself.
@@ -58,6 +61,37 @@ extension SQLiteConnection: BackEndWriter {
         }
         guard hasHeader else { throw KeychainError.damagedStore("it has no header") }
     }
+
+    func row(after id: Int64) throws -> RecordRow? {
+        try rows("SELECT id, attributes, value FROM records WHERE id > ? ORDER BY id LIMIT 1", .integer(id)) {
+            RecordRow(id: $0.integer(0) ?? 0, attributes: $0.blob(1), value: $0.blob(2))
+        }.first
+    }
+
+    func isFiled(id: Int64, primaryHash: Bytes, indexHashes: [Bytes]) throws -> Bool {
+        try rows("SELECT id FROM records WHERE primary_hash = ?", .blob(primaryHash)) { $0.integer(0) } == [id]
+            && indexHashes.allSatisfy { hash in
+                try !rows("SELECT 1 FROM lookups WHERE hash = ? AND record = ?", .blob(hash), .integer(id)) { _ in true
+                }.isEmpty
+            }
+    }
+
+    func indexEntryCount() throws -> Int {
+        Int(try rows("SELECT count(*) FROM lookups") { $0.integer(0) ?? 0 }.first ?? 0)
+    }
+
+    func structuralFaults() throws -> [String] {
+        // Tables of another shape can answer the checks rightly and the look-ups wrongly.
+        let tables = try rows(
+            "SELECT sql FROM sqlite_master WHERE sql LIKE 'CREATE TABLE%' AND name NOT LIKE 'sqlite%'"
+        ) { String(decoding: $0.blob(0), as: UTF8.self) }
+        let faults = try rows("PRAGMA integrity_check(10)") { String(decoding: $0.blob(0), as: UTF8.self) }.filter {
+            $0 != "ok"
+        }
+        return faults + (Set(Self.tables).isSubset(of: tables) ? [] : ["its tables have been redefined"])
+    }
+
+    func deleteIndexes() throws { try change("DELETE FROM lookups") }
 
     func setHeader(_ header: StoreHeader) throws {
         try change(

@@ -1,0 +1,188 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+extension Keychain {
+    /// A keychain that has been restored or recovered.
+    public struct Recovery: Sendable {
+        /// The keychain, open on its new token.
+        public let keychain: Keychain
+        /// The items that it lists but cannot use.
+        public let strandedItems: [StrandedItem]
+        /// After a recovery, where the former settings were kept. Putting them back returns to the former token.
+        public let formerSettingsPath: String?
+    }
+
+    /// Writes a verified copy of the store, as of one moment, to a new file. Writers wait while it is read.
+    ///
+    /// Every slot that there is now opens the backup. It holds no token key and no `ThisDeviceOnly` value.
+    ///
+    /// - Returns: The items whose secrets are not in it.
+    /// - Throws: `duplicateItem` if the file exists, or `storeDamaged`.
+    @discardableResult public func backup(to path: String, progress: Progress? = nil) throws -> [StrandedItem] {
+        try maintain(.backup, writes: false) {
+            var stranded: [StrandedItem] = []
+            try FileSystem.create(FileSystem.absolute(path)) { staging in
+                let target = try SQLiteBackEnd.create(path: staging)
+                defer { target.close() }
+                try core.store.copy(to: target, keepsTokenSlots: true, progress: progress ?? { _, _ in }) { record in
+                    if let item = StrandedItem(record) { stranded.append(item) }
+                }
+            }
+            return stranded
+        }
+    }
+
+    /// Makes a new keychain from a backup. Its token keys count as adopted, so deleting them there destroys nothing.
+    ///
+    /// - Parameters:
+    ///   - path: The backup, which is only read.
+    ///   - credential: What opens the backup, or `nil` if the token in `setup` has a slot in it.
+    ///   - home: The directory for the new keychain.
+    ///   - setup: Its token. By default, a new private SoftHSM token.
+    ///   - pin: That token's PIN.
+    ///   - options: How the keychain behaves while it is open.
+    ///   - progress: Told how far the work is.
+    /// - Returns: The keychain, and what did not come along.
+    /// - Throws: `keychainExists` if the home is in use. Nothing is ever overwritten.
+    public static func restore(
+        from path: String, using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(),
+        pin: PINSource = .automatic,
+        options: Options = Options(), progress: Progress? = nil
+    ) throws -> Recovery {
+        let home = try Home(home)
+        try home.requireUnused()
+        guard FileSystem.status(of: path)?.isRegularFile == true else {
+            throw KeychainError(.invalidInput, "the backup \(path.quoted) is not a file", nextStep: "check the path")
+        }
+        let entry = try StoreEntry(
+            SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, pin: nil,
+            home: home, setup: setup, options: options)
+        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let (enrolment, key) = try home.build {
+            let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
+            let (backup, ownKey) = try entry.store(with: enrolment)
+            let target = try SQLiteBackEnd.create(path: home.storePath)
+            defer { target.close() }
+            try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+            let key = try ownKey ?? enrolment.makeKey()
+            return (
+                enrolment.settings(key: key, pin: try backup.continued(in: target).addSlot(for: key.secret).pin),
+                (enrolment, key)
+            )
+        }
+        return try Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)
+    }
+
+    /// Moves a keychain's store to another token, for when its own is lost or its PIN forgotten.
+    ///
+    /// Nothing is removed: the former token's slot, items, settings and files all stay, should it turn up.
+    ///
+    /// - Parameters:
+    ///   - credential: What opens the store, or `nil` if the token in `setup` has a slot, as a spare does.
+    ///   - home: The keychain's directory.
+    ///   - setup: The new token. By default, a new private SoftHSM token.
+    ///   - pin: That token's PIN.
+    ///   - options: How the keychain behaves while it is open.
+    /// - Returns: The keychain, and what did not come along.
+    /// - Throws: `authenticationFailed` if `credential` opens no slot, before any token is touched.
+    public static func recover(
+        using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic,
+        options: Options = Options()
+    ) throws -> Recovery {
+        let home = try Home(home)
+        try home.requireTrustworthy()
+        let backEnd = try SQLiteBackEnd(path: home.storePath)
+        defer { backEnd.close() }
+        let entry = try StoreEntry(
+            backEnd, credential: credential, pin: Settings(surviving: home)?.pin, home: home, setup: setup,
+            options: options)
+        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let (enrolment, key, formerSettings) = try FileLock.holding(home.path, .exclusive) {
+            let directory = FileSystem.unusedPath { "\(home.path)/\(Home.firstTokenName)\($0 == 1 ? "" : "-\($0)")" }
+            let enrolment = try Enrolment(
+                setup: setup, pin: pin, home: home, privateTokenName: String(directory.dropFirst(home.path.count + 1)),
+                options: options)
+            let (store, ownKey) = try entry.store(with: enrolment)
+            let key = try ownKey ?? enrolment.makeKey()
+            let storePin = try ownKey == nil ? store.addSlot(for: key.secret).pin : store.pin
+            return (enrolment, key, try home.replaceSettings(with: enrolment.settings(key: key, pin: storePin)))
+        }
+        return try Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
+    }
+}
+
+/// The way into a store whose everyday slot is of no use.
+private struct StoreEntry {
+    private let backEnd: any StoreBackEnd
+    private let pin: StorePin?
+    private let setup: Keychain.Setup
+    private var opened: Store?
+    /// Keeps a token that opened the store logged in.
+    private var opener: Enrolment?
+
+    /// Tries the credential at once, so that a wrong one makes no token and no key.
+    init(
+        _ backEnd: any StoreBackEnd, credential: SlotCredential?, pin: StorePin?, home: Home, setup: Keychain.Setup,
+        options: Keychain.Options
+    ) throws {
+        self.backEnd = backEnd
+        self.pin = pin
+        self.setup = setup
+        guard let credential else {
+            guard try setup.tokenURI() == nil || setup.initializesToken else { return }
+            throw KeychainError(
+                .authenticationFailed, "nothing was given to open the store with",
+                nextStep: "give a recovery code, a passphrase, or a token that has a slot")
+        }
+        let (secret, opener) = try credential.resolved(against: backEnd, home: home, options: options)
+        guard let store = try Store(backEnd, throughAnySlotWith: secret, pin: pin) else {
+            throw KeychainError.opensNoSlot(secret.kind)
+        }
+        opened = store
+        self.opener = opener
+    }
+
+    /// The store, through the token's own slot if it has one: that slot alone holds its device root.
+    func store(with enrolment: Enrolment) throws -> (Store, ownKey: Enrolment.Key?) {
+        let wantsAnotherKey = opened != nil && (setup.usesPassphrase || setup.unlockKey != nil)
+        if !wantsAnotherKey, let own = try enrolment.openOwnSlot(in: backEnd, pin: try opened?.pin ?? pin) {
+            return (own.store, own.key)
+        }
+        guard let opened else { throw KeychainError.opensNoSlot(.token) }
+        return (opened, nil)
+    }
+}
+
+extension Settings {
+    /// The settings, or `nil` if they are lost or damaged.
+    fileprivate init?(surviving home: Home) throws {
+        do {
+            try self.init(in: home)
+        } catch let error as KeychainError where error.code == .keychainNotFound || error.code == .storeDamaged {
+            return nil
+        }
+    }
+}
+
+extension Keychain.Recovery {
+    fileprivate init(_ keychain: Keychain, formerSettingsPath: String?) throws {
+        let core = keychain.core
+        let onToken = Set(try core.token.keys().compactMap(\.publicKey?.publicBytes))
+        var stranded: [StrandedItem] = []
+        try core.store.read { reader in
+            stranded = []
+            for recordClass in RecordClass.allCases {
+                // Damage is for the doctor to report, and must not undo a recovery that has worked.
+                try reader.forEach(recordClass, withValues: false, onDamage: { _ in }) { record in
+                    let fields = record.fields
+                    let isUsable =
+                        fields.isOnToken
+                        ? onToken.contains(fields[.publicKey] ?? []) : fields[.deviceRoot] == core.owner
+                    if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
+                    return true
+                }
+            }
+        }
+        self.init(keychain: keychain, strandedItems: stranded, formerSettingsPath: formerSettingsPath)
+    }
+}

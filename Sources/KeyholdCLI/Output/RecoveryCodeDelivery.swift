@@ -1,0 +1,51 @@
+import Keyhold
+
+extension Option {
+    static let newRecoveryFile: Option = Option(
+        "recovery-file", "FILE", help: "Write the new recovery code to this new file instead of showing it")
+}
+
+/// Hands a new recovery code to the user, before the store depends on it.
+final class RecoveryCodeDelivery: Sendable {
+    private let path: String?
+    private let isJSON: Bool
+    private let delivered: Monitor<RecoveryCode?> = Monitor(nil)
+
+    init(_ invocation: Invocation) throws {
+        path = invocation[.newRecoveryFile].flatMap { $0 == "-" ? nil : $0 }
+        isJSON = invocation.has(.json)
+        if let path { try FileSystem.requireUnused(path) }
+    }
+
+    func deliver(_ code: RecoveryCode) throws {
+        let line = Secret(joining: [code.text, "\n"])
+        if let path {
+            try FileSystem.create(path, with: line)
+        } else if isJSON {
+            // The report comes only after the commit, which is too late to be the only copy.
+            try OpenFile.standardError.write(Secret(joining: ["keyhold: recovery code: ", line]))
+        } else {
+            Report.note(
+                "this is the recovery code, shown only once; it opens the store without the token, so keep it somewhere safe:"
+            )
+            try OpenFile.standardOutput.write(line)
+        }
+        delivered.withLock { $0 = code }
+    }
+
+    /// The members that tell a script where the code is.
+    var json: [(name: String, value: JSON)] {
+        [
+            ("recoveryFile", JSON(path)),
+            ("recoveryCode", JSON(path == nil ? delivered.withLock { $0?.text.revealString() } : nil)),
+        ]
+    }
+
+    func remind() {
+        if let path, !isJSON {
+            Report.note(
+                "the recovery code is in \(path.quoted); it opens the store without the token, so move it off this machine"
+            )
+        }
+    }
+}

@@ -1,0 +1,85 @@
+import KeyholdBase
+
+extension Store {
+    /// Copies the store as of one moment into an empty back end, without device roots, the values that hang from them,
+    /// or intents. It throws if anything is damaged.
+    ///
+    /// - Parameters:
+    ///   - keepsTokenSlots: False for a restored copy, which must never open as the keychain that owns the token keys.
+    ///   - visit: Gets the fields of every record.
+    package func copy(
+        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressHandler, visit: (Record) throws -> Void
+    ) throws {
+        try read(asSnapshot: true) { source in
+            let keys = source.keys
+            var walk = try RecordWalk(source.backEnd, keys: keys)
+            let slots = try source.backEnd.slots()
+            guard try walk.expected?.covers(slots: slots) == true else {
+                throw KeychainError.damagedStore("its slots or its digest have been changed")
+            }
+            try target.write { target in
+                var digest = walk.expected?.emptied ?? RecordDigest()
+                try walk.runVerifying(progress: progress) { record, row in
+                    var copy = (record: record, row: row)
+                    if record.fields[.deviceRoot] != nil {
+                        copy = try keys.seal(
+                            id: record.id, fields: record.fields.overlaid(with: Fields([.deviceRoot: []])),
+                            sealedValue: [])
+                    }
+                    try target.file(copy.row, described: record.fields, keys: keys)
+                    try digest.include(copy.record, keys: keys)
+                    try visit(record)
+                }
+                let kept = slots.compactMap(Slot.init(encoded:)).filter { keepsTokenSlots || $0.kind != .token }
+                try target.finish(
+                    header: walk.header, digest: digest, slots: kept.map(\.withoutDeviceRoot.encoded), keys: keys)
+            }
+        }
+    }
+
+    /// Rebuilds the store from the records that are whole, and takes them as they stand from now on.
+    ///
+    /// - Returns: Where the store as it was has been kept.
+    package func salvage(progress: ProgressHandler) throws -> String {
+        try withCurrentKeys { keys in
+            try backEnd.rebuild { source, target in
+                var walk = try RecordWalk(source, keys: keys)
+                var digest = walk.expected?.emptied ?? RecordDigest()
+                // The header comes first, because a look-up reads the epoch from it.
+                try target.setHeader(walk.header)
+                let copied = StoreReader(keys: keys, backEnd: target)
+                try walk.run(progress: progress, onDamage: { _ in }) { record, row in
+                    let recordClass = try record.fields.knownClass()
+                    // A deleted item that was put back gives way to the one that has taken its place since.
+                    if let older = try copied.duplicate(of: record.fields, in: recordClass) {
+                        try target.delete(
+                            id: older.id, indexHashes: keys.indexHashes(of: older.fields, in: recordClass))
+                        try digest.exclude(older, keys: keys)
+                    }
+                    try target.file(row, described: record.fields, keys: keys)
+                    try digest.include(record, keys: keys)
+                    digest.writeCount = max(digest.writeCount, record.id)
+                }
+                let intents = try unlessDamaged { try source.intents() } ?? []
+                for (id, sealed) in intents where try keys.openFields(sealed, as: .intent, id) != nil {
+                    try target.setIntent(id: id, sealed: sealed)
+                }
+                var header = walk.header
+                if try keys.earlierProofs(in: header) == nil { header.proofs = try keys.seal(proofs: []) }
+                let slots = try source.slots().filter { Slot(encoded: $0)?.epoch == keys.epoch }
+                try target.finish(header: header, digest: digest, slots: slots, keys: keys)
+            }
+        }
+    }
+}
+
+extension BackEndWriter {
+    /// Writes the slots, and the header with a digest that covers them.
+    func finish(header: StoreHeader, digest: RecordDigest, slots: [Bytes], keys: StoreKeys) throws {
+        var (header, digest) = (header, digest)
+        try digest.cover(slots: slots)
+        header.digest = try digest.sealed(with: keys)
+        try setSlots(slots)
+        try setHeader(header)
+    }
+}

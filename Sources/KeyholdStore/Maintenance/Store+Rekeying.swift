@@ -1,0 +1,104 @@
+import KeyholdBase
+import KeyholdCrypto
+
+extension Store {
+    /// The slots that a rekey would keep and drop, given the secrets of those to keep besides the one in use.
+    package struct RekeyPlan {
+        fileprivate let epoch: UInt64
+        fileprivate let kept: [(slot: Slot, secret: SlotSecret, keys: StoreKeys)]
+        package let dropped: [Slot]
+    }
+
+    /// Opens the slots to keep, which may take a token or a slow derivation, before any writer is made to wait.
+    package func planRekey(keeping secrets: [SlotSecret]) throws -> RekeyPlan {
+        let (keys, slots) = try read(asSnapshot: true) { reader in
+            _ = try reader.backEnd.header(current: reader.keys)
+            return (reader.keys, try reader.backEnd.slots().compactMap(Slot.init(encoded:)))
+        }
+        guard let own = slots.first(where: { $0.id == keys.slotID }) else {
+            throw KeychainError.damagedStore("its slot for this keychain is gone")
+        }
+        var kept = [(slot: own, secret: try secretInUse(), keys: keys)]
+        for secret in secrets {
+            // A slot that someone else put there may open, but not onto our root.
+            let opened = try slots.compactMap { slot in
+                try slot.keys(opening: secret, storeID: keys.storeID).map { (slot: slot, secret: secret, keys: $0) }
+            }
+            .filter { $0.keys.proof == keys.proof }
+            guard !opened.isEmpty else { throw KeychainError.opensNoSlot(secret.kind) }
+            kept += opened.filter { candidate in !kept.contains { $0.slot.id == candidate.slot.id } }
+        }
+        return RekeyPlan(
+            epoch: keys.epoch, kept: kept, dropped: slots.filter { slot in !kept.contains { $0.slot.id == slot.id } })
+    }
+
+    /// Replaces the roots and seals everything again, in one transaction. `beforeCommit` can hand out `added`.
+    package func rekey(
+        _ plan: RekeyPlan, adding added: SlotSecret?, progress: ProgressHandler, beforeCommit: () throws -> Void
+    ) throws {
+        let old = plan.kept[0].keys
+        let portable = try Randomness.secret(count: 32)
+        func renewed(slotID: Bytes?, kind: Slot.Kind) throws -> StoreKeys {
+            try StoreKeys(portable: portable, storeID: old.storeID, epoch: old.epoch + 1, slotID: slotID, for: kind)
+        }
+        let renewals = try plan.kept.map { (old: $0.keys, new: try renewed(slotID: $0.slot.id, kind: $0.secret.kind)) }
+        var slots = try zip(plan.kept, renewals).map {
+            try Slot(wrapping: $1.new, under: $0.secret, created: $0.slot.created)
+        }
+        if let added { slots.append(try Slot(wrapping: renewed(slotID: nil, kind: added.kind), under: added)) }
+        let new = renewals[0].new
+        try backEnd.write { writer in
+            let planned = Set(plan.kept.map(\.slot.id) + plan.dropped.map(\.id))
+            guard try writer.header().epoch == plan.epoch,
+                try Set(writer.slots().compactMap { Slot(encoded: $0)?.id }) == planned
+            else {
+                throw KeychainError(
+                    .busy, "another process has just changed the slots", nextStep: "look at them, then try again")
+            }
+            var walk = try RecordWalk(writer, keys: old)
+            var digest = walk.expected?.emptied ?? RecordDigest()
+            try writer.deleteIndexes()
+            try walk.runVerifying(progress: progress) { record, row in
+                let keys = renewals.first { $0.old.slotID == record.fields[.deviceRoot] } ?? renewals[0]
+                let value = try record.value ?? keys.old.openValue(of: row, described: record.fields)
+                // A value under a device root that is not at hand stays as it is, for a copy of the old slot to open.
+                let sealed =
+                    try value.map { try keys.new.seal(id: record.id, fields: record.fields, value: $0) }
+                    ?? new.seal(id: record.id, fields: record.fields, sealedValue: row.value ?? [])
+                try writer.delete(id: record.id, indexHashes: [])
+                try writer.file(sealed.row, described: record.fields, keys: new)
+                try digest.include(sealed.record, keys: new)
+            }
+            for (id, sealed) in try writer.intents() {
+                try writer.setIntent(
+                    id: id, sealed: old.openFields(sealed, as: .intent, id).map { try new.seal($0, as: .intent, id) })
+            }
+            guard let proofs = try old.earlierProofs(in: walk.header) else {
+                throw KeychainError.damagedStore("its list of earlier roots has been changed")
+            }
+            let header = StoreHeader(
+                storeID: old.storeID, epoch: new.epoch, digest: [],
+                proofs: try new.seal(proofs: proofs + Bytes(bigEndian: old.epoch) + old.proof))
+            try writer.finish(header: header, digest: digest, slots: slots.map(\.encoded), keys: new)
+            try beforeCommit()
+        }
+        try follow(new)
+    }
+}
+
+extension KeychainError {
+    package static func opensNoSlot(_ kind: Slot.Kind) -> KeychainError {
+        switch kind {
+        case .token:
+            KeychainError(
+                .wrongToken, "the token opens no slot of this store", nextStep: "use a recovery code or a passphrase")
+        case .passphrase:
+            KeychainError(
+                .authenticationFailed, "the passphrase opens no slot of this store", nextStep: "check the passphrase")
+        case .recoveryCode:
+            KeychainError(
+                .authenticationFailed, "the recovery code opens no slot of this store",
+                nextStep: "use this keychain's code, as it was when the store was written")
+        }
+    }
+}

@@ -1,0 +1,68 @@
+import KeyholdBase
+
+extension Store {
+    /// The slots of a store that is still locked. Nothing about them is authenticated.
+    package static func slots(in backEnd: any StoreBackEnd) throws -> [Slot] {
+        try backEnd.read(asSnapshot: true) { reader in
+            _ = try reader.header()
+            return try reader.slots().compactMap(Slot.init(encoded:))
+        }
+    }
+
+    package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
+
+    /// Adds a slot, and returns the pin that leads to it. `beforeCommit` can hand out the slot's secret.
+    @discardableResult package func addSlot(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
+        slot: Slot, pin: StorePin
+    ) {
+        try withCurrentKeys { keys in
+            let own = try StoreKeys(
+                portable: keys.roots.portable, storeID: keys.storeID, epoch: keys.epoch, for: secret.kind)
+            let slot = try Slot(wrapping: own, under: secret)
+            try changeSlots(with: keys) { slots in
+                slots.append(slot.encoded)
+                try beforeCommit()
+            }
+            return (slot, try StorePin(own))
+        }
+    }
+
+    package func removeSlot(id: Bytes) throws {
+        try withCurrentKeys { keys in
+            try changeSlots(with: keys) { slots in
+                let ids = slots.map { Slot(encoded: $0)?.id }
+                guard ids.contains(id) else {
+                    throw KeychainError(
+                        .itemNotFound, "there is no slot \(id.hex)",
+                        nextStep: "run `keyhold slot list` to see the slots")
+                }
+                // Only the slot in use is known to open, so it is the one that must stay.
+                guard id != keys.slotID, ids.contains(keys.slotID) else {
+                    throw KeychainError(
+                        .notPermitted,
+                        ids.count == 1
+                            ? "the last slot cannot be removed" : "the slot that this keychain opens with must stay",
+                        nextStep: "move the keychain to another token with `keyhold recover` first")
+                }
+                slots.removeAll { Slot(encoded: $0)?.id == id }
+            }
+        }
+    }
+
+    /// Works on a damaged store too, since recovery needs that, but never makes the digest vouch for the damage.
+    private func changeSlots(with keys: StoreKeys, _ change: (inout [Bytes]) throws -> Void) throws {
+        try backEnd.write { writer in
+            var header = try writer.header(current: keys)
+            let before = try writer.slots()
+            var slots = before
+            try change(&slots)
+            try writer.setSlots(slots)
+            guard var digest = try? RecordDigest(opening: header, with: keys), try digest.covers(slots: before) else {
+                return
+            }
+            try digest.cover(slots: slots)
+            header.digest = try digest.sealed(with: keys)
+            try writer.setHeader(header)
+        }
+    }
+}
