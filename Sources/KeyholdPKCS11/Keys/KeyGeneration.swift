@@ -31,7 +31,8 @@ package struct KeyPairRequest {
             : named.with(CKA_EC_PARAMS, type.curveParameters)
         let publicHalf = sized.with(CKA_VERIFY, true).with(CKA_ENCRYPT, isRSA && uses.decrypts ? true : nil)
         var guarded = named.with(CKA_PRIVATE, true).with(CKA_SENSITIVE, true).with(CKA_SIGN, uses.signs)
-        guarded = guarded.with(CKA_DECRYPT, isRSA ? uses.decrypts : nil)
+        guarded = guarded.with(
+            CKA_DECRYPT, isRSA && (uses.decrypts || profile.canForbidDecryption) ? uses.decrypts : nil)
         if profile.usesPIVSlots {
             // Slots differ in their default policies, so both are always stated where the module takes them.
             let stated = guarded.with(PIV.pinPolicyAttribute, [presence.needsPIN ? 3 : 2]).with(
@@ -41,7 +42,8 @@ package struct KeyPairRequest {
         guarded = guarded.with(CKA_ALWAYS_AUTHENTICATE, presence.needsPIN ? true : nil)
         let sealed = guarded.with(CKA_EXTRACTABLE, false)
         let usable = sealed.with(CKA_DERIVE, !isRSA && uses.agrees ? true : nil)
-        let narrowed = usable.with(CKA_UNWRAP, false).with(CKA_DESTROYABLE, isIndestructible ? false : nil)
+        let narrowed = usable.with(CKA_UNWRAP, false).with(
+            CKA_DESTROYABLE, isIndestructible && profile.takesDestroyable ? false : nil)
         return [narrowed, usable, sealed, guarded].map { (publicHalf, $0) }
     }
 }
@@ -74,8 +76,11 @@ extension Token {
     }
 
     /// Makes a key pair. It is never tried twice: after a lost connection, the token is asked whether it was made.
+    ///
+    /// Some tokens rewrite `id`, so the ID to keep is the result's.
     package func generate(_ request: KeyPairRequest, id: Bytes) throws -> TokenKeyInfo {
         var failure: KeychainError?
+        var givenID = id
         do {
             if info.profile.usesPIVSlots {
                 try asSecurityOfficer(pin: PIV.managementKey(request.managementKey)) { session in
@@ -86,7 +91,9 @@ extension Token {
                     try session.generate(request, id: id)
                 }
             } else {
-                try withSession(.once) { session, _ in try session.generate(request, id: id) }
+                givenID = try withSession(.once) { session, _ in
+                    try session.vet(newPair: session.generate(request, id: id)) ?? id
+                }
             }
         } catch let error as KeychainError where error.code == .tokenAbsent {
             failure = error
@@ -95,7 +102,7 @@ extension Token {
                 .recoded(as: .unsupported, nextStep: "choose another type, or make an exportable key (--exportable)")
         }
         if info.profile.needsFreshLoginAfterGeneration { disconnect() }
-        let made = try key(withID: id).flatMap { key in
+        let made = try key(withID: givenID).flatMap { key in
             request.reusableKeys.contains { $0 == key.publicKey?.publicBytes } ? nil : key
         }
         guard let made else {
@@ -115,9 +122,21 @@ extension Token {
 }
 
 extension TokenSession {
-    func generate(_ request: KeyPairRequest, id: Bytes) throws {
+    /// Destroys a new pair that the token would let out. Returns the ID that the token gave it.
+    fileprivate func vet(newPair pair: KeyPairHandles) throws -> Bytes? {
+        guard
+            try flag(CKA_EXTRACTABLE, of: pair.privateKey) == true || flag(CKA_SENSITIVE, of: pair.privateKey) == false
+        else { return try bytes(CKA_ID, of: pair.privateKey) }
+        try module.lock.whileChangingObjects {
+            try destroy(pair.privateKey)
+            try destroy(pair.publicKey)
+        }
+        throw KeychainError(.unsupported, "it would let the key be read", nextStep: "check the token's policy")
+    }
+
+    @discardableResult func generate(_ request: KeyPairRequest, id: Bytes) throws -> KeyPairHandles {
         let mechanism = request.type.family == .rsa ? CKM_RSA_PKCS_KEY_PAIR_GEN : CKM_EC_KEY_PAIR_GEN
-        var refusal: KeychainError?
+        var refusal = KeychainError(status: CKR_TEMPLATE_INCONSISTENT, from: "C_GenerateKeyPair")
         for (publicHalf, privateHalf) in request.templates(id: id, profile: token.profile) {
             do {
                 return try generateKeyPair(mechanism, publicHalf: publicHalf, privateHalf: privateHalf)
@@ -125,7 +144,7 @@ extension TokenSession {
                 refusal = error
             }
         }
-        if let refusal { throw refusal }
+        throw refusal
     }
 }
 

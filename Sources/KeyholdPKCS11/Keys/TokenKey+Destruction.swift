@@ -8,6 +8,7 @@ extension TokenKey {
     /// - Returns: On a PIV card, the public key of the filler that took its place.
     @discardableResult package func destroy(managementKey: () throws -> Secret) throws -> KeyMaterial? {
         if token.info.profile.usesPIVSlots { return try overwrite(managementKey: PIV.managementKey(managementKey)) }
+        var hasRestarted = false
         try token.withSession { session, connection in
             connection.handles.withLock { $0[publicKey.publicBytes] = nil }
             let candidates = try session.objects(CKO_PRIVATE_KEY, withID: id)
@@ -20,9 +21,19 @@ extension TokenKey {
                     .ambiguous, "the token holds a private key under this key's ID that cannot be matched to it",
                     nextStep: "remove the right one with the vendor's tool")
             }
+            let needsRestart = connection.profile.needsRestartToDestroy
+            // The restart comes while the session is held, so that no other call meets the module in between.
+            defer { if needsRestart { try? session.module.restart(after: session.token.generation) } }
             // The private half goes first, so that an interruption leaves the public half to match it by.
-            try session.module.lock.whileChangingObjects {
-                for object in privateHalves + publicHalves { try session.destroy(object) }
+            do {
+                try session.module.lock.whileChangingObjects {
+                    for object in privateHalves + publicHalves { try session.destroy(object) }
+                }
+            } catch let error as KeychainError
+                where error.hasStatus(CKR_FUNCTION_FAILED) && needsRestart && !hasRestarted
+            {
+                hasRestarted = true
+                throw error.recoded(as: .tokenAbsent)
             }
         }
         return nil

@@ -26,9 +26,13 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     }
 
     package func decrypt(_ ciphertext: Bytes, padding: EncryptionPadding) throws -> Secret? {
-        try withHandle { session, handle, isProven -> Secret?? in
-            guard try isProven || matchesByAttributes(handle, on: session) else { return .none }
-            return .some(try decrypt(ciphertext, padding: padding, handle: handle, on: session))
+        do {
+            return try withHandle { session, handle, isProven -> Secret?? in
+                guard try isProven || matchesByAttributes(handle, on: session) else { return .none }
+                return .some(try decrypt(ciphertext, padding: padding, handle: handle, on: session))
+            }
+        } catch is RejectedCiphertext {
+            return nil
         }
     }
 
@@ -137,7 +141,10 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
         {
             // Tokens report bad padding with many codes, and telling them apart would make an oracle.
             _ = try session.isLoggedIn()
-            return nil
+            throw RejectedCiphertext()
         }
     }
 }
+
+/// Thrown through the pool so that it drops the session, on which a TPM leaves the failed operation active.
+private struct RejectedCiphertext: Error {}

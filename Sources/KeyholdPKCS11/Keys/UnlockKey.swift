@@ -104,7 +104,9 @@ package struct UnlockKey: Sendable {
             .with(CKA_SENSITIVE, true).with(CKA_EXTRACTABLE, false).with(CKA_SIGN, true).with(CKA_VALUE_LEN, number: 32)
             .with(CKA_ID, id).with(CKA_LABEL, Bytes(ReservedKey.unlockLabel.utf8))
         let narrowed = [CKA_ENCRYPT, CKA_DECRYPT, CKA_WRAP, CKA_UNWRAP, CKA_DERIVE].reduce(plain) { $0.with($1, false) }
-        let variants = [narrowed.with(CKA_DESTROYABLE, false), narrowed, plain]
+        let variants = [
+            narrowed.with(CKA_DESTROYABLE, token.info.profile.takesDestroyable ? false : nil), narrowed, plain,
+        ]
         for template in [CKK_GENERIC_SECRET, CKK_SHA256_HMAC].flatMap({ type in
             variants.map { $0.with(CKA_KEY_TYPE, number: type) }
         }) {

@@ -53,6 +53,18 @@ final class LoginGuard: Sendable {
     private let rejected: Mutex<[Secret]> = Mutex([])
     private let turn: Turnstile = Turnstile()
 
+    private static let lasting: Mutex<[TokenURI: LoginGuard]> = Mutex([:])
+
+    /// A token that can lock keeps its guard for good, since its module may be closed between two tries.
+    static func guarding(_ token: TokenInfo) -> LoginGuard {
+        guard token.profile.canLockPIN else { return LoginGuard() }
+        return lasting.withLock { guards in
+            let loginGuard = guards[token.uri] ?? LoginGuard()
+            guards[token.uri] = loginGuard
+            return loginGuard
+        }
+    }
+
     /// Runs `send`, which presents the credential to the token once, if that is safe.
     func spendTry(
         of credential: Credential, on session: TokenSession, counting count: RejectionCount?, send: () throws -> Bool
@@ -102,7 +114,10 @@ final class LoginGuard: Sendable {
                 .missingPIN, "the PIN is empty", nextStep: "check the file, variable or command that supplies it")
         }
         // The flags change with every try, also those of other programs.
-        let token = known.profile.canLockPIN ? try session.module.info(ofSlot: known.slot, in: known.generation) : known
+        let token =
+            known.profile.canLockPIN
+            ? try session.module.lock.whileReading { try session.module.info(ofSlot: known.slot, in: known.generation) }
+            : known
         guard token.identity == known.identity else {
             throw KeychainError(status: CKR_DEVICE_REMOVED, from: "C_GetTokenInfo")
         }

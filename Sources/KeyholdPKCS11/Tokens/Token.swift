@@ -30,13 +30,14 @@ package final class Token: Sendable {
     let module: Module
     /// Some tokens keep one derived secret for all sessions.
     let derivation: Turnstile = Turnstile()
-    private let loginGuard: LoginGuard = LoginGuard()
+    private let loginGuard: LoginGuard
     private let connecting: Turnstile = Turnstile()
     private let login: Mutex<Login?> = Mutex(nil)
 
     init(module: Module, info: TokenInfo) {
         self.module = module
         self.info = info
+        loginGuard = LoginGuard.guarding(info)
     }
 
     /// The threads for calls on this token: one for each session, so that a token that hangs holds up nothing else.

@@ -30,6 +30,8 @@ struct Template {
     }
 }
 
+typealias KeyPairHandles = (publicKey: CK_OBJECT_HANDLE, privateKey: CK_OBJECT_HANDLE)
+
 extension TokenSession {
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
         try module.lock.whileReading {
@@ -104,7 +106,9 @@ extension TokenSession {
         return key
     }
 
-    func generateKeyPair(_ type: CK_MECHANISM_TYPE, publicHalf: Template, privateHalf: Template) throws {
+    func generateKeyPair(_ type: CK_MECHANISM_TYPE, publicHalf: Template, privateHalf: Template) throws
+        -> KeyPairHandles
+    {
         var mechanism = CK_MECHANISM(mechanism: type, pParameter: nil, ulParameterLen: 0)
         var publicKey = CK_OBJECT_HANDLE()
         var privateKey = CK_OBJECT_HANDLE()
@@ -119,5 +123,6 @@ extension TokenSession {
                 }
             }
         }
+        return (publicKey, privateKey)
     }
 }
