@@ -51,6 +51,7 @@ final class Module: Sendable {
         library =
             try copy?.library
             ?? ModuleLibrary(path: source.path, shownAs: source.path, mayUseSockets: !source.isLocalSoftHSM)
+        library.wrap(in: source.privateToken?.wrapper)
     }
 
     /// A shared module stays started for good, because another library may have begun to use it.
@@ -80,7 +81,8 @@ final class Module: Sendable {
                     // The installed SoftHSM must not read the variable while it points at a private token.
                     return try source.isLocalSoftHSM ? ModuleEnvironment.unchanged(start) : start()
                 }
-                state.withLock { $0.didStart = didStart }
+                // A module that could not be finalized says that it is started already, but is still ours.
+                state.withLock { $0.didStart = $0.didStart || didStart }
             } catch let error as KeychainError where error.tokenStatus != nil {
                 let hint =
                     source.fileName.hasPrefix("libsoftokn")

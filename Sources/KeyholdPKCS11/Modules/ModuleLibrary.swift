@@ -14,6 +14,7 @@ final class ModuleLibrary: @unchecked Sendable {
     private let callsInFlight: Atomic<Int> = Atomic(0)
     /// Raised whenever the module is stopped or started, which voids every handle. It is odd while calls may enter.
     private let currentGeneration: Atomic<Int> = Atomic(0)
+    private let wrapper: Mutex<(any ModuleWrapper)?> = Mutex(nil)
 
     private static let loaded: Mutex<[ModuleLibrary]> = Mutex([])
     private static let isProcessEnding: Atomic<Bool> = Atomic(false)
@@ -38,6 +39,9 @@ final class ModuleLibrary: @unchecked Sendable {
     var generation: Int { currentGeneration.load(ordering: .sequentiallyConsistent) }
 
     var isRunning: Bool { !generation.isMultiple(of: 2) }
+
+    /// Only while the module is stopped.
+    func wrap(in wrapper: (any ModuleWrapper)?) { self.wrapper.withLock { $0 = wrapper } }
 
     /// Calls the module, unless it has been stopped since `generation`, when the handles in use were issued.
     func status(in generation: Int, of call: (Functions) -> CK_RV?) -> CK_RV {
@@ -78,6 +82,10 @@ final class ModuleLibrary: @unchecked Sendable {
         callsInFlight.add(1, ordering: .sequentiallyConsistent)
         defer { callsInFlight.subtract(1, ordering: .sequentiallyConsistent) }
         guard !Self.isProcessEnding.load(ordering: .sequentiallyConsistent) else { return CKR_CRYPTOKI_NOT_INITIALIZED }
+        let wrapper = wrapper.withLock { $0 }
+        defer { withExtendedLifetime(wrapper) {} }
+        let functions =
+            wrapper?.functions(wrapping: functions).assumingMemoryBound(to: CK_FUNCTION_LIST.self) ?? functions
         let status = mayUseSockets ? Signals.discardingBrokenPipe { call(functions) } : call(functions)
         return status ?? CKR_FUNCTION_NOT_SUPPORTED
     }

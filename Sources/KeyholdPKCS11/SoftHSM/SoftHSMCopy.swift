@@ -48,6 +48,7 @@ final class SoftHSMCopy: Sendable {
         // Finalizing changes OpenSSL's process-wide engine table, as starting does, so they take turns.
         guard ModuleEnvironment.unchanged({ library.stop(finalizing: wasRunning) }) else { return }
         tokenDirectory.withLock { $0 = nil }
+        library.wrap(in: nil)
         Self.spare.withLock { $0.append(self) }
     }
 

@@ -1,0 +1,90 @@
+import KeyholdBase
+import KeyholdPKCS11
+
+/// Makes a test's token misbehave as real devices do, and counts what reaches it.
+///
+/// Every method may be called from any thread while the token is in use, and affects only this token.
+public final class TokenFaults: Sendable {
+    let module: FaultyModule
+    private let token: PrivateSoftHSM?
+
+    /// Wraps the private SoftHSM token in `directory`, which must exist and must not be open in this process.
+    package init(directory: String) throws {
+        module = try FaultyModule(stateFile: nil)
+        token = PrivateSoftHSM(directory: directory)
+        token?.wrap(in: module)
+    }
+
+    /// Steers the processes that load the module as a shared library with this file in `FAULTY_TOKEN_STATE`.
+    package init(stateFile: String) throws {
+        module = try FaultyModule(stateFile: stateFile)
+        token = nil
+    }
+
+    deinit {
+        token?.wrap(in: nil)
+        resume()
+    }
+
+    /// Unplugs the token, which ends its sessions and its login.
+    public func remove() {
+        set(.absentStatus, to: Self.deviceRemoved)
+        module["insertions"] += 1
+    }
+
+    /// Plugs the token in again. It comes back in another slot, with other handles.
+    public func reinsert() { set(.absentStatus, to: 0) }
+
+    /// Adds `latency` to each signature, decryption and key agreement. Sessions wait side by side.
+    public func setLatency(_ latency: Duration) {
+        set(.latencyMicroseconds, to: Int(min(max(latency, .zero), .seconds(86_400)) / .microseconds(1)))
+    }
+
+    /// Blocks each signature, decryption and key agreement until ``resume()``.
+    public func hang() { set(.hangs) }
+
+    /// Lets the calls that ``hang()`` blocked go on.
+    public func resume() { set(.hangs, to: 0) }
+
+    /// Locks the PIN after `tries` wrong ones in a row, or never for `nil`, and forgets earlier wrong ones.
+    ///
+    /// Smart cards warn of the last try. A TPM does not, which `warns: false` imitates.
+    public func limitPINTries(to tries: Int?, warns: Bool = true) {
+        module[Counter.wrongPINs.rawValue] = 0
+        set(.hidesPINFlags, to: warns ? 0 : 1)
+        set(.pinLimit, to: tries.map { max($0, 1) } ?? 0)
+    }
+
+    /// Refuses new sessions while `count` are open, or never for `nil`.
+    public func limitSessions(to count: Int?) { set(.sessionLimit, to: count.map { max($0, 1) } ?? 0) }
+
+    /// How many times a PIN has been sent to the token, right or wrong.
+    public var loginCount: Int { count(of: .logins) }
+
+    /// How many wrong PINs the token has seen since the last right one.
+    public var wrongPINCount: Int { count(of: .wrongPINs) }
+
+    /// How many sessions are open.
+    public var openSessionCount: Int { count(of: .openSessions) }
+
+    /// How many keys and key pairs the token has made.
+    public var generatedKeyCount: Int { count(of: .generatedKeys) }
+
+    /// How many signatures, decryptions and key agreements the token has been asked for.
+    public var keyUseCount: Int { count(of: .keyUses) }
+
+    /// How many calls are blocked by ``hang()``.
+    public var hungCallCount: Int { count(of: .hungCalls) }
+
+    /// The management key of an imitated YubiKey, which is the one that real ones leave the factory with.
+    package static let yubiKeyManagementKey: Secret = "010203040506070801020304050607080102030405060708"
+
+    /// Turns the token into a YubiKey, whose PIN has 6 to 8 bytes and three tries. That changes its identity, so it
+    /// belongs before a keychain is made on it.
+    package func imitateYubiKey() {
+        set(.yubiKey)
+        limitPINTries(to: 3)
+    }
+
+    private static let deviceRemoved: Int = 0x32
+}
