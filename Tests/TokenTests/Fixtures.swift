@@ -1,0 +1,92 @@
+import KeyholdBase
+import KeyholdCrypto
+import KeyholdPKCS11
+import Testing
+import TokenSupport
+
+let rightPIN: Secret = "246810"
+let wrongPIN: Secret = "135791"
+let factoryManagementKey: Secret = "010203040506070801020304050607080102030405060708"
+
+extension TokenKeyUses {
+    static let all = TokenKeyUses(signs: true, decrypts: true, agrees: true)
+}
+
+extension TokenLogin {
+    convenience init(_ address: TokenAddress, pin: Secret, isAttended: Bool = false, policy: TokenPolicy = .init())
+        throws
+    {
+        try self.init(address, policy: policy) { _ in Credential(pin: pin, isAttended: isAttended) }
+    }
+
+    convenience init(_ real: RealToken, policy: TokenPolicy = .init()) throws {
+        try self.init(.uri(TokenURI(real.uri)), pin: Secret(real.pin), policy: policy)
+    }
+
+    func makeKey(_ type: KeyType = .p256, presence: TokenPresence = .none, slot: UInt8? = nil) throws -> TokenKey {
+        var request = KeyPairRequest(type: type, label: "test key", uses: .all) { factoryManagementKey }
+        request.presence = presence
+        request.pivSlot = slot
+        let made = try token.generate(request, id: token.newKeyID(for: request))
+        return TokenKey(token: token, id: made.id, publicKey: try #require(made.publicKey), presence: made.presence)
+    }
+
+    func makeUnlockKey() throws -> UnlockKey { try UnlockKey.create(on: token, pivSlot: nil) { factoryManagementKey } }
+}
+
+extension TokenKey {
+    /// Signs something random, and has OpenSSL check the result.
+    func signsCorrectly() throws -> Bool {
+        let digest = try Randomness.bytes(count: 32)
+        let isRSA = publicKey.type.family == .rsa
+        let input = isRSA ? HashAlgorithm.sha256.digestInfoPrefix + digest : digest
+        let primitive: SignaturePrimitive = isRSA ? .rsaPKCS1 : .ecdsa
+        return try publicKey.isValid(sign(input, with: primitive), for: input, with: primitive)
+    }
+
+    func agreesWithOpenSSL() throws -> Bool {
+        let peer = try KeyMaterial.generate(publicKey.type)
+        return try sharedSecret(with: peer) == peer.sharedSecret(with: publicKey)
+    }
+
+    func decryptsCorrectly(_ padding: EncryptionPadding) throws -> Bool {
+        try decrypt(publicKey.encrypt("attack at dawn", padding: padding), padding: padding) == "attack at dawn"
+    }
+
+    func through(_ login: TokenLogin) -> TokenKey {
+        TokenKey(token: login.token, id: id, publicKey: publicKey, presence: presence)
+    }
+
+    func presenting(_ pin: Secret) -> TokenKey {
+        var key = self
+        key.credential = Credential(pin: pin, isAttended: true)
+        return key
+    }
+}
+
+/// The error that `body` throws, or `nil` if it succeeds.
+func failure<Value>(of body: () throws -> Value) -> KeychainError? {
+    do {
+        _ = try body()
+        return nil
+    } catch {
+        return error as? KeychainError ?? KeychainError(.systemFailure, "\(error)", nextStep: "")
+    }
+}
+
+/// Runs `body` on `count` threads at once.
+func concurrently<Value: Sendable>(
+    _ count: Int, on workers: WorkerPool = .general, _ body: @escaping @Sendable () throws -> Value
+) async throws -> [Value] {
+    try await withThrowingTaskGroup(of: Value.self) { group in
+        for _ in 0..<count { group.addTask { try await workers.run(.awaitOutcome, body) } }
+        return try await group.reduce(into: []) { $0.append($1) }
+    }
+}
+
+func waitUntil(_ condition: () -> Bool) throws {
+    var backOff = BackOff(from: .milliseconds(1), to: .milliseconds(10), givingUpAfter: .seconds(30))
+    while !condition() {
+        guard try backOff.wait() else { throw KeychainError(.timedOut, "it never happened", nextStep: "") }
+    }
+}

@@ -1,0 +1,91 @@
+import KeyholdBase
+import KeyholdPKCS11
+import KeyholdTesting
+import Testing
+import TokenSupport
+
+struct PINTests {
+    let device: FaultyDevice
+    var faults: TokenFaults { device.faults }
+
+    init() throws { device = try FaultyDevice() }
+
+    // CKR_PIN_INCORRECT, CKR_GENERAL_ERROR and CKR_USER_TYPE_INVALID.
+    @Test(arguments: [true, false], [0xA0, 0x05, 0x103])
+    func manyCallersWithAWrongPINCostOneTry(warns: Bool, status: Int) async throws {
+        faults.limitPINTries(to: 3, warns: warns)
+        faults.set(.wrongPINStatus, to: status)
+        let codes = try await concurrently(64) { failure { try device.logIn(wrongPIN) }?.code }
+        #expect(codes.allSatisfy { $0 == .incorrectPIN })
+        #expect(faults.wrongPINCount == 1)
+        #expect(try device.logIn().makeKey().signsCorrectly())
+    }
+
+    @Test(arguments: [true, false]) func unattendedLoginsNeverLockTheToken(warns: Bool) throws {
+        faults.limitPINTries(to: 3, warns: warns)
+        let codes = (0..<5).map { attempt in failure { try device.logIn(Secret("wrong-\(attempt)")) }?.code }
+        #expect(codes == [.incorrectPIN, .incorrectPIN, .pinLocked, .pinLocked, .pinLocked])
+        #expect(faults.wrongPINCount == 2)
+        try device.logIn(isAttended: true)
+        device.logOut()
+        #expect(failure { try device.logIn() } == nil)
+    }
+
+    @Test(arguments: [true, false]) func aLockedPINIsReportedAsSuch(warns: Bool) {
+        faults.limitPINTries(to: 1, warns: warns)
+        #expect(failure { try device.logIn(wrongPIN, isAttended: true) }?.code == .incorrectPIN)
+        #expect(failure { try device.logIn(isAttended: true) }?.code == .pinLocked)
+    }
+
+    @Test func aTokenThatTakesAnyPINWorks() throws {
+        faults.set(.acceptsAnyPIN)
+        #expect(try device.logIn(wrongPIN).makeKey().signsCorrectly())
+    }
+
+    @Test func eachSessionLogsInWhereItMust() async throws {
+        faults.set(.loginPerSession)
+        faults.setLatency(.milliseconds(2))
+        let key = try device.logIn().makeKey()
+        #expect(try await concurrently(32) { try key.signsCorrectly() }.allSatisfy { $0 })
+    }
+
+    @Test(arguments: [TokenFaults.Setting.otherSerial, .otherContents])
+    func anotherTokenInTheSlotIsSentNoPIN(difference: TokenFaults.Setting) throws {
+        faults.set(.yubiKey)
+        let key = try device.logIn().makeKey()
+        device.logOut()
+        let login = try device.logIn {
+            $0.landmark = (key.id, key.publicKey.publicBytes)
+            $0.reconnectPatience = .milliseconds(50)
+        }
+        let logins = faults.loginCount
+        faults.remove()
+        faults.set(difference)
+        faults.reinsert()
+        let code = failure { try key.through(login).signsCorrectly() }?.code
+        #expect(code == (difference == .otherSerial ? .tokenAbsent : .wrongToken))
+        #expect(faults.loginCount == logins)
+    }
+
+    @Test func twoTokensWithOneLabelAreSentNoPIN() {
+        faults.set(.twin)
+        let logins = faults.loginCount
+        #expect(failure { try device.logIn() }?.code == .ambiguous)
+        #expect(faults.loginCount == logins)
+    }
+
+    @Test func processesShareOnePINCounter() throws {
+        let library = try FaultyLibrary()
+        let shared = try TokenFaults(stateFile: library.stateFile)
+        shared.limitPINTries(to: 3)
+        func logIn(_ pin: String) -> Bool {
+            let command = ["pkcs11-tool", "--module", library.modulePath, "--login", "--pin", "env:PIN", "-O"]
+            return (try? ChildProcess.run(command, environment: library.environment.merging(["PIN": pin]) { $1 }))
+                != nil
+        }
+        #expect(logIn(library.pin))
+        for _ in 0..<3 { #expect(!logIn("000000")) }
+        #expect(shared.wrongPINCount == 3)
+        #expect(!logIn(library.pin))
+    }
+}

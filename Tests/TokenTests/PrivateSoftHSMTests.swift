@@ -1,0 +1,110 @@
+import Glibc
+import KeyholdBase
+import KeyholdPKCS11
+import Testing
+import TokenSupport
+
+final class PrivateSoftHSMTests: Sendable {
+    let scratch: ScratchDirectory
+    let address: TokenAddress
+
+    init() throws {
+        scratch = try ScratchDirectory()
+        let token = PrivateSoftHSM(directory: scratch.path)
+        try token.create(pin: rightPIN)
+        address = .privateSoftHSM(token)
+    }
+
+    func tokenFile() throws -> String {
+        let name = try #require(FileSystem.entries(of: "\(scratch.path)/tokens").first)
+        return "\(scratch.path)/tokens/\(name)/token.object"
+    }
+
+    @Test func aKeyOutlivesItsLogin() throws {
+        let first = try TokenLogin(address, pin: rightPIN)
+        let key = try first.makeKey()
+        #expect(try key.signsCorrectly())
+        first.close()
+        #expect(failure { try key.signsCorrectly() }?.code == .keychainClosed)
+
+        let second = try TokenLogin(address, pin: rightPIN)
+        defer { second.close() }
+        #expect(try key.through(second).signsCorrectly())
+    }
+
+    @Test func aWrongPINIsRefusedAlsoWhileLoggedIn() throws {
+        #expect(failure { try TokenLogin(address, pin: wrongPIN) }?.code == .incorrectPIN)
+        #expect(failure { try TokenLogin(address, pin: "") }?.code == .missingPIN)
+        let login = try TokenLogin(address, pin: rightPIN)
+        defer { login.close() }
+        #expect(failure { try TokenLogin(address, pin: wrongPIN) }?.code == .incorrectPIN)
+    }
+
+    @Test func aTokenInUseIsNotInitializedAgain() {
+        #expect(failure { try PrivateSoftHSM(directory: scratch.path).create(pin: wrongPIN) }?.code == .keychainExists)
+    }
+
+    @Test func tokensThatComeAndGoSeeOnlyTheirOwnKeys() async throws {
+        let steady = try TokenLogin(address, pin: rightPIN)
+        defer { steady.close() }
+        let steadyKey = try steady.makeKey()
+        let outcomes = try await concurrently(6) {
+            try (0..<5).allSatisfy { _ in
+                let other = try PrivateSoftHSMTests()
+                let login = try TokenLogin(other.address, pin: rightPIN)
+                defer { withExtendedLifetime(other) { login.close() } }
+                let key = try login.makeKey()
+                return try login.token.keys().map(\.id) == [key.id] && key.signsCorrectly()
+                    && steadyKey.signsCorrectly()
+            }
+        }
+        #expect(outcomes.allSatisfy { $0 })
+    }
+
+    @Test(arguments: [0, 8, 100]) func aTokenFileCutShortIsMended(length: Int) throws {
+        let key = try { login in try withExtendedLifetime(login) { try login.makeKey() } }(
+            TokenLogin(address, pin: rightPIN))
+        #expect(truncate(try tokenFile(), off_t(length)) == 0)
+
+        let login = try TokenLogin(address, pin: rightPIN)
+        defer { login.close() }
+        #expect(try key.through(login).signsCorrectly())
+    }
+
+    @Test func aRunningProcessSurvivesTheMending() throws {
+        let login = try TokenLogin(address, pin: rightPIN)
+        defer { login.close() }
+        let key = try login.makeKey()
+        #expect(truncate(try tokenFile(), 0) == 0)
+        #expect(try key.signsCorrectly())
+        #expect(try login.makeKey().signsCorrectly())
+        #expect(try TokenSearch(address).tokens.contains { $0.label == PrivateSoftHSM.label })
+    }
+
+    @Test func mendingKeepsAChangedPIN() throws {
+        let login = try TokenLogin(address, pin: rightPIN)
+        try login.token.changePIN(to: "a newer PIN")
+        login.close()
+        #expect(truncate(try tokenFile(), 0) == 0)
+        #expect(failure { try TokenLogin(address, pin: rightPIN) }?.code == .incorrectPIN)
+        #expect(failure { try TokenLogin(address, pin: "a newer PIN") } == nil)
+    }
+
+    @Test func noPrefixOfATokenFileCountsAsWhole() throws {
+        let file = try FileSystem.read(tokenFile(), limit: 1 << 16)
+        #expect(SoftHSMTokenFile(file) != nil)
+        #expect(file.indices.allSatisfy { SoftHSMTokenFile(Bytes(file[..<$0])) == nil })
+    }
+
+    @Test(arguments: ["moved", "with space", "odd#name=1", "clé"]) func aTokenWorksWhereverItIsMoved(name: String)
+        throws
+    {
+        let destination = try ScratchDirectory()
+        try FileSystem.move(scratch.path, to: "\(destination.path)/\(name)")
+        #expect(failure { try TokenLogin(address, pin: rightPIN) }?.code == .tokenAbsent)
+        let moved = PrivateSoftHSM(directory: "\(destination.path)/\(name)")
+        let login = try TokenLogin(.privateSoftHSM(moved), pin: rightPIN)
+        defer { withExtendedLifetime(destination) { login.close() } }
+        #expect(try login.makeKey().signsCorrectly())
+    }
+}

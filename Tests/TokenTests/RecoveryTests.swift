@@ -1,0 +1,91 @@
+import KeyholdBase
+import KeyholdPKCS11
+import KeyholdTesting
+import Testing
+
+struct RecoveryTests {
+    let device: FaultyDevice
+    var faults: TokenFaults { device.faults }
+
+    init() throws { device = try FaultyDevice() }
+
+    // Removed, device error, not present, session invalid, session closed and not initialized.
+    @Test(arguments: [0x32, 0x30, 0xE0, 0xB3, 0xB0, 0x190]) func removalAtAnyCallIsSurvived(status: Int) throws {
+        let key = try device.logIn().makeKey()
+        faults.set(.removalStatus, to: status)
+        for call in 1...24 {
+            // Starting from a lost connection puts the calls of a reconnection in the line of fire too.
+            faults.remove()
+            faults.reinsert()
+            faults.set(.removalCountdown, to: call)
+            #expect(try key.signsCorrectly(), "call \(call)")
+        }
+        #expect(faults.wrongPINCount == 0)
+    }
+
+    @Test func aRemovedTokenIsAbsentUntilItReturns() throws {
+        let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
+        faults.remove()
+        #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
+        #expect(failure { try key.token.keys() }?.code == .tokenAbsent)
+        faults.reinsert()
+        try waitUntil { (try? key.signsCorrectly()) == true }
+    }
+
+    @Test(arguments: [TokenFaults.Setting.handleChanges, .finalizedByAnother])
+    func voidedHandlesAreFoundAgain(cause: TokenFaults.Setting) throws {
+        let key = try device.logIn().makeKey()
+        #expect(try key.signsCorrectly())
+        faults.set(cause)
+        #expect(try key.signsCorrectly())
+    }
+
+    @Test func aModuleThatAnotherLibraryStartedIsNotFinalized() throws {
+        faults.set(.alreadyInitialized)
+        let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
+        let finalizations = faults.count(of: .finalizations)
+        faults.remove()
+        #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
+        #expect(faults.count(of: .finalizations) == finalizations)
+    }
+
+    @Test func aCallThatHangsEndsAtItsDeadlineAndCostsNoTry() async throws {
+        let key = try device.logIn().makeKey()
+        let logins = faults.loginCount
+        faults.hang()
+        let error = await #expect(throws: KeychainError.self) {
+            try await key.token.workers.run(.abandon, timeout: .milliseconds(100)) { try key.signsCorrectly() }
+        }
+        #expect(error?.code == .timedOut)
+        #expect(try key.token.keys().count == 1)
+        faults.resume()
+        #expect(try key.signsCorrectly())
+        #expect(faults.loginCount == logins)
+    }
+
+    @Test func aLostReplyMakesNoSecondKey() throws {
+        let login = try device.logIn()
+        faults.set(.losesGenerationReply)
+        #expect(try login.makeKey().signsCorrectly())
+        #expect(faults.generatedKeyCount == 1)
+    }
+
+    @Test(arguments: [1, 3]) func callersQueueForTheSessionsThatThereAre(limit: Int) async throws {
+        faults.limitSessions(to: limit)
+        faults.set(.refusesReadOnlySessions)
+        faults.setLatency(.milliseconds(1))
+        let key = try device.logIn().makeKey()
+        #expect(try await concurrently(48) { try key.signsCorrectly() }.allSatisfy { $0 })
+        device.logOut()
+        #expect(faults.openSessionCount == 0)
+    }
+
+    @Test func aWriteProtectedTokenSignsButMakesNoKey() throws {
+        let key = try device.logIn().makeKey()
+        device.logOut()
+        faults.set(.writeProtected)
+        let login = try device.logIn()
+        #expect(try key.through(login).signsCorrectly())
+        #expect(failure { try login.makeKey() }?.code == .readOnly)
+    }
+}

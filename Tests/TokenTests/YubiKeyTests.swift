@@ -1,0 +1,75 @@
+import KeyholdBase
+import KeyholdCrypto
+import KeyholdPKCS11
+import KeyholdTesting
+import Testing
+
+struct YubiKeyTests {
+    let device: FaultyDevice
+    let login: TokenLogin
+
+    init() throws {
+        device = try FaultyDevice()
+        device.faults.imitateYubiKey()
+        login = try device.logIn { $0.sessionLimit = 8 }
+    }
+
+    @Test func keysFillTheRetiredSlotsAndNeverTheAttestationSlot() throws {
+        let keys = try (0..<20).map { _ in try login.makeKey() }
+        #expect(keys.map(\.id) == (5...24).map { [$0] })
+        #expect(failure { try login.makeKey() }?.code == .tokenFailed)
+        #expect(failure { try login.makeKey(slot: 0x82) }?.code == .duplicateItem)
+        #expect(failure { try login.makeKey(slot: 0xF9) }?.code == .notPermitted)
+        #expect(failure { try login.token.onlyKey(matching: TokenURI("pkcs11:id=%19")) }?.code == .notPermitted)
+        #expect(try keys.allSatisfy { try $0.signsCorrectly() })
+    }
+
+    @Test func theUnlockKeyIsRSA() throws {
+        let key = try login.makeUnlockKey()
+        #expect(key.publicKey?.type == .rsa2048)
+        #expect(try key.isVisibleWithoutLogin())
+    }
+
+    @Test func aDestroyedKeyDoesNotComeBack() throws {
+        let key = try login.makeKey()
+        #expect(try key.destroy { factoryManagementKey } != nil)
+        device.logOut()
+        #expect(failure { try key.through(device.logIn()).signsCorrectly() }?.code == .itemNotFound)
+    }
+
+    @Test(arguments: ["135791", String(repeating: "ab", count: 24)])
+    func aWrongManagementKeyCostsNoPINTry(text: String) throws {
+        let key = try login.makeKey()
+        #expect(failure { try key.destroy { Secret(text) } }?.code == .incorrectPIN)
+        #expect(device.faults.wrongPINCount == 0)
+        #expect(try key.signsCorrectly())
+    }
+
+    @Test func theOneSecretHandleGivesEachCallerItsOwnSecret() async throws {
+        let key = try login.makeKey()
+        #expect(try await concurrently(64) { try key.agreesWithOpenSSL() }.allSatisfy { $0 })
+    }
+
+    @Test func aPINForEachUseCoversSigningAgreementAndDecryption() throws {
+        let key = try login.makeKey(presence: .pin).presenting(rightPIN)
+        #expect(try key.enforcesPINForEachUse(signs: true))
+        for _ in 0..<2 { #expect(try key.signsCorrectly() && key.agreesWithOpenSSL()) }
+        #expect(try login.makeKey(.rsa2048, presence: .pin).presenting(rightPIN).decryptsCorrectly(.oaep(.sha256)))
+    }
+
+    @Test func aSignatureTakesOneTouchAndAMissedTouchNoTry() throws {
+        let key = try login.makeKey(presence: .touch)
+        #expect(try key.signsCorrectly())
+        #expect(device.faults.count(of: .touches) == 1)
+        let (logins, userNotLoggedIn) = (device.faults.loginCount, 0x101)
+        device.faults.set(.keyUseStatus, to: userNotLoggedIn)
+        #expect(failure { try key.signsCorrectly() }?.code == .notPermitted)
+        #expect(device.faults.loginCount == logins)
+    }
+
+    @Test func oldFirmwareNeedsANamedSlot() throws {
+        device.faults.set(.oldFirmware)
+        #expect(failure { try login.makeKey() }?.code == .notPermitted)
+        #expect(try login.makeKey(slot: 0x9C).signsCorrectly())
+    }
+}
