@@ -22,6 +22,17 @@ final class BackgroundServer: Sendable {
         }
     }
 
+    /// A socket's file exists a moment before it takes connections, so this asks the kernel's table.
+    static func isListening(at path: String) -> Bool {
+        guard FileSystem.exists(path), let table = try? FileSystem.read("/proc/net/unix", limit: 1 << 26) else {
+            return false
+        }
+        let listeningFlag: Substring = "00010000"
+        return String(decoding: table, as: UTF8.self).split(separator: "\n").contains {
+            $0.hasSuffix(" \(path)") && $0.split(separator: " ").dropFirst(3).first == listeningFlag
+        }
+    }
+
     deinit {
         kill(-shell.identifier, SIGKILL)
         shell.wait()

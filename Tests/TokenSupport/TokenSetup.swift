@@ -54,7 +54,7 @@ struct TokenSetup {
                 "p11-kit", "server", "--foreground", "--name", socket, "--provider", SystemLibrary.softHSM(),
                 "pkcs11:token=\(PrivateSoftHSM.label)",
             ], environment: ["SOFTHSM2_CONF": token.configurationPath]
-        ) { FileSystem.exists(socket) }
+        ) { BackgroundServer.isListening(at: socket) }
     }
 
     static func tpm(in directory: String, pin: String) throws -> TokenSetup {
@@ -72,8 +72,10 @@ struct TokenSetup {
         try start(
             "swtpm", "socket", "--tpm2", "--tpmstate", "dir=\(directory)", "--server", "type=unixio,path=\(chip)",
             "--ctrl", "type=unixio,path=\(chip).ctrl", "--flags", "not-need-init,startup-clear"
-        ) { FileSystem.exists(chip) && FileSystem.exists("\(chip).ctrl") }
-        try start("dbus-daemon", "--session", "--nofork", "--address=unix:path=\(bus)") { FileSystem.exists(bus) }
+        ) { BackgroundServer.isListening(at: chip) && BackgroundServer.isListening(at: "\(chip).ctrl") }
+        try start("dbus-daemon", "--session", "--nofork", "--address=unix:path=\(bus)") {
+            BackgroundServer.isListening(at: bus)
+        }
         let question = [
             "dbus-send", "--session", "--print-reply", "--dest=org.freedesktop.DBus", "/",
             "org.freedesktop.DBus.GetNameOwner", "string:com.intel.tss2.Tabrmd",
