@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What the scripts share: the Debian packages that Keyhold needs, and scratch keychains. Source it; do not run it.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+build_packages=(softhsm2 libp11-kit-dev p11-kit libssl-dev openssl libsqlite3-dev pkg-config)
+test_packages=(
+    opensc sqlite3 python3 python3-cryptography openssh-client libengine-pkcs11-openssl p11-kit-modules
+    libtpm2-pkcs11-1 swtpm tpm2-abrmd libtss2-tcti-tabrmd0 libtss2-tcti-swtpm0 tpm2-tools dbus libnss3 libnss3-tools
+)
+
+fail() {
+    echo "$(basename "$0"): $*" >&2
+    exit 1
+}
+
+# Installs what a build needs, and any further packages that are named. Does nothing if they are all there.
+prepare_to_build() {
+    command -v swift > /dev/null || fail "Swift 6.1 or later is needed; see https://www.swift.org/install/linux/"
+    local wanted=("${build_packages[@]}" "$@") missing=() as_root=() package
+    if ! command -v dpkg-query > /dev/null; then
+        echo "This is not Debian, so these packages are taken to be installed: ${wanted[*]}" >&2
+        return
+    fi
+    for package in "${wanted[@]}"; do
+        dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2> /dev/null | grep -qx installed ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo > /dev/null || fail "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+prepare_to_test() { prepare_to_build "${test_packages[@]}" "$@"; }
+
+# Builds products in a configuration (debug or release), and puts them on the PATH.
+# KEYHOLD_BIN names a directory of programs to use instead.
+build_products() {
+    if [[ ${KEYHOLD_BIN:-} ]]; then
+        PATH=$(realpath -e "$KEYHOLD_BIN"):$PATH
+        return
+    fi
+    local configuration=$1 product
+    for product in "${@:2}"; do
+        swift build --package-path "$repository" --configuration "$configuration" --product "$product" >&2
+    done
+    PATH=$(swift build --package-path "$repository" --configuration "$configuration" --show-bin-path):$PATH
+}
+
+# Moves to a directory that is removed at exit, and keeps the user's own keychain and PIN out of reach.
+enter_scratch_directory() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" || exit
+    unset KEYHOLD_PIN KEYHOLD_PIN_FILE CREDENTIALS_DIRECTORY
+    export KEYHOLD_HOME=$scratch/home
+}
