@@ -10,7 +10,8 @@ let package = Package(
     ],
     targets: [
         .executableTarget(name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdPKCS11", "CLinux"]),
-        .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11"]),
+        .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11", "CFaultyToken"]),
+        .target(name: "CFaultyToken", dependencies: ["CPKCS11"]),
         .target(
             name: "Keyhold", dependencies: ["KeyholdBase", "KeyholdCrypto", "KeyholdPKCS11", "KeyholdStore", "CLinux"]),
         .target(name: "KeyholdStore", dependencies: ["KeyholdBase", "KeyholdCrypto", "CLinux", "CSQLite"]),
@@ -22,6 +23,8 @@ let package = Package(
         .systemLibrary(name: "CPKCS11", pkgConfig: "p11-kit-1", providers: [.apt(["libp11-kit-dev"])]),
         .systemLibrary(name: "CSQLite", pkgConfig: "sqlite3", providers: [.apt(["libsqlite3-dev"])]),
         .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
+        .target(name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux"], path: "Tests/TokenSupport"),
+        .testTarget(name: "TokenTests", dependencies: ["KeyholdPKCS11", "KeyholdTesting", "TokenSupport"]),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],
