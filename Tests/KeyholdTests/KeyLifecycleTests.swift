@@ -36,6 +36,16 @@ import Testing
         #expect(try test.privateKeyCountOnToken() == (location == .token ? 2 : 0))
     }
 
+    @Test("Renaming all versions of a key keeps their numbers, and the old ones retired") func renamingVersions() throws
+    {
+        try keychain.createKey(named: "old")
+        for _ in 0..<2 { try keychain.rotateKey(named: "old") }
+        try keychain.delete(.privateKeys.named("old@1"))
+        #expect(try keychain.update(.privateKeys.named("old").includingRetired()) { $0.name = "new" } == 2)
+        let versions = try keychain.attributes(of: .privateKeys.named("new").includingRetired())
+        #expect(versions.map(\.version) == [2, 3] && versions.map(\.isRetired) == [true, false])
+    }
+
     @Test("An empty name does not pick the keys that have none", arguments: ["", "@0", "@"]) func emptyName(
         name: String
     ) throws {

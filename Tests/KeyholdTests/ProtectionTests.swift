@@ -221,6 +221,26 @@ import Testing
         try key.proveBySigning()
     }
 
+    @Test("A touch does not stand in for a PIN that is required later") func touchAndPasscode() throws {
+        let home = "\(test.home)/card"
+        var (setup, options, touch) = (Keychain.Setup(), Keychain.Options(), KeyOptions())
+        // The token becomes a YubiKey only once it exists, and then could not use an HMAC unlock key.
+        (setup.usesPassphrase, options.passphrase) = (true, .value("a long passphrase"))
+        try Keychain.create(home: home, setup: setup, pin: .value("135790"), options: options).close()
+        let faults = try TokenFaults(directory: "\(home)/softhsm")
+        defer { withExtendedLifetime(faults) {} }
+        faults.imitateYubiKey()
+        (options.managementKey, touch.requiresTouch) = (.value(TokenFaults.yubiKeyManagementKey), true)
+        // A user who touches the token, and gives no PIN.
+        options.presencePrompt = { _ in nil }
+        let card = try Keychain.open(home: home, pin: .value("135790"), options: options)
+        try card.createKey(named: "key", options: touch).proveBySigning()
+
+        try card.update(named) { $0.accessControl.constraints.insert(.devicePasscode) }
+        expectFailure(.promptCancelled) { try card.first(named)?.sign(message) }
+        expectFailure(.promptCancelled) { try card.update(named) { $0.accessControl.constraints = .userPresence } }
+    }
+
     @Test("A confined keychain reaches nothing outside its groups") func accessGroups() throws {
         let (ours, theirs) = try (keychain.confined(to: ["ours"]), keychain.confined(to: ["theirs"]))
         let reference = try #require(try theirs.add(password(nil)).attributes.persistentReference)

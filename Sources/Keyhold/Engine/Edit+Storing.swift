@@ -107,6 +107,10 @@ extension Edit {
         }
         if fields.keeping([.name, .accessGroup]) != old.fields.keeping([.name, .accessGroup]) {
             try reader.assignVersion(in: &fields)
+            // Moving the versions of a name must not bring an old one back into use, nor renumber it.
+            if let next = fields[integer: .version], let version = old.fields[integer: .version] {
+                (fields[integer: .version], fields[.isRetired]) = (max(next, version), old.fields[.isRetired])
+            }
         }
         try keychain.requireValid(fields)
         let facts = fields.keeping(Fields.keyFacts)
