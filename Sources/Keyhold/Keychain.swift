@@ -10,6 +10,7 @@ public struct Keychain: Sendable {
     /// `nil` for all groups.
     private(set) var accessGroups: [String]?
     private(set) var authentication: Authentication = Authentication()
+    private(set) var onDamagedItem: (@Sendable (KeychainError) -> Void)?
 
     /// Logs in to a keychain's token and unlocks its store.
     ///
@@ -70,6 +71,16 @@ public struct Keychain: Sendable {
         var authenticated = self
         authenticated.authentication = authentication
         return authenticated
+    }
+
+    /// The same keychain, whose queries tell `report` of each damaged item and go on, where they would throw.
+    ///
+    /// It is for listing and rescuing what is whole. A damaged item looks absent to it, so do not use it to decide
+    /// whether to make a new one. Writes and transactions still throw.
+    public func skippingDamagedItems(report: @escaping @Sendable (KeychainError) -> Void) -> Keychain {
+        var skipping = self
+        skipping.onDamagedItem = report
+        return skipping
     }
 
     func canAccess(_ group: String) -> Bool { accessGroups?.contains { $0.utf8.elementsEqual(group.utf8) } ?? true }

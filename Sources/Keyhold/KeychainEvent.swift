@@ -42,7 +42,7 @@ public struct KeychainEvent: Hashable, Sendable {
 
     /// What was done.
     public let operation: Operation
-    /// The name of the key that was used, or the fingerprint of one that has no name.
+    /// The name of the key that was used, or for one with no name the hex SHA-1 of its public key.
     public let key: String?
     /// How long it took, from when a thread took it up.
     public let duration: Duration

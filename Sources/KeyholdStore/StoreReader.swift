@@ -4,6 +4,7 @@ import KeyholdBase
 package struct StoreReader {
     package let keys: StoreKeys
     let backEnd: any BackEndReader
+    package var isInWrite: Bool = false
 
     /// Visits the records of a class that meet `conditions`, oldest first, until `visit` returns false.
     ///

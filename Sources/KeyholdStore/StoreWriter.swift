@@ -11,7 +11,7 @@ package final class StoreWriter {
     init(keys: StoreKeys, backEnd: any BackEndWriter) throws {
         header = try backEnd.header(current: keys)
         digest = try RecordDigest(opening: header, with: keys)
-        reader = StoreReader(keys: keys, backEnd: backEnd)
+        reader = StoreReader(keys: keys, backEnd: backEnd, isInWrite: true)
         self.backEnd = backEnd
     }
 

@@ -13,7 +13,10 @@ extension Keychain {
         guard remaining > 0 else { return }
         try reader.forEach(
             itemClass.recordClass, where: selection.conditions, id: selection.recordID, withValues: withValues
-        ) { record in
+        ) { damage in
+            guard let onDamagedItem, !reader.isInWrite else { throw damage }
+            onDamagedItem(damage)
+        } visit: { record in
             try CallControl.checkpoint()
             guard canSee(record) else { return true }
             var match = Match(record: record)
