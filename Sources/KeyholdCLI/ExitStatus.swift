@@ -6,9 +6,11 @@ struct ChildStatus: Error {
 }
 
 enum ExitStatus {
-    static func of(running arguments: [String]) -> Int32 {
+    static func ofCommandLine() -> Int32 {
+        let arguments = Array(CommandLine.arguments.dropFirst())
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
+            try requireUTF8Arguments()
             switch try Invocation.parse(arguments) {
             case .print(let text): try Report.print(text)
             case .run(let invocation): try invocation.command.run(invocation)
@@ -23,6 +25,16 @@ enum ExitStatus {
                     .systemFailure, "\(type(of: error)) was thrown", nextStep: "report this as a fault in Keyhold")
             report.failure(failure)
             return of(failure.code)
+        }
+    }
+
+    /// Swift replaces bytes that are not UTF-8, which would turn two names into one, and a path into another.
+    private static func requireUTF8Arguments() throws {
+        for position in (0..<Int(CommandLine.argc)).dropFirst()
+        where CommandLine.unsafeArgv[position].flatMap({ String(validatingCString: $0) }) == nil {
+            throw KeychainError(
+                .invalidInput, "argument \(position) is not UTF-8",
+                nextStep: "convert the text with iconv; for a file with such a name, use < or > in the shell")
         }
     }
 

@@ -7,4 +7,4 @@ keyhold_forbid_core_dumps()
 signal(SIGXFSZ, SIG_IGN)
 // With a standard stream closed, the next file opened would take its place and get our messages written into it.
 for descriptor in STDIN_FILENO...STDERR_FILENO where fcntl(descriptor, F_GETFD) < 0 { _ = open("/dev/null", O_RDONLY) }
-exit(ExitStatus.of(running: Array(CommandLine.arguments.dropFirst())))
+exit(ExitStatus.ofCommandLine())

@@ -6,6 +6,8 @@ struct Command: Sendable {
     /// As help shows them: `NAME` is required, `[FILE]` optional, and one with `...` may repeat.
     var operands: [String] = []
     var options: [Option] = []
+    /// Sets of `options`, from each of which exactly one must be given.
+    var needs: [[Option]] = []
     let example: String
     let run: @Sendable (Invocation) throws -> Void
 
@@ -17,6 +19,9 @@ struct Command: Sendable {
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
+
+    /// Whether the operands are another program's command line, whose options are not ours.
+    var runsAnotherProgram: Bool { operands.last == "COMMAND..." }
 
     var operandCounts: ClosedRange<Int> {
         operands.count { !$0.hasPrefix("[") }...(operands.contains { $0.contains("...") } ? .max : operands.count)
@@ -38,6 +43,9 @@ struct Option: Hashable, Sendable {
         self.choices = choices
         self.help = help
     }
+
+    /// As help shows it, such as `--home DIR`.
+    var synopsis: String { "--\(name)" + (value.map { " \($0)" } ?? "") }
 
     static let home: Option = Option(
         "home", "DIR", help: "The keychain's directory (default: $KEYHOLD_HOME, or ~/.local/share/keyhold)")

@@ -16,6 +16,10 @@ enum Help {
         The PIN comes from --pin-file, --pin-command, $KEYHOLD_PIN, $KEYHOLD_PIN_FILE, the systemd
         credential keyhold-pin, the token URI's pin-source, or a prompt.
 
+        Exit codes: 0 done, 1 verification or decryption failed, 2 usage or unreadable input, 3 not found,
+        4 exists or ambiguous, 5 wrong or missing PIN, 6 locked, 7 module, token or database unavailable,
+        8 store damaged, 9 unsupported or not permitted, 10 anything else.
+
         Example:
           keyhold init && keyhold key create release && keyhold sign --key release app.tar -o app.tar.sig
 
@@ -38,7 +42,11 @@ enum Help {
     }
 
     static func usage(of command: Command) -> String {
-        (["keyhold", command.name, "[OPTIONS]"] + command.operands).joined(separator: " ")
+        let needed = command.needs.map { choices in
+            let text = choices.map(\.synopsis).joined(separator: " | ")
+            return choices.count == 1 ? text : "(\(text))"
+        }
+        return (["keyhold", command.name] + needed + ["[OPTIONS]"] + command.operands).joined(separator: " ")
     }
 
     static func commandList(under words: [String]) -> String {
@@ -48,10 +56,8 @@ enum Help {
 
     private static func list(_ options: [Option]) -> String {
         let rows = options.map { option in
-            let spelling =
-                (option.letter.map { "-\($0), " } ?? "") + "--\(option.name)" + (option.value.map { " \($0)" } ?? "")
-            return [
-                "", spelling,
+            [
+                "", (option.letter.map { "-\($0), " } ?? "") + option.synopsis,
                 option.help + (option.choices.isEmpty ? "" : ": \(option.choices.joined(separator: ", "))"),
             ]
         }

@@ -54,7 +54,7 @@ extension Invocation {
     func privateKey(_ name: String) throws -> PrivateKey {
         guard !TokenURI.isURI(name) else {
             let (options, pin) = try access()
-            return try PrivateKey(uri: name, pin: pin, home: self[.home], options: options)
+            return try PrivateKey(uri: namingModule(in: name), pin: pin, home: self[.home], options: options)
         }
         guard let key = try openKeychain().first(.privateKeys.named(name)) else {
             throw KeychainError.noKey(named: name)
@@ -72,11 +72,10 @@ extension Invocation {
 
     /// What `--public-key` or `--key` names, newest first.
     func publicKeys(everyVersion: Bool) throws -> [PublicKey] {
-        try refuseTogether(.key, .publicKey)
         if let path = self[.publicKey] {
             return [try Input.parse(path) { try PublicKey(importing: $0, passphrase: filePassphrase) }]
         }
-        guard let name = self[.key] else { throw usageError("--key or --public-key is missing") }
+        let name = try required(.key)
         return try (everyVersion ? versions(of: name) : [privateKey(name)]).map(\.publicKey)
     }
 

@@ -21,20 +21,22 @@ struct Invocation {
             if ["--help", "-h"].contains(argument) || (argument == "help" && words.isEmpty) {
                 wantsHelp = true
             } else if argument.hasPrefix("-") {
-                leading.append(argument)
-                if Option.common.contains(where: { "--\($0.name)" == argument && $0.value != nil }),
-                    let value = rest.popFirst()
-                {
-                    leading.append(value)
+                let (spelling, attached) = split(option: argument)
+                guard let option = Option.common.first(where: { $0.isSpelled(spelling) }) else {
+                    try refuseSecret(spelling)
+                    throw KeychainError(
+                        .invalidInput, "the option \(spelling.quoted) is not one that every command takes",
+                        nextStep: "put it after the command's name, or see `keyhold --help`")
                 }
+                leading.append(argument)
+                if option.value != nil, attached == nil, let value = rest.popFirst() { leading.append(value) }
             } else {
                 words.append(argument)
                 guard Command.all.contains(where: { $0.words.starts(with: words) }) else { throw unknownCommand(words) }
                 guard let command = Command.all.first(where: { $0.words == words }) else { continue }
-                if wantsHelp || rest.prefix(while: { $0 != "--" }).contains(where: ["--help", "-h"].contains) {
-                    return .print(Help.text(for: command))
-                }
-                return .run(try Invocation(command, arguments: leading + rest))
+                guard !wantsHelp else { return .print(Help.text(for: command)) }
+                let invocation = try Invocation(command, arguments: leading + rest)
+                return invocation.has(.help) ? .print(Help.text(for: command)) : .run(invocation)
             }
         }
         guard wantsHelp else {
@@ -53,6 +55,10 @@ struct Invocation {
                 break
             } else if argument.hasPrefix("-"), argument != "-" {
                 try take(option: argument, from: &rest)
+                if has(.help) { return }
+            } else if command.runsAnotherProgram {
+                operands = [argument] + rest
+                break
             } else {
                 operands.append(argument)
             }
@@ -62,6 +68,13 @@ struct Invocation {
             throw usageError(
                 operands.count < command.operandCounts.lowerBound
                     ? "\(command.operands[operands.count]) is missing" : "there are too many arguments")
+        }
+        for choices in command.needs {
+            let given = choices.filter(has)
+            guard let first = given.first else {
+                throw usageError("\(choices.map { "--\($0.name)" }.joined(separator: " or ")) is missing")
+            }
+            for other in given.dropFirst() { try refuseTogether(first, other) }
         }
     }
 
@@ -82,30 +95,21 @@ struct Invocation {
 
     func usageError(_ reason: String) -> KeychainError {
         KeychainError(
-            .invalidInput, reason, nextStep: "usage: \(Help.usage(of: command)); see `keyhold \(command.name) --help`")
+            .invalidInput, reason, nextStep: "see `keyhold \(command.name) --help`; for example: \(command.example)")
     }
 
     private mutating func take(option argument: String, from rest: inout ArraySlice<String>) throws {
-        let parts = argument.split(separator: "=", maxSplits: 1, omittingEmptySubsequences: false).map(String.init)
-        let spelling = parts[0]
-        guard
-            let option = (command.options + Option.common).first(where: {
-                "--\($0.name)" == spelling || $0.letter.map { "-\($0)" } == spelling
-            })
-        else {
-            guard ["--pin", "--so-pin", "--passphrase"].contains(spelling) else {
-                throw usageError("the option \(spelling.quoted) is unknown")
-            }
-            throw KeychainError(
-                .invalidInput, "secrets are never taken as arguments, which other users can see",
-                nextStep: "use \(spelling)-file")
+        let (spelling, attached) = Self.split(option: argument)
+        guard let option = (command.options + Option.common).first(where: { $0.isSpelled(spelling) }) else {
+            try Self.refuseSecret(spelling)
+            throw usageError("the option \(spelling.quoted) is unknown")
         }
         guard !has(option) else { throw usageError("--\(option.name) is given twice") }
         guard option.value != nil else {
-            guard parts.count == 1 else { throw usageError("--\(option.name) takes no value") }
+            guard attached == nil else { throw usageError("--\(option.name) takes no value") }
             return values[option.name] = ""
         }
-        guard let value = parts.count == 2 ? parts[1] : rest.popFirst() else {
+        guard let value = attached ?? rest.popFirst() else {
             throw usageError("--\(option.name) needs a value")
         }
         guard option.choices.isEmpty || option.choices.contains(value.lowercased()) else {
@@ -116,9 +120,32 @@ struct Invocation {
         values[option.name] = option.choices.isEmpty ? value : value.lowercased()
     }
 
+    /// Takes `--name=value` apart. `-oFILE` is not taken for `-o FILE`, or `-out FILE` would write a file named `ut`.
+    private static func split(option argument: String) -> (spelling: String, value: String?) {
+        // By bytes, since a value that starts with a combining mark would make one character with the sign.
+        guard let sign = argument.utf8.firstIndex(of: UInt8(ascii: "=")) else { return (argument, nil) }
+        return (
+            String(decoding: argument.utf8[..<sign], as: UTF8.self),
+            String(decoding: argument.utf8[sign...].dropFirst(), as: UTF8.self)
+        )
+    }
+
+    private static func refuseSecret(_ spelling: String) throws {
+        guard ["--pin", "--new-pin", "--so-pin", "--passphrase"].contains(spelling) else { return }
+        throw KeychainError(
+            .invalidInput, "secrets are never taken as arguments, which other users can see",
+            nextStep: "use \(spelling)-file")
+    }
+
     private static func unknownCommand(_ words: [String]) -> KeychainError {
         KeychainError(
             .invalidInput, "\(words.joined(separator: " ").quoted) is not a command",
             nextStep: "choose one:\n\n" + Help.commandList(under: words.dropLast()))
+    }
+}
+
+extension Option {
+    fileprivate func isSpelled(_ spelling: String) -> Bool {
+        spelling == "--\(name)" || spelling == letter.map { "-\($0)" }
     }
 }

@@ -60,7 +60,7 @@ extension Command {
         let isDER = invocation[.certificateFormat] == "der"
         if isDER { try destination.requireFitForBinary() }
         let certificate = try invocation.openKeychain().certificate(invocation.operands[0])
-        try destination.write(isDER ? certificate.derRepresentation : Data(certificate.pemRepresentation.utf8))
+        try destination.deliver(isDER ? certificate.derRepresentation : Data(certificate.pemRepresentation.utf8))
     }
 
     static let certDelete: Command = Command(

@@ -8,7 +8,7 @@ extension Command {
     static let encrypt: Command = Command(
         name: "encrypt", summary: "Encrypt a file of up to 1 GiB to a key, as Apple's SecKey does",
         operands: ["[FILE]"],
-        options: [.key, .publicKey, .output, .algorithm],
+        options: [.key, .publicKey, .output, .algorithm], needs: [[.key, .publicKey]],
         example: "keyhold encrypt --public-key inbox.pem notes.txt -o notes.enc"
     ) { invocation in
         let algorithm = try invocation.algorithm()
@@ -20,7 +20,7 @@ extension Command {
         }
         let input = try Input.open(invocation.operand(0))
         let recipient: PublicKey
-        if let name = invocation[.key], !invocation.has(.publicKey) {
+        if let name = invocation[.key] {
             let key = try invocation.privateKey(name)
             // What the key could never decrypt would be lost.
             let resolved = try KeyAlgorithm.resolve(algorithm, for: .encrypt, with: key.type)
@@ -33,11 +33,12 @@ extension Command {
         } else {
             recipient = try invocation.publicKeys(everyVersion: false)[0]
         }
-        try destination.write(recipient.encrypt(input.readAll(limit: plaintextLimit), using: algorithm))
+        try destination.deliver(recipient.encrypt(input.readAll(limit: plaintextLimit), using: algorithm))
     }
 
     static let decrypt: Command = Command(
         name: "decrypt", summary: "Decrypt a file", operands: ["[FILE]"], options: [.key, .output, .algorithm],
+        needs: [[.key]],
         example: "keyhold decrypt --key inbox notes.enc -o notes.txt"
     ) { invocation in
         let name = try invocation.required(.key)
@@ -49,7 +50,7 @@ extension Command {
         if case .rsaEncryption(let padding) = algorithm?.scheme, padding == .raw || padding == .pkcs1 {
             keys = Array(keys.prefix(1))
         }
-        try destination.write(
+        try destination.deliver(
             value: firstSuccess(among: keys, passingOver: .decryptionFailed) {
                 try $0.decrypt(ciphertext, using: algorithm)
             })

@@ -136,6 +136,8 @@ extension JSON {
                 "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
                 "fingerprint": JSON(try key.publicKey.fingerprint), "uri": JSON(key.uri),
+                // OpenSSL's pkcs11 engine refuses a URI that names a module.
+                "engineUri": JSON(key.uri.map { String($0.prefix { $0 != "?" }) }),
                 "tag": JSON(key.tag.isEmpty ? nil : String(decoding: key.tag, as: UTF8.self)),
             ], key.attributes)
     }

@@ -4,6 +4,8 @@ import Keyhold
 extension Option {
     fileprivate static let keyFormat: Option = Option(
         "format", "FORMAT", choices: KeyFormat.all.map(\.description), help: "The format, by default pem")
+    fileprivate static let publicKeyFormat: Option = Option(
+        "format", "FORMAT", choices: keyFormat.choices.filter { !$0.hasPrefix("sec1") }, help: keyFormat.help)
     fileprivate static let encrypt: Option = Option(
         "encrypt", help: "Encrypt the file under a passphrase, as giving its passphrase file also does")
     fileprivate static let rawType: Option = Option(
@@ -12,11 +14,12 @@ extension Option {
 
 extension Command {
     static let keyPublic: Command = Command(
-        name: "key public", summary: "Print a key's public half", operands: ["NAME"], options: [.keyFormat, .output],
+        name: "key public", summary: "Print a key's public half", operands: ["NAME"],
+        options: [.publicKeyFormat, .output],
         example: "keyhold key public release -o release.pem"
     ) { invocation in
         let (format, destination) = try invocation.keyDestination()
-        try destination.write(invocation.privateKey(invocation.operands[0]).publicKey.export(as: format))
+        try destination.deliver(invocation.privateKey(invocation.operands[0]).publicKey.export(as: format))
     }
 
     static let keyExport: Command = Command(
@@ -35,7 +38,7 @@ extension Command {
             && (invocation.has(.encrypt) || invocation.has(.filePassphraseFile) || hasSparePassphrase)
         let request = SecretRequest(
             noun: "passphrase", question: "Passphrase for the file", alternatives: "--passphrase-file", isNew: true)
-        try destination.write(
+        try destination.deliver(
             key.export(as: format, passphrase: isEncrypted ? invocation.filePassphrase.secret(for: request) : nil),
             isSecret: true)
     }

@@ -41,7 +41,7 @@ extension Command {
                             accessControl: control)
                     ).attributes)
             }
-        try invocation.report.done("stored the secret \(address)", json)
+        try invocation.report.done("stored the secret \(address)\(value.isEmpty ? ", which is empty" : "")", json)
     }
 
     static let secretGet: Command = Command(
@@ -56,11 +56,7 @@ extension Command {
             try address.url.map { try keychain.first(address.internetQuery($0, in: keychain))?.value }
             ?? keychain.first(address.genericQuery)?.value
         guard let value else { throw address.notFound(in: keychain) }
-        guard invocation.has(.json), destination.path == nil else { return try destination.write(value: value) }
-        try invocation.report.details([
-            "name": JSON(address.name), "value": JSON(value.revealString()),
-            "base64": JSON(value.revealData().base64EncodedString()),
-        ])
+        try destination.deliver(value: value)
     }
 
     static let secretDelete: Command = Command(

@@ -11,7 +11,7 @@ extension Option {
 extension Command {
     static let sign: Command = Command(
         name: "sign", summary: "Sign a file, or several, each to FILE.sig", operands: ["[FILE...]"],
-        options: [.key, .output, .signatureFormat, .algorithm],
+        options: [.key, .output, .signatureFormat, .algorithm], needs: [[.key]],
         example: "keyhold sign --key release app.tar -o app.tar.sig"
     ) { invocation in
         let name = try invocation.required(.key)
@@ -21,21 +21,18 @@ extension Command {
             throw invocation.usageError(
                 "several files are each signed to FILE.sig, so neither -o nor standard input can be used")
         }
+        let inputs = Set(paths.compactMap(FileSystem.resolved))
         let jobs = try paths.map { path in
             // Only a check: opening a pipe twice would lose its writer.
             if FileSystem.status(of: path).map({ $0.isRegularFile || $0.isDirectory }) ?? true {
                 _ = try Input.open(path)
             }
-            return (
-                path,
-                try Destination(
-                    paths.count == 1 ? invocation[.output] : path + ".sig", for: invocation, sparing: [path])
-            )
+            let output = paths.count == 1 ? invocation[.output] : path + ".sig"
+            let clash = output.flatMap(FileSystem.resolved).flatMap { inputs.contains($0) ? $0 : nil }
+            return (path, try Destination(output, for: invocation, sparing: [clash]))
         }
         let isBase64 = invocation[.signatureFormat] == "base64"
-        if !isBase64, !invocation.has(.json) {
-            try jobs.first?.1.requireFitForBinary(alternative: " or --format base64")
-        }
+        if !isBase64 { try jobs.first?.1.requireFitForBinary(alternative: " or --format base64") }
         let key = try invocation.privateKey(name)
         let algorithm = try invocation.encoded(KeyAlgorithm.resolve(chosen, for: .sign, with: key.type))
         var results: [JSON] = []
@@ -60,6 +57,7 @@ extension Command {
     static let verify: Command = Command(
         name: "verify", summary: "Check a file's signature", operands: ["[FILE]"],
         options: [.key, .publicKey, .signature, .signatureFormat, .algorithm],
+        needs: [[.key, .publicKey], [.signature]],
         example: "keyhold verify --public-key release.pem --signature app.tar.sig app.tar"
     ) { invocation in
         let signaturePath = try invocation.required(.signature)
@@ -90,7 +88,10 @@ extension Command {
 }
 
 /// No signature is all base64 by chance: DER starts with bytes that are not, and 64 random ones almost never are.
-private func decodeSignature(_ file: Secret) -> Bytes {
+private func decodeSignature(_ file: Secret) throws -> Bytes {
+    guard !file.isEmpty else {
+        throw KeychainError(.verificationFailed, "the signature is empty", nextStep: "check that signing succeeded")
+    }
     let bytes = Bytes(copying: file)
     return LooseBase64.decode(SavedText.utf8(from: bytes)).map(Bytes.init(copying:)) ?? bytes
 }

@@ -12,14 +12,18 @@ extension Command {
         operands: ["[URI]"],
         options: [.token], example: "keyhold token list 'pkcs11:?module-name=opensc-pkcs11'"
     ) { invocation in
-        let uri = try invocation.tokenURI()
+        let uri = try invocation.tokenText().map(TokenURI.init)
         let addresses =
-            uri.map { [.uri($0)] } ?? [try? invocation.tokenAddress(), TokenAddress.uri(TokenURI())].compactMap { $0 }
+            uri.map { [invocation.address(of: $0)] }
+            ?? [try? invocation.tokenAddress(), TokenAddress.uri(TokenURI())].compactMap { $0 }
         var tokens: [TokenInfo] = []
         for address in addresses {
             do {
-                let found = try TokenSearch(address).tokens
-                tokens += found.filter { token in token.isInitialized && !tokens.contains { $0.uri == token.uri } }
+                let search = try TokenSearch.quiet(address)
+                if let remark = search.remarkOnFailures { Report.note(remark) }
+                tokens += search.tokens.filter { token in
+                    token.isInitialized && !tokens.contains { $0.uri == token.uri }
+                }
             } catch let error as KeychainError where uri == nil {
                 Report.note(error.reason)
             }
@@ -34,7 +38,8 @@ extension Command {
         operands: ["[URI]"], options: [.token],
         example: "keyhold token show"
     ) { invocation in
-        let login = try invocation.logIn()
+        let address = try invocation.tokenAddress()
+        let login = try invocation.logIn(at: address)
         let info = login.token.info
         let keys: [JSON] = try login.token.keys().map { key in
             [
@@ -48,14 +53,14 @@ extension Command {
         }
         login.close()
         guard case .object(var members) = JSON(info) else { return }
-        if case .privateSoftHSM(let token) = try invocation.tokenAddress() {
+        if case .privateSoftHSM(let token) = address {
             members.append(("configuration", JSON(token.configurationPath)))
         }
         try invocation.report.details(.object(members + [("keys", .list(keys))]), omitting: ["keys"])
         guard !invocation.has(.json) else { return }
         try Report.print("\n")
         try invocation.report.list(
-            keys, columns: ["label", "id", "type", "extractable", "reserved"],
+            keys, columns: ["label", "id", "type", "extractable", "reserved", "uri"],
             ifEmpty: "the token holds no private keys")
     }
 
@@ -64,7 +69,7 @@ extension Command {
         options: [.token, .newPINFile],
         example: "keyhold token change-pin --pin-file old.pin --new-pin-file new.pin"
     ) { invocation in
-        let login = try invocation.logIn()
+        let login = try invocation.logIn(at: invocation.tokenAddress())
         defer { login.close() }
         try login.token.changePIN(
             to: (invocation[.newPINFile].map(PINSource.file) ?? .prompt).secret(for: .replacementPIN))
@@ -82,27 +87,29 @@ extension Command {
         let cleared = count?.value ?? 0
         try count?.clear()
         try invocation.report.done(
-            "forgot \(cleared) rejected PINs; the token's own count is reset only by the right PIN",
+            "forgot \(cleared) rejected PIN\(cleared == 1 ? "" : "s"); the token's own count is reset only by the right PIN",
             ["cleared": .number(cleared)])
     }
 }
 
 extension Invocation {
-    fileprivate func tokenURI() throws -> TokenURI? { try (operand(0) ?? self[.token]).map(TokenURI.init) }
+    fileprivate func tokenText() throws -> String? {
+        guard operand(0) == nil || !has(.token) else { throw usageError("the token is named twice") }
+        return operand(0) ?? self[.token]
+    }
 
     /// The token that the command line names, or else the keychain's.
     fileprivate func tokenAddress() throws -> TokenAddress {
-        if let uri = try tokenURI() { return TokenAddress(uri, near: try? Home(self[.home])) }
+        if let text = try tokenText() { return address(of: try TokenURI(namingModule(in: text))) }
         let home = try Home(self[.home])
         return try Settings(in: home).tokenAddress(in: home)
     }
 
-    fileprivate func logIn() throws -> TokenLogin {
+    fileprivate func logIn(at address: TokenAddress) throws -> TokenLogin {
         let (options, pin) = try access()
-        let address = try tokenAddress()
         let home = try? Home(self[.home])
         var policy = options.tokenPolicy(home: home)
-        if try tokenURI() == nil, let home { policy.landmark = try Settings(in: home).landmark }
+        if try tokenText() == nil, let home { policy.landmark = try Settings(in: home).landmark }
         return try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
     }
 }

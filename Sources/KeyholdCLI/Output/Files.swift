@@ -32,9 +32,11 @@ enum Input {
 struct Destination {
     /// `nil` for standard output.
     let path: String?
+    private let report: Report
 
     init(_ path: String?, for invocation: Invocation, sparing inputs: [String?] = []) throws {
         self.path = path == "-" || path == "/dev/stdout" ? nil : path
+        report = invocation.report
         guard let path = self.path else { return }
         guard !path.isEmpty, FileSystem.status(of: path)?.isDirectory != true,
             let directory = FileSystem.resolved(FileSystem.parent(of: path))
@@ -45,7 +47,7 @@ struct Destination {
         }
         let target = FileSystem.resolved(path) ?? "\(directory)/\(path.split(separator: "/").last ?? "")"
         let secrets = [
-            invocation[.pinFile], invocation[.soPINFile], invocation[.passphraseFile],
+            invocation[.pinFile], invocation[.soPINFile], invocation[.passphraseFile], invocation[.filePassphraseFile],
             ProcessEnvironment["KEYHOLD_PIN_FILE"],
         ]
         let isKeychain = (try? Home(invocation[.home]))?.owns(target) == true
@@ -58,7 +60,7 @@ struct Destination {
             nextStep: "name another output file")
     }
 
-    var isTerminal: Bool { path == nil && isatty(STDOUT_FILENO) == 1 }
+    private var isTerminal: Bool { path == nil && !report.isJSON && isatty(STDOUT_FILENO) == 1 }
 
     func requireFitForBinary(alternative: String = "") throws {
         guard isTerminal else { return }
@@ -79,9 +81,21 @@ struct Destination {
         try Signals.heldOff { try FileSystem.replace(FileSystem.resolved(path) ?? path, with: data, mode: mode) }
     }
 
-    /// Writes a user's own bytes as they are, except on a terminal, which they must not be able to steer.
-    func write(value: Secret) throws {
-        guard isTerminal else { return try write(value, isSecret: true) }
+    /// Hands over a command's whole result. With `--json`, standard output gets an object that holds it or says where
+    /// it went.
+    func deliver(_ data: some ContiguousBytes, isSecret: Bool = false) throws {
+        if path != nil || !report.isJSON { try write(data, isSecret: isSecret) }
+        guard report.isJSON else { return }
+        guard path == nil else { return try report.details(["output": JSON(path)]) }
+        let bytes = data.withUnsafeBytes { Data($0) }
+        try report.details([
+            "value": JSON(String(validating: bytes, as: UTF8.self)), "base64": JSON(bytes.base64EncodedString()),
+        ])
+    }
+
+    /// Hands over a user's own bytes as they are, except on a terminal, which they must not be able to steer.
+    func deliver(value: Secret) throws {
+        guard isTerminal else { return try deliver(value, isSecret: true) }
         let lines = value.withUnsafeBytes { String(decoding: $0, as: UTF8.self) }.split(
             separator: "\n", omittingEmptySubsequences: false)
         try Report.print(

@@ -52,7 +52,9 @@ struct Report {
 
     func failure(_ error: KeychainError) {
         guard isJSON else {
-            Self.note("\(error.reason) (\(error.code))")
+            // A token's error ends in its own code, in brackets that ours can share.
+            let endsInStatus = error.tokenStatus != nil && error.reason.hasSuffix(")")
+            Self.note(endsInStatus ? "\(error.reason.dropLast()); \(error.code))" : "\(error.reason) (\(error.code))")
             return Self.note(error.nextStep)
         }
         let json: JSON = [
