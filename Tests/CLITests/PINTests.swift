@@ -1,0 +1,52 @@
+import Foundation
+import Testing
+
+@Suite struct PINTests {
+    @Test(
+        "Every source supplies the PIN, however its file was saved",
+        arguments: ["PIN", "PIN\n", "PIN\r\n", "\u{FEFF}PIN\r\n\r\n"])
+    func sources(form: String) throws {
+        let user = try Workspace.withKey()
+        let uri = try #require(user.object("keyhold key show release --json")["uri"] as? String)
+        try user.write(form.replacing("PIN", with: Workspace.pin), to: "keyhold-pin")
+        user.environment["KEYHOLD_PIN"] = nil
+        for options in ["--pin-file keyhold-pin", "--pin-file <(cat keyhold-pin)", "--pin-command 'cat keyhold-pin'"] {
+            try user.expectSigns("release", options: options)
+        }
+        try user.expectSigns("\(uri)&pin-source=file:\(user.path)/keyhold-pin")
+        for variable in [
+            #"KEYHOLD_PIN="$(cat keyhold-pin)""#, "KEYHOLD_PIN_FILE=keyhold-pin", "CREDENTIALS_DIRECTORY=.",
+        ] {
+            try user.run("\(variable) keyhold key list")
+        }
+        try user.run("KEYHOLD_PIN=outranked keyhold key list --pin-file keyhold-pin")
+    }
+
+    @Test("A secret on the command line is refused, and not repeated") func neverFromArguments() throws {
+        let user = try Workspace()
+        for arguments in [
+            "key list --pin hunter2", "--pin hunter2 key list", "--pin=hunter2 key list", "secret set db hunter2",
+            "token change-pin --new-pin hunter2", "secret get --url https://app:hunter2@example.com",
+            "sign file --key 'pkcs11:token=keyhold?pin-value=hunter2'",
+        ] {
+            let program = try user.attempt("keyhold \(arguments)")
+            #expect(program.status == 2 && !program.errors.contains("hunter2"), "\(arguments): \(program.errors)")
+        }
+    }
+
+    @Test("A generated PIN has 128 bits, in a file for its owner alone") func generated() throws {
+        let user = try Workspace(initialized: false)
+        user.environment["KEYHOLD_PIN"] = nil
+        let output = try user.run("keyhold init --generate-pin p; keyhold key list --pin-file p; stat -c %a p; cat p")
+        #expect(output.wholeMatch(of: /600\n[0-9a-f]{32}\n/) != nil)
+    }
+
+    @Test("After change-pin only the new PIN works, even once the token's file has been mended") func changing() throws
+    {
+        let user = try Workspace.withKey()
+        try user.run("echo 'a new and longer PIN' > new; keyhold token change-pin --new-pin-file new")
+        try user.run("truncate --size 0 home/softhsm/tokens/*/token.object")
+        try user.expectFailure("keyhold key list", status: 5, saying: "rejected the PIN")
+        try user.expectSigns("release", options: "--pin-file new")
+    }
+}

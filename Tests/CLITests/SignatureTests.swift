@@ -1,0 +1,115 @@
+import Foundation
+import Keyhold
+import Testing
+
+@Suite struct SignatureTests {
+    @Test(
+        "Every type of key signs by default as OpenSSL expects, on the token and in the store",
+        arguments: [
+            ("p256", "sha256"), ("p384", "sha384"), ("p521", "sha512"), ("rsa2048", "sha256"), ("rsa3072", "sha256"),
+            ("rsa4096", "sha256"),
+        ], ["", "--exportable"])
+    func everyType(key: (type: String, hash: String), place: String) throws {
+        let output = try Workspace().run(
+            """
+            keyhold key create k --type $1 $3; keyhold key public k -o public.pem
+            openssl pkey -pubin -in public.pem -noout -text | sed -n 1p
+            keyhold sign --key k < file > file.sig
+            openssl dgst -$2 -verify public.pem -signature file.sig file
+            keyhold verify --key k --signature file.sig file
+            """, key.type, key.hash, place)
+        #expect(output == "Public-Key: (\(key.type.drop { !$0.isNumber }) bit)\nVerified OK\n")
+    }
+
+    @Test("Ed25519 signs as OpenSSL does, and only in the store") func ed25519() throws {
+        let user = try Workspace()
+        try user.expectFailure("keyhold key create k --type ed25519", status: 9, saying: "--exportable")
+        try user.run(
+            """
+            keyhold key create k --type ed25519 --exportable; keyhold key export k -o k.pem
+            openssl pkeyutl -sign -rawin -inkey k.pem -in file -out file.sig
+            keyhold sign --key k --algorithm ed25519 file | cmp - file.sig
+            keyhold verify --key k --signature file.sig file
+            keyhold key create x --type x25519 --exportable
+            keyhold key public x | openssl pkey -pubin -noout -text | grep X25519
+            """)
+        try user.expectFailure("keyhold sign --key x file", status: 9, saying: "x25519 keys cannot sign")
+    }
+
+    @Test(
+        "Every algorithm of a token key gives a signature that OpenSSL accepts",
+        arguments: [("p256", "ecdsaSignature"), ("rsa2048", "rsaSignature")])
+    func everyAlgorithm(type: String, family: String) throws {
+        let user = try Workspace()
+        try user.run("keyhold key create k --type $1; keyhold key public k -o public.pem", type)
+        let names = try user.listed("algorithm", by: "keyhold key show k --algorithms").filter { $0.hasPrefix(family) }
+        #expect(names == KeyAlgorithm.allCases.map(\.name).filter { $0.hasPrefix(family) })
+        for name in names {
+            let hash = name.firstMatch(of: /SHA\d+/).map { $0.0.lowercased() }
+            var options = hash.map { "-pkeyopt digest:\($0)" } ?? ""
+            var digest = "openssl dgst -\(hash ?? "sha256") -binary file"
+            if name.contains("PSS") { options += " -pkeyopt rsa_padding_mode:pss -pkeyopt rsa_pss_saltlen:digest" }
+            if name == "rsaSignatureRaw" {
+                (options, digest) = ("-pkeyopt rsa_padding_mode:none", "{ head -c 224 /dev/zero; \(digest); }")
+            }
+            let check =
+                name == "rsaSignatureRaw"
+                ? "-verifyrecover -in file.sig | cmp - digest" : "-verify -in digest -sigfile file.sig"
+            try user.run(
+                """
+                \(digest) > digest
+                keyhold sign --key k --algorithm $1 $2 -o file.sig
+                keyhold verify --public-key public.pem --algorithm $1 --signature file.sig $2
+                \(name.contains("RFC4754") ? Self.rawToDER : "")
+                openssl pkeyutl -pubin -inkey public.pem \(options) \(check)
+                """, name, name.contains("Message") ? "file" : "digest")
+        }
+    }
+
+    @Test(
+        "Each signature format is what it says, and verify recognizes it",
+        arguments: [("der", ""), ("raw", rawToDER), ("base64", "base64 -d file.sig > der; mv der file.sig")])
+    func formats(format: String, toDER: String) throws {
+        try Workspace.withKey().run(
+            """
+            keyhold sign --key release --format $1 file -o file.sig
+            keyhold verify --public-key public.pem --signature file.sig file
+            keyhold verify --key release --format $1 --signature - file < file.sig
+            \(toDER)
+            openssl dgst -sha256 -verify public.pem -signature file.sig file
+            """, format)
+    }
+
+    @Test("verify needs no keychain, and reads files as other systems save them") func savedFiles() throws {
+        let user = try Workspace(initialized: false)
+        user.environment["KEYHOLD_PIN"] = nil
+        try user.run(
+            #"""
+            openssl req -x509 -newkey rsa:2048 -nodes -keyout k.pem -subj /CN=signer -text -out cert.pem
+            openssl dgst -sha256 -sign k.pem file | base64 > file.sig
+            for name in cert.pem file.sig; do
+                { printf '\xEF\xBB\xBF'; sed 's/$/\r/' $name; } > windows-$name
+                iconv -t UTF-16 $name > wide-$name
+            done
+            for form in '' windows- wide-; do keyhold verify --public-key ${form}cert.pem -s ${form}file.sig file; done
+            """#)
+    }
+
+    @Test("Several files are each signed beside themselves, or none is") func severalFiles() throws {
+        let user = try Workspace.withKey()
+        try user.expectFailure("keyhold sign --key release file absent", status: 2, saying: #""absent""#)
+        try user.run(
+            """
+            test ! -e file.sig; : > ./-empty
+            keyhold sign --key release -- file -empty
+            for name in file ./-empty; do openssl dgst -sha256 -verify public.pem -signature $name.sig $name; done
+            """)
+        try user.expectFailure("keyhold sign --key release file*", status: 2, saying: "own inputs")
+    }
+
+    private static let rawToDER = #"""
+        test "$(wc -c < file.sig)" = 64; hex=$(od -An -v -tx1 file.sig | tr -d ' \n')
+        printf 'asn1=SEQUENCE:pair\n[pair]\nr=INTEGER:0x%s\ns=INTEGER:0x%s\n' ${hex:0:64} ${hex:64} > pair
+        openssl asn1parse -genconf pair -noout -out file.sig
+        """#
+}
