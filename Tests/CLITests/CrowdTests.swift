@@ -27,7 +27,7 @@ import Testing
         let user = try Workspace(initialized: false)
         for command in ["init", "key create k"] {
             let statuses = try user.run(
-                "for _ in {1..8}; do { keyhold $1 && echo 0 || echo $?; } & done | sort", command)
+                "for _ in {1..8}; do { keyhold $1 >&2 && echo 0 || echo $?; } & done | sort", command)
             #expect(statuses == "0\n" + String(repeating: "4\n", count: 7), "\(command)")
         }
         #expect(try user.run("\(pkcs11Tool) --list-objects --type privkey").ranges(of: "Private Key").count == 1)

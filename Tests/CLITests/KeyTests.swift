@@ -32,6 +32,22 @@ import Testing
         #expect(try user.listed("name", by: "keyhold key list") == [])
     }
 
+    @Test("A bare name verifies, decrypts and deletes with every version, and signs with the newest") func versions()
+        throws
+    {
+        let user = try Workspace.withKey()
+        try user.run(
+            """
+            keyhold sign --key release file -o old.sig; keyhold encrypt --key release file -o sealed
+            keyhold key rotate release; keyhold key public release@1 | cmp - public.pem
+            keyhold verify --key release --signature old.sig file; keyhold decrypt --key release sealed | cmp - file
+            keyhold key public release@2 -o public.pem
+            """)
+        try user.expectSigns("release")
+        try user.expectFailure("keyhold verify --key release@2 --signature old.sig file", status: 1, saying: "match")
+        #expect(try (user.object("keyhold key delete release --yes --json")["deleted"] as? [Any])?.count == 2)
+    }
+
     @Test(
         "Each format of a key is byte for byte what OpenSSL writes",
         arguments: [

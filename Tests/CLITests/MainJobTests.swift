@@ -69,7 +69,7 @@ import Testing
         // The copy is for a checkout that only root can reach.
         let become = geteuid() == 0 ? "chown -R 65534 .; setpriv --reuid 65534 --regid 65534 --clear-groups" : "env"
         let script = """
-            ./keyhold init; ./keyhold key create release; ./keyhold key public release -o public.pem
+            ./keyhold init >&2; ./keyhold key create release; ./keyhold key public release -o public.pem
             ./keyhold sign --key release file -o file.sig; ./keyhold token list > /dev/null
             ./keyhold token temp -- ./keyhold key create scratch
             test "$(id -u)" != 0; openssl dgst -sha256 -verify public.pem -signature file.sig file

@@ -37,7 +37,8 @@ import Testing
     @Test("A generated PIN has 128 bits, in a file for its owner alone") func generated() throws {
         let user = try Workspace(initialized: false)
         user.environment["KEYHOLD_PIN"] = nil
-        let output = try user.run("keyhold init --generate-pin p; keyhold key list --pin-file p; stat -c %a p; cat p")
+        let output = try user.run(
+            "keyhold init --generate-pin p >&2; keyhold key list --pin-file p; stat -c %a p; cat p")
         #expect(output.wholeMatch(of: /600\n[0-9a-f]{32}\n/) != nil)
     }
 
