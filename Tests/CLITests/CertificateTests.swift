@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct CertificateTests {
+@Suite(.blocking) struct CertificateTests {
     /// The command that makes a key and its self-signed certificate for example.com.
     static func make(_ key: String, _ certificate: String) -> String {
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=example.com "

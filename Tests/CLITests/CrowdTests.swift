@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct CrowdTests {
+@Suite(.blocking) struct CrowdTests {
     @Test("Sixteen processes sign and write at once, and nothing fails or is lost") func sixteenProcesses() throws {
         let user = try Workspace.withKey()
         try user.run(

@@ -2,7 +2,7 @@ import Foundation
 import Keyhold
 import Testing
 
-@Suite struct EncryptionTests {
+@Suite(.blocking) struct EncryptionTests {
     @Test(
         "What is encrypted to a public key file is decrypted by its token key", arguments: ["p256", "p521", "rsa2048"])
     func byDefault(type: String) throws {

@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct FailureTests {
+@Suite(.blocking) struct FailureTests {
     @Test(
         "Each failure has its own message and exit code, and leaves the output file as it was",
         arguments: [

@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct KeyTests {
+@Suite(.blocking) struct KeyTests {
     @Test("Token keys and stored keys are listed together, and filtered") func listing() throws {
         let user = try Workspace()
         try user.run(

@@ -2,7 +2,7 @@ import Foundation
 import TestSupport
 import Testing
 
-@Suite struct MainJobTests {
+@Suite(.blocking) struct MainJobTests {
     @Test("From nothing but a PIN to a signature that OpenSSL accepts") func signsFromNothing() throws {
         let user = try Workspace(initialized: false)
         user.environment["KEYHOLD_HOME"] = ""

@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct OtherToolsTests {
+@Suite(.blocking) struct OtherToolsTests {
     /// A keychain on a shared token where `pkcs11-tool` has made two keys labelled `twin`, and has put a third,
     /// `carded`, whose public half is only a certificate. Their public keys are in `01.pem` to `03.pem`.
     private func foreignKeys() throws -> Workspace {

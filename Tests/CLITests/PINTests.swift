@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct PINTests {
+@Suite(.blocking) struct PINTests {
     @Test(
         "Every source supplies the PIN, however its file was saved",
         arguments: ["PIN", "PIN\n", "PIN\r\n", "\u{FEFF}PIN\r\n\r\n"])

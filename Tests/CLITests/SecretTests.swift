@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct SecretTests {
+@Suite(.blocking) struct SecretTests {
     @Test("Values go in and out byte for byte, up to the limit") func values() throws {
         let user = try Workspace()
         try user.run(

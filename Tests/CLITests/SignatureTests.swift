@@ -2,7 +2,7 @@ import Foundation
 import Keyhold
 import Testing
 
-@Suite struct SignatureTests {
+@Suite(.blocking) struct SignatureTests {
     @Test(
         "Every type of key signs by default as OpenSSL expects, on the token and in the store",
         arguments: [

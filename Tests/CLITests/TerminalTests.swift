@@ -1,7 +1,7 @@
 import Foundation
 import Testing
 
-@Suite struct TerminalTests {
+@Suite(.blocking) struct TerminalTests {
     private let pinKeys = Workspace.pin + "\r"
 
     @Test("init asks for a PIN twice, and never shows it") func choosingPIN() throws {

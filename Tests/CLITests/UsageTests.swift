@@ -3,7 +3,7 @@ import Testing
 
 @testable import KeyholdCLI
 
-@Suite struct UsageTests {
+@Suite(.blocking) struct UsageTests {
     @Test("Every command is in the overview, and has help with an example of itself") func help() throws {
         let user = try Workspace(initialized: false)
         let overview = try user.run("keyhold --help")
