@@ -23,8 +23,13 @@ let package = Package(
         .systemLibrary(name: "CPKCS11", pkgConfig: "p11-kit-1", providers: [.apt(["libp11-kit-dev"])]),
         .systemLibrary(name: "CSQLite", pkgConfig: "sqlite3", providers: [.apt(["libsqlite3-dev"])]),
         .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
-        .target(name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux"], path: "Tests/TokenSupport"),
+        .target(
+            name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux"], path: "Tests/TokenSupport"),
         .testTarget(name: "TokenTests", dependencies: ["KeyholdPKCS11", "KeyholdTesting", "TokenSupport"]),
+        .executableTarget(
+            name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
+            path: "Tests/Benchmarks/SigningBenchmark"),
+        .target(name: "CSigningLoop", dependencies: ["CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],

@@ -1,14 +1,14 @@
 internal import COpenSSL
 import FoundationEssentials
 
-package typealias Bytes = [UInt8]
+@usableFromInline package typealias Bytes = [UInt8]
 
 extension [UInt8] {
     package init(bigEndian value: some FixedWidthInteger) {
         self = Swift.withUnsafeBytes(of: value.bigEndian) { Bytes($0) }
     }
 
-    package init(copying source: some ContiguousBytes) {
+    @inlinable package init(copying source: some ContiguousBytes) {
         self = source.withUnsafeBytes { Bytes($0) }
     }
 
@@ -39,7 +39,9 @@ extension Sequence<UInt8> {
 
 extension ContiguousBytes {
     /// Lends the bytes in the form that C takes. The pointer is never null, since some functions give null a meaning.
-    package func withPointerAndCount<Result>(_ body: (UnsafePointer<UInt8>, Int) throws -> Result) rethrows -> Result {
+    @inlinable package func withPointerAndCount<Result>(_ body: (UnsafePointer<UInt8>, Int) throws -> Result) rethrows
+        -> Result
+    {
         try withUnsafeBytes { buffer in
             guard let start = buffer.baseAddress else { return try body([0], 0) }
             return try body(start.assumingMemoryBound(to: UInt8.self), buffer.count)

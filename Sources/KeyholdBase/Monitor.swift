@@ -1,10 +1,10 @@
 import Glibc
 
 /// State behind a mutex, with a condition that threads can wait on.
-package final class Monitor<State>: @unchecked Sendable {
-    private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+@usableFromInline package final class Monitor<State>: @unchecked Sendable {
+    @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
     private let condition: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
-    private let state: UnsafeMutablePointer<State> = .allocate(capacity: 1)
+    @usableFromInline let state: UnsafeMutablePointer<State> = .allocate(capacity: 1)
 
     package init(_ initial: State) {
         state.initialize(to: initial)
@@ -24,7 +24,7 @@ package final class Monitor<State>: @unchecked Sendable {
         state.deinitialize(count: 1).deallocate()
     }
 
-    package func withLock<Result>(_ body: (inout State) throws -> Result) rethrows -> Result {
+    @inlinable package func withLock<Result>(_ body: (inout State) throws -> Result) rethrows -> Result {
         pthread_mutex_lock(mutex)
         defer { pthread_mutex_unlock(mutex) }
         return try body(&state.pointee)
@@ -47,7 +47,11 @@ package final class Monitor<State>: @unchecked Sendable {
     }
 
     /// Runs `attempt` until it gives a result, or the current call is cancelled or passes its deadline.
-    package func wait<Result>(for attempt: (inout State) throws -> Result?) throws -> Result {
+    @inlinable package func wait<Result>(for attempt: (inout State) throws -> Result?) throws -> Result {
+        try withLock(attempt) ?? keepWaiting(for: attempt)
+    }
+
+    @usableFromInline func keepWaiting<Result>(for attempt: (inout State) throws -> Result?) throws -> Result {
         while true {
             if let result = try wait(upTo: .milliseconds(20), for: attempt) { return result }
             try CallControl.checkpoint()

@@ -6,7 +6,8 @@ extension PrivateKey {
     /// Holds a private key and enforces its guards. It goes by what was stored, never by attributes that a caller
     /// has changed since.
     final class Custody: Sendable {
-        enum Source {
+        // Indirect, so that matching on it borrows one box instead of copying a keychain and a record.
+        indirect enum Source {
             case memory(KeyMaterial)
             case keychain(Keychain, Record)
             /// A key that was named by its URI, with no keychain.
@@ -18,12 +19,15 @@ extension PrivateKey {
         let publicKey: KeyMaterial
         let isOnToken: Bool
         let control: AccessControl
+        let options: Keychain.Options
         private let uses: KeyUses
         private let abilities: TokenKeyAbilities
         private let objectID: Bytes
         private let presence: TokenPresence
         private let needsPresenceKey: Bool
         private let authentication: Authentication
+        /// What a signature uses by default, worked out once since every signature asks.
+        private let usualSignature: KeyAlgorithm?
         /// Set once the record has been opened, since an application password takes long to check.
         private let opened: Mutex<KeyMaterial?> = Mutex(nil)
 
@@ -53,14 +57,17 @@ extension PrivateKey {
             objectID = fields[.objectID] ?? []
             presence = fields.tokenPresence
             needsPresenceKey = fields.needsPresenceKey
-        }
-
-        var options: Keychain.Options {
-            switch source {
-            case .memory: Keychain.Options()
-            case .keychain(let keychain, _): keychain.core.options
-            case .token(_, let options): options
+            options =
+                switch source {
+                case .memory: Keychain.Options()
+                case .keychain(let keychain, _): keychain.core.options
+                case .token(_, let options): options
+                }
+            let usual = try? KeyAlgorithm.preferred(for: .sign, with: publicKey.type)
+            let isSupported = { [uses, isOnToken, abilities] in
+                uses.allows(.sign) && (!isOnToken || abilities.allows($0))
             }
+            usualSignature = usual.flatMap { isSupported($0) ? $0 : nil }
         }
 
         var tokenInfo: TokenInfo? {
@@ -80,6 +87,7 @@ extension PrivateKey {
         }
 
         func algorithm(_ chosen: KeyAlgorithm?, for operation: KeyOperation) throws -> KeyAlgorithm {
+            if let usualSignature, chosen == nil, operation == .sign { return usualSignature }
             let algorithm = try KeyAlgorithm.resolve(chosen, for: operation, with: publicKey.type)
             guard !supports(operation, algorithm) else { return algorithm }
             throw KeychainError(

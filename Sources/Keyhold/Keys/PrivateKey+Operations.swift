@@ -12,7 +12,8 @@ extension PrivateKey {
     /// Signs a message that is hashed already. The signature is as good as one of the message itself.
     public func sign(digest: some ContiguousBytes, using algorithm: KeyAlgorithm? = nil) throws -> Data {
         try sign(using: algorithm) {
-            try SignatureRequest(Bytes(copying: digest), algorithm: $0.requiringDigest(), key: custody.publicKey)
+            try SignatureRequest(
+                prepared: Bytes(copying: digest), algorithm: $0.requiringDigest(), key: custody.publicKey)
         }
     }
 

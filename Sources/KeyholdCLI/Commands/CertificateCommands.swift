@@ -34,14 +34,13 @@ extension Command {
         name: "cert list", summary: "List the certificates", options: [.label, .identities],
         example: "keyhold cert list --identities"
     ) { invocation in
-        let keychain = try invocation.openKeychain(forListing: true)
         let query = invocation[.label].map(Query.certificates.label) ?? .certificates
-        let certificates = try keychain.all(query.synchronizable(nil)).filter {
-            try !invocation.has(.identities) || keychain.key(of: $0) != nil
+        let columns = ["id", "label", "key", "notAfter", "issuer", "group"]
+        try invocation.list(columns: columns, ifEmpty: "there are no such certificates") { keychain in
+            try keychain.all(query.synchronizable(nil))
+                .filter { try !invocation.has(.identities) || keychain.key(of: $0) != nil }
+                .map { try JSON($0, in: keychain) }
         }
-        try invocation.report.list(
-            certificates.map { try JSON($0, in: keychain) },
-            columns: ["id", "label", "key", "notAfter", "issuer", "group"], ifEmpty: "there are no such certificates")
     }
 
     static let certShow: Command = Command(

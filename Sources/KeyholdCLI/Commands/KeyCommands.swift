@@ -56,10 +56,8 @@ extension Command {
         if let location = invocation[.location] { query = query.location(location == "token" ? .token : .store) }
         if let tag = invocation[.tag] { query = query.tag(tag) }
         if let label = invocation[.label] { query = query.label(label) }
-        try invocation.report.list(
-            invocation.openKeychain(forListing: true).all(query).map(JSON.init),
-            columns: ["name", "version", "type", "location", "uses", "requires", "tag", "label", "group", "created"],
-            ifEmpty: "there are no such keys")
+        let columns = ["name", "version", "type", "location", "uses", "requires", "tag", "label", "group", "created"]
+        try invocation.list(columns: columns, ifEmpty: "there are no such keys") { try $0.all(query).map(JSON.init) }
     }
 
     static let keyShow: Command = Command(

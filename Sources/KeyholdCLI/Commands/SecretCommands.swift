@@ -83,13 +83,11 @@ extension Command {
         }
         let generic = invocation[.service].map(Query.genericPasswords.service) ?? .genericPasswords
         let internet = try invocation.parsedURL().map(Query.internetPasswords.url) ?? .internetPasswords
-        let keychain = try invocation.openKeychain(forListing: true)
-        let items =
+        let columns = ["name", "service", "url", "label", "requires", "group", "modified"]
+        try invocation.list(columns: columns, ifEmpty: "there are no such secrets") { keychain in
             try (invocation.has(.url) ? [] : keychain.attributes(of: filtered(generic)).map(JSON.init))
-            + (invocation.has(.service) ? [] : keychain.attributes(of: filtered(internet)).map(JSON.init))
-        try invocation.report.list(
-            items, columns: ["name", "service", "url", "label", "requires", "group", "modified"],
-            ifEmpty: "there are no such secrets")
+                + (invocation.has(.service) ? [] : keychain.attributes(of: filtered(internet)).map(JSON.init))
+        }
     }
 }
 

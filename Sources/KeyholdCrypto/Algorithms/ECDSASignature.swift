@@ -3,20 +3,33 @@ import KeyholdBase
 /// Converts between the two encodings of an ECDSA signature: r‖s at fixed width, and X9.62's DER sequence.
 package enum ECDSASignature {
     package static func der(fromRaw raw: Bytes) -> Bytes {
-        var body = Bytes()
-        body.reserveCapacity(raw.count + 9)
-        for half in [raw.prefix(raw.count / 2), raw.suffix(raw.count / 2)] {
+        raw.withUnsafeBufferPointer { raw in
             // A DER integer has no leading zeros, but needs one when its top bit would make it negative.
-            let digits = half.drop { $0 == 0 }
-            let needsZero = digits.first.map { $0 >= 0x80 } ?? true
-            body.append(0x02)
-            body.append(UInt8(truncatingIfNeeded: digits.count + (needsZero ? 1 : 0)))
-            if needsZero { body.append(0) }
-            body += digits
+            func integer(_ half: Range<Int>) -> (digits: Range<Int>, length: Int) {
+                var digits = half
+                while let first = digits.first, raw[first] == 0 { digits.removeFirst() }
+                return (digits, digits.count + (digits.isEmpty || raw[digits.lowerBound] >= 0x80 ? 1 : 0))
+            }
+            let (r, s) = (integer(0..<raw.count / 2), integer(raw.count - raw.count / 2..<raw.count))
+            let length = r.length + s.length + 4
+            return Bytes(unsafeUninitializedCapacity: length + 3) { der, count in
+                func put(_ byte: Int) {
+                    der[count] = UInt8(truncatingIfNeeded: byte)
+                    count += 1
+                }
+                func put(_ number: (digits: Range<Int>, length: Int)) {
+                    put(0x02)
+                    put(number.length)
+                    if number.length > number.digits.count { put(0) }
+                    for position in number.digits { put(Int(raw[position])) }
+                }
+                put(0x30)
+                if length >= 0x80 { put(0x81) }
+                put(length)
+                put(r)
+                put(s)
+            }
         }
-        let length = UInt8(truncatingIfNeeded: body.count)
-        body.insert(contentsOf: length < 0x80 ? [0x30, length] : [0x30, 0x81, length], at: 0)
-        return body
     }
 
     /// `nil` unless `der` is the one valid encoding of a signature on `curve`.

@@ -9,14 +9,16 @@ package struct SignatureRequest: Sendable {
 
     /// `algorithm` must suit `key`.
     package init(_ data: some DataProtocol, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
-        guard let hash = algorithm.messageHash else {
-            try self.init(prepared: Bytes(data), algorithm: algorithm, key: key)
-            return
-        }
-        let digest = try hash.digest { update in
-            for region in data.regions { try region.withUnsafeBytes(update) }
-        }
-        try self.init(prepared: digest, algorithm: algorithm, key: key)
+        // One piece, the usual case, spares the walk through the regions, which costs more than a short hash.
+        let hash = algorithm.messageHash
+        let input =
+            try data.withContiguousStorageIfAvailable {
+                try hash?.digest(ofBuffer: UnsafeRawBufferPointer($0)) ?? Bytes($0)
+            }
+            ?? hash?.digest { update in
+                for region in data.regions { try region.withUnsafeBytes(update) }
+            } ?? Bytes(data)
+        try self.init(prepared: input, algorithm: algorithm, key: key)
     }
 
     /// Reads `file` to its end, in constant memory unless the algorithm needs the whole message.
@@ -30,7 +32,8 @@ package struct SignatureRequest: Sendable {
         try self.init(prepared: input, algorithm: algorithm, key: key)
     }
 
-    private init(prepared data: Bytes, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
+    /// `data` is the digest, or the message for an algorithm that takes it whole.
+    package init(prepared data: Bytes, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
         func digest(_ hash: HashAlgorithm?, atMost longest: Int) throws -> Bytes {
             let lengths = hash.map { $0.digestSize...$0.digestSize } ?? 1...longest
             guard !lengths.contains(data.count) else { return data }
@@ -43,8 +46,9 @@ package struct SignatureRequest: Sendable {
         switch algorithm.scheme {
         case .ecdsa(let kind, let encoding):
             // ECDSA uses only the leftmost bits of a long digest, and some tokens refuse the rest.
+            let whole = try digest(kind.hash, atMost: 1024)
             (primitive, input, isDER) = (
-                .ecdsa, Bytes(try digest(kind.hash, atMost: 1024).prefix(width)), encoding == .der
+                .ecdsa, whole.count <= width ? whole : Bytes(whole.prefix(width)), encoding == .der
             )
         case .rsaPKCS1Signature(let kind):
             let prefix = kind.hash?.digestInfoPrefix ?? []
@@ -60,7 +64,9 @@ package struct SignatureRequest: Sendable {
 
     package func signature(by key: some PrivateKeyPrimitives) throws -> Data {
         let signature = try key.sign(input, with: primitive)
-        return Data(isDER ? ECDSASignature.der(fromRaw: signature) : signature)
+        let encoded = isDER ? ECDSASignature.der(fromRaw: signature) : signature
+        // Data's generic initializer finds its way to the bytes through dynamic casts.
+        return Data(bytes: encoded, count: encoded.count)
     }
 
     package func verify(_ signature: Bytes, with key: KeyMaterial) throws {

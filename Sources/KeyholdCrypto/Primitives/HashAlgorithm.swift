@@ -26,8 +26,12 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
     public var description: String { name }
 
     package func digest(of bytes: some ContiguousBytes) throws -> Bytes {
+        try bytes.withUnsafeBytes { try digest(ofBuffer: $0) }
+    }
+
+    func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
         var digest = Bytes(repeating: 0, count: digestSize)
-        let status = bytes.withPointerAndCount { EVP_Digest($0, $1, &digest, nil, implementation, nil) }
+        let status = EVP_Digest(bytes.baseAddress, bytes.count, &digest, nil, implementation, nil)
         try OpenSSL.require(status, to: "hash")
         return digest
     }

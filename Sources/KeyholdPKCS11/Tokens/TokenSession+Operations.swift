@@ -61,7 +61,8 @@ extension TokenSession {
             try call("C_SignInit") { $0.pointee.C_SignInit?(handle, mechanism, key) }
         }
         try authenticate()
-        return try Bytes(unsafeUninitializedCapacity: Self.outputCapacity) { output, written in
+        // On the stack, since an allocation this large takes malloc's slow path.
+        return try withUnsafeTemporaryAllocation(of: UInt8.self, capacity: Self.outputCapacity) { output in
             var count = CK_ULONG(Self.outputCapacity)
             try input.withPointerAndCount { start, length in
                 try call("C_Sign") {
@@ -69,7 +70,7 @@ extension TokenSession {
                         handle, UnsafeMutablePointer(mutating: start), CK_ULONG(length), output.baseAddress, &count)
                 }
             }
-            written = min(Int(clamping: count), Self.outputCapacity)
+            return Bytes(UnsafeBufferPointer(rebasing: output.prefix(Int(clamping: count))))
         }
     }
 
