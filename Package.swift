@@ -29,7 +29,7 @@ let package = Package(
         .executableTarget(
             name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
             path: "Tests/Benchmarks/SigningBenchmark"),
-        .target(name: "CSigningLoop", dependencies: ["CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
+        .target(name: "CSigningLoop", dependencies: ["COpenSSL", "CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],

@@ -20,6 +20,7 @@ extension PrivateKey {
         let isOnToken: Bool
         let control: AccessControl
         let options: Keychain.Options
+        private let isObserved: Bool
         private let uses: KeyUses
         private let abilities: TokenKeyAbilities
         private let objectID: Bytes
@@ -28,6 +29,8 @@ extension PrivateKey {
         private let authentication: Authentication
         /// What a signature uses by default, worked out once since every signature asks.
         private let usualSignature: KeyAlgorithm?
+        /// A token key with no constraints, made ready once: only its keychain's state can stand in its way.
+        private let unguarded: (core: OpenKeychain, key: any PrivateKeyPrimitives & Sendable)?
         /// Set once the record has been opened, since an application password takes long to check.
         private let opened: Mutex<KeyMaterial?> = Mutex(nil)
 
@@ -63,11 +66,19 @@ extension PrivateKey {
                 case .keychain(let keychain, _): keychain.core.options
                 case .token(_, let options): options
                 }
+            isObserved = options.onEvent != nil || options.timeout != nil
             let usual = try? KeyAlgorithm.preferred(for: .sign, with: publicKey.type)
             let isSupported = { [uses, isOnToken, abilities] in
                 uses.allows(.sign) && (!isOnToken || abilities.allows($0))
             }
             usualSignature = usual.flatMap { isSupported($0) ? $0 : nil }
+            if case .keychain(let keychain, _) = source, isOnToken, control.constraints.isEmpty, !presence.needsPerson {
+                let key = TokenKey(
+                    token: keychain.core.login.token, id: objectID, publicKey: publicKey, presence: presence)
+                unguarded = (keychain.core, key)
+            } else {
+                unguarded = nil
+            }
         }
 
         var tokenInfo: TokenInfo? {
@@ -86,8 +97,13 @@ extension PrivateKey {
                 && (!isOnToken || abilities.allows(algorithm))
         }
 
+        func signatureAlgorithm(_ chosen: KeyAlgorithm?) throws -> KeyAlgorithm {
+            guard case .none = chosen, let usualSignature else { return try algorithm(chosen, for: .sign) }
+            return usualSignature
+        }
+
         func algorithm(_ chosen: KeyAlgorithm?, for operation: KeyOperation) throws -> KeyAlgorithm {
-            if let usualSignature, chosen == nil, operation == .sign { return usualSignature }
+
             let algorithm = try KeyAlgorithm.resolve(chosen, for: operation, with: publicKey.type)
             guard !supports(operation, algorithm) else { return algorithm }
             throw KeychainError(
@@ -99,11 +115,15 @@ extension PrivateKey {
         }
 
         func perform<Result>(_ operation: KeychainEvent.Operation, _ body: () throws -> Result) throws -> Result {
-            try options.observing(operation, key: fields.keyIdentifier, body)
+            try isObserved ? options.observing(operation, key: fields.keyIdentifier, body) : body()
         }
 
         /// Passes the key's guards for one use.
         func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
+            if let unguarded {
+                try unguarded.core.requireAccessible(control)
+                return unguarded.key
+            }
             let material = try admit()
             guard let token = try token() else { return material }
             let key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(

@@ -88,7 +88,7 @@ extension PrivateKey {
     private func sign(using chosen: KeyAlgorithm?, _ request: (KeyAlgorithm) throws -> SignatureRequest) throws -> Data
     {
         try custody.perform(.sign) {
-            let algorithm = try custody.algorithm(chosen, for: .sign)
+            let algorithm = try custody.signatureAlgorithm(chosen)
             return try request(algorithm).signature(by: custody.primitives(for: algorithm))
         }
     }

@@ -82,11 +82,11 @@ public struct PublicKey: KeyItem, Hashable, CustomStringConvertible {
 
     /// Whether both are the same key, whatever their attributes.
     public static func == (left: PublicKey, right: PublicKey) -> Bool {
-        left.material.type == right.material.type && left.material.publicBytes == right.material.publicBytes
+        left.material == right.material
     }
 
     /// Hashes the key, and not its attributes.
-    public func hash(into hasher: inout Hasher) { hasher.combine(material.publicBytes) }
+    public func hash(into hasher: inout Hasher) { hasher.combine(material) }
 }
 
 extension PublicKey {
@@ -108,7 +108,7 @@ extension PublicKey {
 
 extension KeyAlgorithm {
     func requiringDigest() throws -> KeyAlgorithm {
-        guard self != .ed25519 else {
+        if case .ed25519 = scheme {
             throw KeychainError(.unsupported, "Ed25519 signs whole messages, not digests", nextStep: "pass the message")
         }
         return prehashed

@@ -136,3 +136,12 @@ package final class KeyMaterial: @unchecked Sendable {
         }
     }
 }
+
+extension KeyMaterial: Hashable {
+    /// Whether both have the same public half.
+    package static func == (left: KeyMaterial, right: KeyMaterial) -> Bool {
+        left === right || (left.type == right.type && left.publicBytes == right.publicBytes)
+    }
+
+    package func hash(into hasher: inout Hasher) { publicBytes.withUnsafeBytes { hasher.combine(bytes: $0) } }
+}

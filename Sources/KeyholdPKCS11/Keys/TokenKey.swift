@@ -56,8 +56,8 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     func withHandle<Result>(_ work: (TokenSession, CK_OBJECT_HANDLE, _ isProven: Bool) throws -> Result?) throws
         -> Result
     {
-        try token.withSession(presence == .none ? .harmless : .once) { session, connection in
-            if let handle = connection.handles.withLock({ $0[publicKey.publicBytes] }) {
+        try token.withSession(presence.needsPerson ? .once : .harmless) { session, connection in
+            if let handle = connection.handles.withLock({ $0[publicKey] }) {
                 do {
                     if let result = try work(session, handle, !connection.profile.handlesCanChangeKey) { return result }
                 } catch let error as KeychainError
@@ -65,11 +65,11 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
                 {
                     // Handles lapse with a logout, and on some tokens with time.
                 }
-                connection.handles.withLock { $0[publicKey.publicBytes] = nil }
+                connection.handles.withLock { $0[publicKey] = nil }
             }
             for handle in try session.objects(CKO_PRIVATE_KEY, withID: id) {
                 guard let result = try work(session, handle, false) else { continue }
-                connection.handles.withLock { $0[publicKey.publicBytes] = handle }
+                connection.handles.withLock { $0[publicKey] = handle }
                 return result
             }
             throw KeychainError(

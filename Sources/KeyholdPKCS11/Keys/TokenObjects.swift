@@ -35,8 +35,9 @@ package enum TokenPresence: UInt8, Sendable {
     case touch = 2
     case pinAndTouch = 3
 
-    package var needsPIN: Bool { self == .pin || self == .pinAndTouch }
-    package var needsTouch: Bool { self == .touch || self == .pinAndTouch }
+    package var needsPIN: Bool { rawValue & Self.pin.rawValue != 0 }
+    package var needsTouch: Bool { rawValue & Self.touch.rawValue != 0 }
+    package var needsPerson: Bool { rawValue != 0 }
 }
 
 /// The marker of keys that Keyhold makes for itself. It is in the ID and the label, since tokens may drop either.

@@ -1,5 +1,6 @@
 internal import CPKCS11
 import KeyholdBase
+import KeyholdCrypto
 import Synchronization
 
 /// One unbroken connection to a token: a pool of sessions, and the key handles that are valid on them.
@@ -17,7 +18,7 @@ final class TokenConnection: Sendable {
     let profile: DeviceProfile
     private let info: TokenInfo
     /// Private key handles, by public key.
-    let handles: Mutex<[Bytes: CK_OBJECT_HANDLE]> = Mutex([:])
+    let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
     private let module: Module
     private let pool: Monitor<Pool>
 

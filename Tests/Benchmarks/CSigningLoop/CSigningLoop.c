@@ -1,6 +1,7 @@
 #include "CSigningLoop.h"
 
 #include <dlfcn.h>
+#include <openssl/evp.h>
 #include <p11-kit/pkcs11.h>
 #include <string.h>
 
@@ -39,11 +40,14 @@ unsigned long signing_loop_open(const char *module_path, const char *pin) {
     return count == 1 ? CKR_OK : CKR_KEY_HANDLE_INVALID;
 }
 
-unsigned long signing_loop_run(long count) {
+unsigned long signing_loop_run(long count, const unsigned char *message, size_t size) {
+    static EVP_MD *sha256;
+    if (!sha256) sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
     CK_MECHANISM mechanism = {CKM_ECDSA, NULL, 0};
     CK_BYTE digest[32], signature[64];
     memset(digest, 0x5A, sizeof digest);
     for (long done = 0; done < count; done++) {
+        if (message && !EVP_Digest(message, size, digest, NULL, sha256, NULL)) return CKR_FUNCTION_FAILED;
         CK_ULONG length = sizeof signature;
         CHECK(module->C_SignInit(session, &mechanism, key));
         CHECK(module->C_Sign(session, digest, sizeof digest, signature, &length));

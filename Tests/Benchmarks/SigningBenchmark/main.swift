@@ -60,8 +60,11 @@ func meetsTarget() throws -> Bool {
     let digest = message.prefix(32)
     try key.publicKey.verify(key.sign(message), for: message)
     var contenders = [
-        Contender(name: "C, a digest") { try require(signing_loop_run(signaturesPerTurn)) },
+        Contender(name: "C, a digest") { try require(signing_loop_run(signaturesPerTurn, nil, 0)) },
         Contender(name: "Keyhold, a digest") { for _ in 0..<signaturesPerTurn { _ = try key.sign(digest: digest) } },
+        Contender(name: "C, 256 bytes") {
+            try require(signing_loop_run(signaturesPerTurn, Array(message), message.count))
+        },
         Contender(name: "Keyhold, 256 bytes") { for _ in 0..<signaturesPerTurn { _ = try key.sign(message) } },
     ]
     for contender in contenders { try contender.takeTurn() }
@@ -69,17 +72,18 @@ func meetsTarget() throws -> Bool {
         for turn in contenders.indices { try contenders[(round + turn) % contenders.count].measureTurn() }
     }
 
-    let yardstick = contenders[0]
+    // Each of Keyhold's rows follows the C loop that does the same work.
+    let pairs = contenders.indices.map { (contender: contenders[$0], yardstick: contenders[$0 - $0 % 2]) }
     print("Medians of \(rounds) rounds of \(signaturesPerTurn) signatures each; the target is a ratio of \(target).")
     printRow("", "signatures a second", "ratio to C", "ratio by CPU time")
-    for contender in contenders {
+    for (contender, yardstick) in pairs {
         let shown = { (value: Double) in "\((value * 1000).rounded(.down) / 1000)" }
         printRow(
             contender.name, "\(Int(Double(signaturesPerTurn) / median(contender.elapsed)))",
             shown(ratio(contender.elapsed, to: yardstick.elapsed)),
             shown(ratio(contender.processor, to: yardstick.processor)))
     }
-    return contenders.allSatisfy { ratio($0.elapsed, to: yardstick.elapsed) >= target }
+    return pairs.allSatisfy { ratio($0.contender.elapsed, to: $0.yardstick.elapsed) >= target }
 }
 
 if try !meetsTarget() {
