@@ -42,6 +42,8 @@ package protocol BackEndReader {
     func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws
     /// The row with the lowest ID above `id`, with its value.
     func row(after id: Int64) throws -> RecordRow?
+    /// Visits the rows from there on as they lie, whatever their IDs, until `visit` returns false.
+    func forEachRow(after id: Int64, visit: (RecordRow) -> Bool) throws
     /// Whether each of the hashes leads to the record.
     func isFiled(id: Int64, primaryHash: Bytes, indexHashes: [Bytes]) throws -> Bool
     func indexEntryCount() throws -> Int

@@ -24,6 +24,7 @@ extension Diagnosis {
                 needsSalvage = true
             }
         }
+        let expectedCount = inspection.expectedRecordCount
         if treatment == .salvage, needsSalvage {
             try core.requireWritable()
             let keptPath = try core.store.salvage(progress: progress)
@@ -33,9 +34,12 @@ extension Diagnosis {
         if treatment != .none, needsIndexes || needsSalvage {
             (inspection, catalogue) = try Self.inspect(core, progress: progress)
         }
+        if treatment == .salvage, needsSalvage, let expectedCount, expectedCount > inspection.recordCount {
+            repairs.append("kept \(inspection.recordCount) of the \(expectedCount) records that there should be")
+        }
         ran(.slots, .records, .indexes, .digest)
         report(inspection)
-        try checkSlots(of: core, matchDigest: inspection.slotsMatchDigest || inspection.expectedRecordCount == nil)
+        try checkSlots(of: core, after: inspection)
         ran(.catalogue)
         try check(catalogue, against: core, hasPendingWork: inspection.intentCount > inspection.damagedIntentCount)
     }
@@ -89,11 +93,16 @@ extension Diagnosis {
         damage(.digest, "the records do not add up to the digest: \(cause)")
     }
 
-    private mutating func checkSlots(of core: OpenKeychain, matchDigest: Bool) throws {
-        if !matchDigest {
+    private mutating func checkSlots(of core: OpenKeychain, after inspection: StoreInspection) throws {
+        if !inspection.slotsMatchDigest, inspection.expectedRecordCount != nil {
             damage(
-                .slots, "a slot was changed, added or removed outside Keyhold",
+                .slots, "the digest does not vouch for the slots, so one may have been changed, added or removed",
                 nextStep: "run `keyhold rekey`, which writes every slot anew")
+        }
+        if !inspection.hasDeviceRoot, !core.settings.usesPassphrase {
+            note(
+                .slots, "the token's slot has no device root, as in a backup, so no ThisDeviceOnly item can be stored",
+                nextStep: "run `keyhold rekey`, which makes one")
         }
         if try core.store.slots().count == 1 {
             note(

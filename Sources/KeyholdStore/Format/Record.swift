@@ -47,6 +47,11 @@ extension StoreKeys {
         )
     }
 
+    /// A `ThisDeviceOnly` record whose value is left behind. It names no device root, so none is tried on it.
+    func sealWithoutValue(_ record: Record) throws -> (record: Record, row: RecordRow) {
+        try seal(id: record.id, fields: record.fields.overlaid(with: Fields([.deviceRoot: []])), sealedValue: [])
+    }
+
     private func valueSealer(for fields: Fields) -> Sealer? {
         guard let deviceRoot = fields[.deviceRoot] else { return values }
         return deviceRoot == slotID ? deviceValues : nil

@@ -11,6 +11,9 @@ struct RecordWalk {
         let fields: Fields?
     }
 
+    /// How many IDs are tried beyond a break when the digest, which knows the highest, is damaged too.
+    private static let blindSearchLength: Int64 = 100_000
+
     let keys: StoreKeys
     let header: StoreHeader
     /// What the header says. `nil` if that is damaged.
@@ -25,61 +28,96 @@ struct RecordWalk {
         expected = try? RecordDigest(opening: header, with: keys)
     }
 
-    /// `visit` may replace the row that it is given.
+    /// Visits every record that can still be reached, once, however damaged the rest is. `visit` must not change them.
+    ///
+    /// It follows the rows as they lie, and trusts only the IDs of those that open: a search from a damaged ID would
+    /// pass over whole records.
     mutating func run(
         progress: ProgressHandler, onDamage: (Casualty) throws -> Void, visit: (Record, RecordRow) throws -> Void
     ) throws {
+        var (opened, damaged) = (IDSet(), IDSet())
         var position = Int64.min
-        var done = 0
-        while let row = try nextRow(after: &position, onDamage: onDamage) {
+        var isInBreak = false
+        while true {
+            var failure: (any Error)?
+            let reachedEnd: Void? = try unlessDamaged { [backEnd, keys] in
+                try backEnd.forEachRow(after: position) { row in
+                    do {
+                        guard var record = try unlessDamaged({ try keys.openAttributes(of: row) }) else {
+                            if damaged.insert(row.id) { try onDamage(Casualty(id: row.id, fields: nil)) }
+                            return true
+                        }
+                        guard opened.insert(row.id) else { return true }
+                        (position, isInBreak) = (max(position, row.id), false)
+                        try count(record, progress: progress)
+                        if let value = try unlessDamaged({ try keys.openValue(of: row, described: record.fields) }) {
+                            record.value = value
+                            try visit(record, row)
+                        } else {
+                            try onDamage(Casualty(id: row.id, fields: record.fields))
+                        }
+                    } catch {
+                        // It must not be taken for a break in the file.
+                        failure = error
+                    }
+                    return failure == nil
+                }
+            }
+            if let failure { throw failure }
+            guard reachedEnd == nil else { break }
+            // The file itself is broken here. The rows beyond the break can often still be reached by their IDs.
             try CallControl.checkpoint()
-            done += 1
-            if done.isMultiple(of: 256) { progress(done, max(done, expected?.recordCount ?? 0)) }
-            guard var record = try unlessDamaged({ try keys.openAttributes(of: row) }) else {
-                try onDamage(Casualty(id: row.id, fields: nil))
-                continue
-            }
-            try found.include(record, keys: keys)
-            guard let value = try unlessDamaged({ try keys.openValue(of: row, described: record.fields) }) else {
-                try onDamage(Casualty(id: row.id, fields: record.fields))
-                continue
-            }
-            record.value = value
-            try visit(record, row)
+            position = max(position, 0) + 1
+            if !isInBreak, damaged.insert(position) { try onDamage(Casualty(id: position, fields: nil)) }
+            isInBreak = true
+            guard position < expected?.writeCount ?? opened.highest + Self.blindSearchLength else { break }
         }
-        progress(done, done)
+        progress(found.recordCount, found.recordCount)
     }
 
-    /// The same, for work that must not carry damage along: it throws unless every record and the digest are right.
+    /// For work that must not carry damage along: it throws unless every record and the digest are right.
+    ///
+    /// `visit` may replace the row that it is given.
     mutating func runVerifying(progress: ProgressHandler, visit: (Record, RecordRow) throws -> Void) throws {
-        try run(
-            progress: progress, onDamage: { throw KeychainError.damagedStore("record \($0.id) has been changed") },
-            visit: visit)
+        var position = Int64.min
+        while let row = try backEnd.row(after: position) {
+            guard row.id > position else { throw KeychainError.damagedStore("its records are out of order") }
+            position = row.id
+            var record = try keys.openAttributes(of: row)
+            record.value = try keys.openValue(of: row, described: record.fields)
+            try count(record, progress: progress)
+            try visit(record, row)
+        }
         guard matchesDigest else { throw KeychainError.damagedStore("its records do not add up to its digest") }
+        progress(found.recordCount, found.recordCount)
     }
 
     var matchesDigest: Bool { expected?.hasSameRecords(as: found) == true }
 
-    /// Where the file itself is broken, the rows beyond the break can often still be reached by their IDs.
-    private func nextRow(after position: inout Int64, onDamage: (Casualty) throws -> Void) throws -> RecordRow? {
-        let limit = expected?.writeCount ?? min(max(position, 0), 1 << 62) + 100_000
-        var isInBreak = false
-        while true {
-            if let next = try unlessDamaged({ try backEnd.row(after: position) }), next?.id ?? .max > position {
-                position = next?.id ?? position
-                return next
-            }
-            position = max(position, 0)
-            if !isInBreak { try onDamage(Casualty(id: position &+ 1, fields: nil)) }
-            isInBreak = true
-            guard position < limit else { return nil }
-            position += 1
-        }
+    private mutating func count(_ record: Record, progress: ProgressHandler) throws {
+        try CallControl.checkpoint()
+        try found.include(record, keys: keys)
+        let done = found.recordCount
+        if done.isMultiple(of: 256) { progress(done, max(done, expected?.recordCount ?? 0)) }
+    }
+}
+
+/// A bit for each ID, since a `Set` of a million would take tens of megabytes.
+private struct IDSet {
+    private var words: [Int64: UInt64] = [:]
+    private(set) var highest: Int64 = 0
+
+    /// False if it was there already.
+    mutating func insert(_ id: Int64) -> Bool {
+        let (word, bit) = (words[id >> 6] ?? 0, UInt64(1) << (id & 63))
+        words[id >> 6] = word | bit
+        highest = max(highest, id)
+        return word & bit == 0
     }
 }
 
 /// `nil` if `body` finds the store damaged.
-func unlessDamaged<Result>(_ body: () throws -> Result) throws -> Result? {
+package func unlessDamaged<Result>(_ body: () throws -> Result) throws -> Result? {
     do {
         return try body()
     } catch let error as KeychainError where error.code == .storeDamaged {

@@ -20,12 +20,9 @@ extension Store {
             try target.write { target in
                 var digest = walk.expected?.emptied ?? RecordDigest()
                 try walk.runVerifying(progress: progress) { record, row in
-                    var copy = (record: record, row: row)
-                    if record.fields[.deviceRoot] != nil {
-                        copy = try keys.seal(
-                            id: record.id, fields: record.fields.overlaid(with: Fields([.deviceRoot: []])),
-                            sealedValue: [])
-                    }
+                    let copy =
+                        try record.fields[.deviceRoot] == nil
+                        ? (record: record, row: row) : keys.sealWithoutValue(record)
                     try target.file(copy.row, described: record.fields, keys: keys)
                     try digest.include(copy.record, keys: keys)
                     try visit(record)
@@ -66,8 +63,11 @@ extension Store {
                 }
                 var header = walk.header
                 if try keys.earlierProofs(in: header) == nil { header.proofs = try keys.seal(proofs: []) }
-                let slots = try source.slots().filter { Slot(encoded: $0)?.epoch == keys.epoch }
-                try target.finish(header: header, digest: digest, slots: slots, keys: keys)
+                // The digest goes on covering the slots as they should be. Others cannot be checked without their
+                // secrets, and vouching for them would hide a recovery code that no longer works.
+                header.digest = try digest.sealed(with: keys)
+                try target.setSlots(source.slots())
+                try target.setHeader(header)
             }
         }
     }

@@ -18,6 +18,7 @@ package struct StoreInspection {
     package fileprivate(set) var expectedRecordCount: Int?
     package fileprivate(set) var matchesDigest: Bool = false
     package fileprivate(set) var slotsMatchDigest: Bool = false
+    package fileprivate(set) var hasDeviceRoot: Bool = false
     package fileprivate(set) var hasDamagedProofs: Bool = false
     package fileprivate(set) var intentCount: Int = 0
     package fileprivate(set) var damagedIntentCount: Int = 0
@@ -57,6 +58,7 @@ extension Store {
             result.expectedRecordCount = walk.expected?.recordCount
             result.matchesDigest = walk.matchesDigest
             result.slotsMatchDigest = try walk.expected?.covers(slots: backEnd.slots()) == true
+            result.hasDeviceRoot = keys.hasDeviceRoot
             result.hasDamagedProofs = try keys.earlierProofs(in: walk.header) == nil
             result.intentCount = intents.count
             result.damagedIntentCount = try intents.count { try keys.openFields($0.sealed, as: .intent, $0.id) == nil }

@@ -59,12 +59,17 @@ extension Store {
             var digest = walk.expected?.emptied ?? RecordDigest()
             try writer.deleteIndexes()
             try walk.runVerifying(progress: progress) { record, row in
-                let keys = renewals.first { $0.old.slotID == record.fields[.deviceRoot] } ?? renewals[0]
-                let value = try record.value ?? keys.old.openValue(of: row, described: record.fields)
-                // A value under a device root that is not at hand stays as it is, for a copy of the old slot to open.
-                let sealed =
-                    try value.map { try keys.new.seal(id: record.id, fields: record.fields, value: $0) }
-                    ?? new.seal(id: record.id, fields: record.fields, sealedValue: row.value ?? [])
+                let device = renewals.first { $0.old.slotID == record.fields[.deviceRoot] }
+                let sealed: (record: Record, row: RecordRow)
+                if let value = try record.value ?? device?.old.openValue(of: row, described: record.fields) {
+                    sealed = try (device?.new ?? new).seal(id: record.id, fields: record.fields, value: value)
+                } else if device != nil {
+                    // The slot has lost its device root. Under the one that it gets now, the value would seem damaged.
+                    sealed = try new.sealWithoutValue(record)
+                } else {
+                    // A value under a device root that is not at hand stays as it is, for a copy of the old slot to open.
+                    sealed = try new.seal(id: record.id, fields: record.fields, sealedValue: row.value ?? [])
+                }
                 try writer.delete(id: record.id, indexHashes: [])
                 try writer.file(sealed.row, described: record.fields, keys: new)
                 try digest.include(sealed.record, keys: new)

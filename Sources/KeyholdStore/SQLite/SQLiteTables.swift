@@ -63,9 +63,18 @@ extension SQLiteConnection: BackEndWriter {
     }
 
     func row(after id: Int64) throws -> RecordRow? {
-        try rows("SELECT id, attributes, value FROM records WHERE id > ? ORDER BY id LIMIT 1", .integer(id)) {
-            RecordRow(id: $0.integer(0) ?? 0, attributes: $0.blob(1), value: $0.blob(2))
-        }.first
+        var first: RecordRow?
+        try forEachRow(after: id) { row in
+            first = row
+            return false
+        }
+        return first
+    }
+
+    func forEachRow(after id: Int64, visit: (RecordRow) -> Bool) throws {
+        try run("SELECT id, attributes, value FROM records WHERE id > ? ORDER BY id", [.integer(id)]) {
+            visit(RecordRow(id: $0.integer(0) ?? 0, attributes: $0.blob(1), value: $0.blob(2)))
+        }
     }
 
     func isFiled(id: Int64, primaryHash: Bytes, indexHashes: [Bytes]) throws -> Bool {
