@@ -16,7 +16,7 @@ struct Enrolment {
         return uri == nil || setup.initializesToken ? .value(try pin.secret(for: .newPIN(uri: uri))) : pin
     }
 
-    /// Makes the token if `setup` asks for a new one, and logs in.
+    /// Makes the token if `setup` asks for a new one, and logs in. A private token is made unless its directory exists.
     init(
         setup: Keychain.Setup, pin: PINSource, home: Home, privateTokenName: String = Home.firstTokenName,
         options: Keychain.Options
@@ -27,7 +27,7 @@ struct Enrolment {
             try BlankToken.initialize(
                 uri, officerPIN: options.managementKey.secret(for: .managementKey),
                 pin: pin.secret(for: .newPIN(uri: uri)))
-        } else if uri == nil {
+        } else if uri == nil, !FileSystem.exists("\(home.path)/\(privateTokenName)") {
             try privateToken.create(pin: pin.secret(for: .newPIN(uri: nil)))
         }
         var credential: Credential?

@@ -31,6 +31,28 @@ package struct Home: Sendable {
 
     func privateToken(named name: String) -> PrivateSoftHSM { PrivateSoftHSM(directory: "\(path)/\(name)") }
 
+    /// The directories of the private tokens that the home has had, the newest first.
+    package func privateTokenNames() -> [String] {
+        ((try? FileSystem.entries(of: path)) ?? []).filter { $0.hasPrefix(Self.firstTokenName) }
+            .sorted { ($0.utf8.count, $0) > ($1.utf8.count, $1) }
+    }
+
+    /// A name for a private token that is newer than `former` and all that are here.
+    func unusedPrivateTokenName(after former: String) -> String {
+        let numbers = (privateTokenNames() + [former]).compactMap {
+            UInt32($0.dropFirst(Self.firstTokenName.count + 1))
+        }
+        return "\(Self.firstTokenName)-\(Int(numbers.max() ?? 1) + 1)"
+    }
+
+    /// Throws if a new file at `path` could be taken for one of the keychain's own, and be replaced or removed.
+    package func requireForeign(_ path: String) throws {
+        let name = path.split(separator: "/").last ?? ""
+        guard owns("\(FileSystem.absolute(FileSystem.parent(of: path)))/\(name)") else { return }
+        throw KeychainError(
+            .notPermitted, "the keychain needs the name \(path.quoted) for itself", nextStep: "name another file")
+    }
+
     /// Whether `path`, with its links resolved, is one of the keychain's own files.
     package func owns(_ path: String) -> Bool {
         path == settingsPath || path.hasPrefix(storePath) || path.hasPrefix("\(self.path)/\(Self.firstTokenName)")

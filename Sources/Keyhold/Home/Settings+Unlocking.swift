@@ -46,7 +46,7 @@ extension Settings.Unlock {
         }
         try requirePinnedKey(on: token)
         return KeychainError.damagedStore("its unlock slot has been changed").recoded(
-            as: .storeDamaged, nextStep: "run `keyhold recover` with the recovery code")
+            as: .storeDamaged, nextStep: "run `keyhold recover` with the recovery code, and this token's PIN or URI")
     }
 
     private static func checkValue(of key: UnlockKey) throws -> Settings.Hex {

@@ -20,6 +20,7 @@ extension Keychain {
     /// - Throws: `duplicateItem` if the file exists, or `storeDamaged`.
     @discardableResult public func backup(to path: String, progress: Progress? = nil) throws -> [StrandedItem] {
         try maintain(.backup, writes: false) {
+            try core.home.requireForeign(path)
             var stranded: [StrandedItem] = []
             try FileSystem.create(FileSystem.absolute(path)) { staging in
                 let target = try SQLiteBackEnd.create(path: staging)
@@ -54,16 +55,21 @@ extension Keychain {
         guard FileSystem.status(of: path)?.isRegularFile == true else {
             throw KeychainError(.invalidInput, "the backup \(path.quoted) is not a file", nextStep: "check the path")
         }
-        let entry = try StoreEntry(
-            SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, pin: nil,
-            home: home, setup: setup, options: options)
+        let entry = try readingBackup {
+            try StoreEntry(
+                SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, pin: nil,
+                home: home, setup: setup, options: options)
+        }
+        try entry.requireWayIn()
         let pin = try Enrolment.settledPIN(pin, setup: setup)
         let (enrolment, key) = try home.build {
             let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
             let (backup, ownKey) = try entry.store(with: enrolment)
             let target = try SQLiteBackEnd.create(path: home.storePath)
             defer { target.close() }
-            try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+            try readingBackup {
+                try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+            }
             let key = try ownKey ?? enrolment.makeKey()
             return (
                 enrolment.settings(key: key, pin: try backup.continued(in: target).addSlot(for: key.secret).pin),
@@ -76,6 +82,9 @@ extension Keychain {
     /// Moves a keychain's store to another token, for when its own is lost or its PIN forgotten.
     ///
     /// Nothing is removed: the former token's slot, items, settings and files all stay, should it turn up.
+    ///
+    /// If it is the settings or the slot that is lost, `setup` names no token, and the home's private token takes
+    /// `pin`, the keychain stays on that token and keeps its keys.
     ///
     /// - Parameters:
     ///   - credential: What opens the store, or `nil` if the token in `setup` has a slot, as a spare does.
@@ -93,15 +102,18 @@ extension Keychain {
         try home.requireTrustworthy()
         let backEnd = try SQLiteBackEnd(path: home.storePath)
         defer { backEnd.close() }
+        let settings = try Settings(surviving: home)
         let entry = try StoreEntry(
-            backEnd, credential: credential, pin: Settings(surviving: home)?.pin, home: home, setup: setup,
-            options: options)
+            backEnd, credential: credential, pin: settings?.pin, home: home, setup: setup, options: options)
+        if settings != nil { try entry.requireWayIn() }
         let pin = try Enrolment.settledPIN(pin, setup: setup)
         let (enrolment, key, formerSettings) = try FileLock.holding(home.path, .exclusive) {
-            let directory = FileSystem.unusedPath { "\(home.path)/\(Home.firstTokenName)\($0 == 1 ? "" : "-\($0)")" }
-            let enrolment = try Enrolment(
-                setup: setup, pin: pin, home: home, privateTokenName: String(directory.dropFirst(home.path.count + 1)),
-                options: options)
+            let survivor = try entry.survivingPrivateToken(in: home, settings: settings, pin: pin, options: options)
+            if survivor == nil { try entry.requireWayIn() }
+            // A lost token's directory is left free, since it may come back there.
+            let name = home.unusedPrivateTokenName(after: settings?.privateToken ?? Home.firstTokenName)
+            let enrolment =
+                try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
             let (store, ownKey) = try entry.store(with: enrolment)
             let key = try ownKey ?? enrolment.makeKey()
             let storePin = try ownKey == nil ? store.addSlot(for: key.secret).pin : store.pin
@@ -109,47 +121,17 @@ extension Keychain {
         }
         return try Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
     }
-}
 
-/// The way into a store whose everyday slot is of no use.
-private struct StoreEntry {
-    private let backEnd: any StoreBackEnd
-    private let pin: StorePin?
-    private let setup: Keychain.Setup
-    private var opened: Store?
-    /// Keeps a token that opened the store logged in.
-    private var opener: Enrolment?
-
-    /// Tries the credential at once, so that a wrong one makes no token and no key.
-    init(
-        _ backEnd: any StoreBackEnd, credential: SlotCredential?, pin: StorePin?, home: Home, setup: Keychain.Setup,
-        options: Keychain.Options
-    ) throws {
-        self.backEnd = backEnd
-        self.pin = pin
-        self.setup = setup
-        guard let credential else {
-            guard try setup.tokenURI() == nil || setup.initializesToken else { return }
-            throw KeychainError(
-                .authenticationFailed, "nothing was given to open the store with",
-                nextStep: "give a recovery code, a passphrase, or a token that has a slot")
+    /// The doctor, to which damage is usually referred, cannot be run on a backup.
+    private static func readingBackup<Result>(_ body: () throws -> Result) throws -> Result {
+        do {
+            return try body()
+        } catch let error as KeychainError where error.code == .storeDamaged {
+            throw error.recoded(
+                as: error.code,
+                nextStep: "use another backup, or copy this one to store.db in an empty home, "
+                    + "and there run `keyhold recover` and `keyhold doctor --salvage`")
         }
-        let (secret, opener) = try credential.resolved(against: backEnd, home: home, options: options)
-        guard let store = try Store(backEnd, throughAnySlotWith: secret, pin: pin) else {
-            throw KeychainError.opensNoSlot(secret.kind)
-        }
-        opened = store
-        self.opener = opener
-    }
-
-    /// The store, through the token's own slot if it has one: that slot alone holds its device root.
-    func store(with enrolment: Enrolment) throws -> (Store, ownKey: Enrolment.Key?) {
-        let wantsAnotherKey = opened != nil && (setup.usesPassphrase || setup.unlockKey != nil)
-        if !wantsAnotherKey, let own = try enrolment.openOwnSlot(in: backEnd, pin: try opened?.pin ?? pin) {
-            return (own.store, own.key)
-        }
-        guard let opened else { throw KeychainError.opensNoSlot(.token) }
-        return (opened, nil)
     }
 }
 
@@ -169,17 +151,18 @@ extension Keychain.Recovery {
         let core = keychain.core
         let onToken = Set(try core.token.keys().compactMap(\.publicKey?.publicBytes))
         var stranded: [StrandedItem] = []
-        try core.store.read { reader in
-            stranded = []
-            for recordClass in RecordClass.allCases {
-                // Damage is for the doctor to report, and must not undo a recovery that has worked.
-                try reader.forEach(recordClass, withValues: false, onDamage: { _ in }) { record in
-                    let fields = record.fields
-                    let isUsable =
-                        fields.isOnToken
-                        ? onToken.contains(fields[.publicKey] ?? []) : fields[.deviceRoot] == core.owner
-                    if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
-                    return true
+        for recordClass in RecordClass.allCases {
+            // Damage is for the doctor to report, and must not undo a recovery that has worked.
+            _ = try unlessDamaged {
+                try core.store.read { reader in
+                    try reader.forEach(recordClass, withValues: false, onDamage: { _ in }) { record in
+                        let fields = record.fields
+                        let isUsable =
+                            fields.isOnToken
+                            ? onToken.contains(fields[.publicKey] ?? []) : fields[.deviceRoot] == core.owner
+                        if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
+                        return true
+                    }
                 }
             }
         }

@@ -10,8 +10,9 @@ extension Command {
         var choice = try TokenChoice(invocation)
         let delivery = try RecoveryCodeDelivery(invocation)
         choice.setup.deliverRecoveryCode = delivery.deliver
-        let keychain = try Keychain.create(
-            home: invocation[.home], setup: choice.setup, pin: choice.pin, options: choice.options)
+        let keychain = try delivery.during {
+            try Keychain.create(home: invocation[.home], setup: choice.setup, pin: choice.pin, options: choice.options)
+        }
         try choice.report(keychain, as: "made a keychain", adding: delivery.json, to: invocation.report)
         delivery.remind()
     }

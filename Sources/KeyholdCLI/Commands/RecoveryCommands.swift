@@ -47,8 +47,11 @@ extension Command {
         example: "keyhold recover --recovery-file recovery.txt"
     ) { invocation in
         let choice = try TokenChoice(invocation)
+        let home = try Home(invocation[.home])
+        let hasOnlyLostSettings = (try? Settings(in: home)) == nil && !home.privateTokenNames().isEmpty
         let recovery = try Keychain.recover(
-            using: invocation.recoveryCredential(), home: invocation[.home], setup: choice.setup, pin: choice.pin,
+            using: invocation.recoveryCredential(isOptional: hasOnlyLostSettings), home: invocation[.home],
+            setup: choice.setup, pin: choice.pin,
             options: choice.options)
         try invocation.report(recovery, on: choice, as: "recovered the keychain")
     }
@@ -59,13 +62,13 @@ extension RecoveryCode {
 }
 
 extension Invocation {
-    /// `nil` when the named token is to open the store itself.
-    fileprivate func recoveryCredential() throws -> SlotCredential? {
+    /// `nil` when the token is to open the store itself.
+    fileprivate func recoveryCredential(isOptional: Bool = false) throws -> SlotCredential? {
         try refuseTogether(.recoveryFile, .ask)
         if let path = self[.recoveryFile] { return .recoveryCode(try RecoveryCode(contentsOf: path)) }
         if self[.ask] == "passphrase" { return .passphrase(.prompt) }
         if !has(.ask), let path = self[.passphraseFile] { return .passphrase(.file(path)) }
-        if !has(.ask), has(.token), !has(.newToken) { return nil }
+        if !has(.ask), isOptional || has(.token), !has(.newToken) { return nil }
         return .recoveryCode(
             try RecoveryCode(
                 SecretRequest(noun: "recovery code", question: "Recovery code", alternatives: "--recovery-file")

@@ -33,7 +33,7 @@ extension Command {
         switch invocation.operands[0] {
         case "recovery-code", "recovery":
             let code = try RecoveryCodeDelivery(invocation)
-            slot = try invocation.openWholeKeychain().addRecoveryCode(deliver: code.deliver)
+            slot = try code.during { try invocation.openWholeKeychain().addRecoveryCode(deliver: code.deliver) }
             delivery = code
         case "passphrase":
             let keychain = try invocation.openWholeKeychain()
@@ -75,23 +75,26 @@ extension Command {
             invocation[.keepPassphraseFile].map { .passphrase(.file($0)) },
             invocation[.keepToken].map { .token($0, pin: invocation.sparePIN) },
         ]
-        let delivery = try RecoveryCodeDelivery(invocation)
+        let delivery = try RecoveryCodeDelivery(invocation, replacesOtherCodes: !invocation.has(.keepRecoveryFile))
         var deliver: ((RecoveryCode) throws -> Void)?
         if invocation.has(.newRecoveryFile) || !invocation.has(.keepRecoveryFile) {
             deliver = { try delivery.deliver($0) }
         }
         var dropped: [UnlockSlot] = []
-        try invocation.openWholeKeychain().rekey(
-            keeping: kept.compactMap { $0 },
-            confirmDropping: { slots in
-                if !invocation.has(.json) {
-                    Report.note(
-                        "these slots will no longer open the store:" + slots.map { "\n  \($0.lossInWords)" }.joined())
-                }
-                try invocation.confirm("Drop them?")
-                dropped = slots
-                return true
-            }, deliverRecoveryCode: deliver, progress: ProgressLine.showing("rekeyed"))
+        try delivery.during {
+            try invocation.openWholeKeychain().rekey(
+                keeping: kept.compactMap { $0 },
+                confirmDropping: { slots in
+                    if !invocation.has(.json) {
+                        Report.note(
+                            "these slots will no longer open the store:"
+                                + slots.map { "\n  \($0.lossInWords)" }.joined())
+                    }
+                    try invocation.confirm("Drop them?")
+                    dropped = slots
+                    return true
+                }, deliverRecoveryCode: deliver, progress: ProgressLine.showing("rekeyed"))
+        }
         try invocation.report.done(
             "the store has new keys; older backups still open only with the older slots, so make a new one",
             .object([("dropped", .list(dropped.map(JSON.init)))] + delivery.json))

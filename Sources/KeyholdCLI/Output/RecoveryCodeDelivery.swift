@@ -9,12 +9,28 @@ extension Option {
 final class RecoveryCodeDelivery: Sendable {
     private let path: String?
     private let isJSON: Bool
+    private let replacesOtherCodes: Bool
     private let delivered: Monitor<RecoveryCode?> = Monitor(nil)
 
-    init(_ invocation: Invocation) throws {
+    init(_ invocation: Invocation, replacesOtherCodes: Bool = false) throws {
         path = invocation[.newRecoveryFile].flatMap { $0 == "-" ? nil : $0 }
         isJSON = invocation.has(.json)
-        if let path { try FileSystem.requireUnused(path) }
+        self.replacesOtherCodes = replacesOtherCodes
+        guard let path else { return }
+        try FileSystem.requireUnused(path)
+        try Home(invocation[.home]).requireForeign(path)
+    }
+
+    /// Runs the work that delivers the code. If that fails afterwards, the user must not rely on the code. Nor can it
+    /// be withdrawn: a commit that reports an I/O error may still have taken effect.
+    func during<Result>(_ work: () throws -> Result) throws -> Result {
+        do {
+            return try work()
+        } catch let error as KeychainError where delivered.withLock({ $0 != nil }) {
+            throw error.recoded(
+                as: error.code,
+                nextStep: "\(error.nextStep); the new recovery code may open nothing, so keep any older one too")
+        }
     }
 
     func deliver(_ code: RecoveryCode) throws {
@@ -22,8 +38,11 @@ final class RecoveryCodeDelivery: Sendable {
         if let path {
             try FileSystem.create(path, with: line)
         } else if isJSON {
-            // The report comes only after the commit, which is too late to be the only copy.
-            try OpenFile.standardError.write(Secret(joining: ["keyhold: recovery code: ", line]))
+            // The report comes only after the commit, which is too late for the only code that will work. Otherwise
+            // the code stays off standard error, which often goes to a log.
+            if replacesOtherCodes {
+                try OpenFile.standardError.write(Secret(joining: ["keyhold: recovery code: ", line]))
+            }
         } else {
             Report.note(
                 "this is the recovery code, shown only once; it opens the store without the token, so keep it somewhere safe:"
