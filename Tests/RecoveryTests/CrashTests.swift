@@ -1,0 +1,155 @@
+import Foundation
+import Keyhold
+import KeyholdTesting
+import TestSupport
+import Testing
+
+extension Recovering {
+    @Suite struct CrashTests {
+        @Test("Kills at random moments lose no acknowledged write, and every listed key works") func randomKills()
+            throws
+        {
+            let workload = try Workload()
+            var random = SeededGenerator()
+            var durations: [Workload.Operation: Duration] = [:]
+            var (kills, runs) = (0, 0)
+            while kills < Effort.kills {
+                let operation = Workload.Operation.allCases[kills % Workload.Operation.allCases.count]
+                // Each operation first runs to its end, which shows how long it takes.
+                let delay = durations[operation].map { $0 * Double.random(in: 0.2...1.05, using: &random) }
+                try workload.perform(operation, "killed after \(delay ?? .zero)") { arguments, input in
+                    let (status, duration) = try run(arguments, input: input, on: workload.machine, killingAfter: delay)
+                    try #require(status == 0 || status == 128 + SIGKILL)
+                    if status == 0 { durations[operation] = duration } else { kills += 1 }
+                    // The machine may have been busy, or idle, when the time was taken.
+                    if status != 0 { durations[operation] = durations[operation].map { $0 * 1.1 } }
+                    return status == 0
+                }
+                runs += 1
+            }
+            if Effort.isExhaustive { print("figure: \(kills) kills in \(runs) runs") }
+        }
+
+        @Test("A write survives a fault at each change to the disk", arguments: DiskFault.allCases)
+        func diskFaultsInWrites(fault: DiskFault) throws {
+            for operation in Workload.Operation.allCases {
+                let workload = try Workload()
+                try fault.sweep("\(operation)", sampling: 30) { context, run in
+                    try workload.perform(operation, context) { try run(workload.machine, $0, $1) }
+                }
+            }
+        }
+
+        @Test("An interrupted init or restore has worked, or works when run again", arguments: DiskFault.allCases)
+        func diskFaultsInNewHomes(fault: DiskFault) throws {
+            let machine = try Machine()
+            try machine.run("secret set portable", input: "travels")
+            try machine.run("backup backup")
+            for (line, passwords) in [("init", [:]), ("restore backup --recovery-file code", ["portable": "travels"])] {
+                let arguments = line.words + ["--home", "new"]
+                try fault.sweep(arguments[0], sampling: 40) { context, run in
+                    try FileSystem.remove(machine.path("new"))
+                    if try !run(machine, arguments, ""), !FileSystem.exists(machine.path("new/settings.json")) {
+                        try machine.run(arguments)
+                    }
+                    #expect(try machine.open("new").passwords() == passwords, "\(context)")
+                    #expect(try machine.diagnose(home: "new").isHealthy, "\(context)")
+                }
+            }
+        }
+
+        @Test("An interrupted recover harms nothing, and works when run again", arguments: DiskFault.allCases)
+        func diskFaultsInRecover(fault: DiskFault) throws {
+            let machine = try Machine()
+            try machine.stock()
+            try machine.shell("mv home/softhsm token; mv home lost")
+            let arguments = "recover --recovery-file code".words
+            try fault.sweep("recover", sampling: 40) { context, run in
+                try machine.shell("rm -rf home; cp -a lost home")
+                if try !run(machine, arguments, "") { try machine.run(arguments) }
+                #expect(try machine.open().value(of: "portable") == "travels", "\(context)")
+                #expect(try machine.diagnose().isHealthy, "\(context)")
+                try machine.shell("rm -rf home/softhsm; cp -a token home/softhsm; cp lost/settings.json home")
+                #expect(try machine.run("secret get local").text == "stays", "\(context)")
+            }
+        }
+
+        @Test(
+            "An interrupted backup leaves a whole file or none, and an interrupted salvage loses nothing more",
+            arguments: DiskFault.allCases)
+        func diskFaultsInCopies(fault: DiskFault) throws {
+            let machine = try Machine()
+            try machine.stock()
+            try fault.sweep("backup", sampling: 30) { context, run in
+                try machine.shell("rm -rf backup* copy")
+                guard
+                    try run(machine, ["backup", machine.path("backup")], "")
+                        || FileSystem.exists(machine.path("backup"))
+                else { return }
+                try machine.run("restore backup --recovery-file code --home copy")
+                #expect(try machine.open("copy").value(of: "portable") == "travels", "\(context)")
+            }
+            try machine.sql("UPDATE records SET value = x'00' WHERE id = 1")
+            try machine.shell("cp home/store.db damaged")
+            try fault.sweep("salvage", sampling: 40) { context, run in
+                try machine.shell("rm home/store.db*; cp damaged home/store.db")
+                // The doctor reports what it could not mend as damage.
+                _ = try run(machine, ["doctor", "--salvage"], "")
+                #expect(try machine.diagnose(.salvage).isHealthy, "\(context)")
+                #expect(try machine.open().passwords() == ["local": "stays"], "\(context)")
+            }
+        }
+
+        @Test("The token fails at each call of making, rotating and deleting a key", arguments: [0x32, 0x30, 0x05])
+        func tokenFaults(status: Int) throws {
+            for operation in [Workload.Operation.createKey, .rotate, .deleteKey] {
+                let workload = try Workload()
+                let faults = try TokenFaults(directory: workload.machine.path("home/softhsm"))
+                faults.set(.removalStatus, to: status)
+                var (call, hasStruck) = (1, true)
+                while hasStruck {
+                    try workload.perform(operation, "status \(status) at call \(call)") { arguments, _ in
+                        let keychain = try workload.machine.open()
+                        defer { keychain.close() }
+                        faults.set(.removalCountdown, to: call)
+                        defer { faults.set(.removalCountdown, to: 0) }
+                        let code = failure {
+                            switch operation {
+                            case .createKey: try keychain.createKey(named: arguments[2])
+                            case .rotate: try keychain.rotateKey(named: arguments[2])
+                            default: try keychain.delete(.privateKeys.named(arguments[2]))
+                            }
+                        }
+                        hasStruck = faults.value(of: .removalCountdown) == 0
+                        return code == nil
+                    }
+                    call += Effort.isExhaustive ? 1 : 3 + call / 2
+                }
+                #expect(call > 4)
+                if Effort.isExhaustive { print("figure: \(operation), token status \(status): \(call - 2) faults") }
+            }
+        }
+
+        private func run(_ arguments: [String], input: String, on machine: Machine, killingAfter delay: Duration?)
+            throws
+            -> (status: Int32, duration: Duration)
+        {
+            try machine.write(Data(input.utf8), to: "input")
+            let script = #"exec "$@" <"$0/input" >/dev/null 2>&1"#
+            var environment: [String: String?] = machine.environment
+            environment.updateValue(nil, forKey: "KEYHOLD_PIN_FILE")
+            let child = try ChildProcess(
+                ["sh", "-c", script, machine.root, Program.keyhold] + arguments, environment: environment)
+            let start = ContinuousClock.now
+            var state = siginfo_t()
+            // The child is left unreaped, so that its ID cannot pass to another process before the kill.
+            while let delay, waitid(P_PID, id_t(child.id), &state, WEXITED | WNOHANG | WNOWAIT) == 0,
+                state.si_signo == 0
+            {
+                if start.duration(to: .now) >= delay { kill(child.id, SIGKILL) }
+                usleep(100)
+            }
+            return (child.wait(), start.duration(to: .now))
+        }
+    }
+}
