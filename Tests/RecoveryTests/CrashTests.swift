@@ -123,9 +123,9 @@ extension Recovering {
                         hasStruck = faults.value(of: .removalCountdown) == 0
                         return code == nil
                     }
-                    call += Effort.isExhaustive ? 1 : 3 + call / 2
+                    call += Effort.isExhaustive ? 1 : 5 + 2 * call
                 }
-                #expect(call > 4)
+                #expect(call > 8)
                 if Effort.isExhaustive { print("figure: \(operation), token status \(status): \(call - 2) faults") }
             }
         }

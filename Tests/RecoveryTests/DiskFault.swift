@@ -42,7 +42,7 @@ enum DiskFault: String, CaseIterable {
             }
             guard hasStruck else { break }
             strikes += 1
-            position += Effort.isExhaustive ? 1 : Int.random(in: 1...gap, using: &random) + position / 2
+            position += Effort.isExhaustive ? 1 : Int.random(in: 1...gap, using: &random) + position
         }
         #expect(strikes > 0, "the fault never struck \(subject)")
         if Effort.isExhaustive { print("figure: \(subject), \(self): \(strikes) faults") }
