@@ -30,6 +30,10 @@ let package = Package(
             name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
             path: "Tests/Benchmarks/SigningBenchmark"),
         .target(name: "CSigningLoop", dependencies: ["COpenSSL", "CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
+        .testTarget(
+            name: "RecoveryTests",
+            dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "TestSupport", "TokenSupport"]),
+        .executableTarget(name: "FillKeychain", dependencies: ["Keyhold"], path: "Tests/FillKeychain"),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],

@@ -36,7 +36,7 @@ extension Keychain {
     }
 
     private func currentKey(named name: String) throws -> Fields {
-        let matches = try find(.privateKeys.narrowed { $0[text: .name] = name }.synchronizable(nil), withValues: false)
+        let matches = try find(.privateKeys.narrowed { $0[text: .name] = name }.synchronizable(nil), withValues: true)
         guard let match = matches.first else {
             throw KeychainError(
                 .itemNotFound, "there is no current key named \(name.quoted)",
@@ -47,6 +47,8 @@ extension Keychain {
                 .ambiguous, "several access groups have a key named \(name.quoted)",
                 nextStep: "confine the keychain to one of them")
         }
+        // The new version is sealed under the password that the caller brings, so it must be the key's own.
+        if match.record.fields.accessControl.needsPassword { _ = try plainValue(of: match.record) }
         return match.record.fields
     }
 }

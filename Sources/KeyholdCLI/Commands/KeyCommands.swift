@@ -93,7 +93,8 @@ extension Command {
         try invocation.confirm(fates.joined() + "Delete?")
         let reports = try keys.map(JSON.init)
         // By reference, so that a key made under the name since the question was asked is safe.
-        for query in keys.compactMap(\.persistentReference).map(Query.privateKeys.persistentReference) {
+        // The oldest goes first, so that an interruption leaves the current one.
+        for query in keys.reversed().compactMap(\.persistentReference).map(Query.privateKeys.persistentReference) {
             if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
         }
         let remark = keys.contains(where: isSpared) ? "; it was adopted, so it stays on the token" : ""

@@ -73,7 +73,7 @@ extension Command {
         let kept: [SlotCredential?] = [
             try invocation[.keepRecoveryFile].map { .recoveryCode(try RecoveryCode(contentsOf: $0)) },
             invocation[.keepPassphraseFile].map { .passphrase(.file($0)) },
-            invocation[.keepToken].map { .token($0, pin: invocation.sparePIN) },
+            try invocation[.keepToken].map { .token(try invocation.namingModule(in: $0), pin: invocation.sparePIN) },
         ]
         let delivery = try RecoveryCodeDelivery(invocation, replacesOtherCodes: !invocation.has(.keepRecoveryFile))
         var deliver: ((RecoveryCode) throws -> Void)?

@@ -97,8 +97,8 @@ struct TokenChoice {
 
 extension Invocation {
     func tokenSetup() throws -> Keychain.Setup {
-        var setup = Keychain.Setup(token: self[.token])
-        setup.unlockKey = self[.unlockKey]
+        var setup = Keychain.Setup(token: try self[.token].map { has(.newToken) ? $0 : try namingModule(in: $0) })
+        setup.unlockKey = try self[.unlockKey].map { has(.token) ? $0 : try namingModule(in: $0) }
         setup.initializesToken = has(.newToken)
         setup.pivSlot = try pivSlot()
         return setup

@@ -24,7 +24,7 @@ final class SoftHSMCopy: Sendable {
         image = try OpenFile.inMemory(named: "libsofthsm2.so")
         do {
             try OpenFile(path: path).forEachChunk(image.write)
-        } catch let error as KeychainError where error.code != .cancelled && error.code != .timedOut {
+        } catch let error as KeychainError where ![.cancelled, .timedOut, .diskFull].contains(error.code) {
             throw error.concerning("cannot load SoftHSM").recoded(
                 as: .moduleUnavailable, nextStep: "install it, or correct KEYHOLD_SOFTHSM_MODULE")
         }
