@@ -38,6 +38,10 @@ enum SoftHSMConfiguration {
         guard let path = files.compactMap({ $0 }).first(where: { access($0, R_OK) == 0 }),
             let file = try? FileSystem.read(path, limit: 1 << 20)
         else { return nil }
+        return tokenDirectory(in: file)
+    }
+
+    static func tokenDirectory(in file: Bytes) -> String? {
         let settings = String(decoding: file, as: UTF8.self).split(whereSeparator: \.isNewline).map { line in
             line.prefix { $0 != "#" }.split(separator: "=").map(\.trimmed)
         }
