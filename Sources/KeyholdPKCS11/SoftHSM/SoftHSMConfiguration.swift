@@ -41,9 +41,13 @@ enum SoftHSMConfiguration {
         return tokenDirectory(in: file)
     }
 
+    /// It goes byte by byte, as SoftHSM does, to which Unicode's other spaces and line ends are part of a path.
     static func tokenDirectory(in file: Bytes) -> String? {
-        let settings = String(decoding: file, as: UTF8.self).split(whereSeparator: \.isNewline).map { line in
-            line.prefix { $0 != "#" }.split(separator: "=").map(\.trimmed)
+        func isSpace(_ byte: UInt8) -> Bool { byte == 0x20 || (0x09...0x0D).contains(byte) }
+        let settings = file.split { $0 == 0x0A || $0 == 0x0D }.map { line in
+            line.prefix { $0 != UInt8(ascii: "#") }.split(separator: UInt8(ascii: "=")).map { part in
+                String(decoding: part.drop(while: isSpace).reversed().drop(while: isSpace).reversed(), as: UTF8.self)
+            }
         }
         return settings.last { $0.count >= 2 && $0[0] == "directories.tokendir" }?[1]
     }

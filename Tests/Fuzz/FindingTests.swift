@@ -1,0 +1,13 @@
+import Testing
+
+@testable import KeyholdPKCS11
+
+/// What the fuzzer has found, kept so that it stays mended.
+@Suite struct FuzzFindingTests {
+    @Test(
+        "SoftHSM's token directory is read as SoftHSM reads it",
+        arguments: ["/a\u{85}b", "/a\u{2028}b", "/a\u{A0}", "/a b"], ["\n", " \t\r\n", "#\u{301} note"])
+    func tokenDirectoryIsReadByteByByte(path: String, ending: String) {
+        #expect(SoftHSMConfiguration.tokenDirectory(in: "directories.tokendir = \(path)\(ending)".bytes) == path)
+    }
+}
