@@ -1,0 +1,82 @@
+import Foundation
+import Keyhold
+import TestSupport
+import Testing
+
+@Suite struct FixtureTests {
+    @Test("The keychain of format 1 opens whole by each of its slots", arguments: Sample.Way.allCases)
+    func opensWhole(by way: Sample.Way) throws {
+        let sample = try Sample(copying: Sample.committed)
+        let keychain = try sample.open(by: way)
+        defer { keychain.close() }
+        #expect(try keychain.entries() == sample.expected.map { way == .token ? $0 : $0.elsewhere })
+        #expect(try keychain.first(.identities)?.certificate.subjectName == "CN=sample")
+    }
+
+    @Test("Its backup restores", arguments: [Sample.Way.recoveryCode, .passphrase])
+    func backupRestores(by way: Sample.Way) throws {
+        let sample = try Sample(copying: Sample.committed)
+        let keychain = try Keychain.restore(
+            from: sample.path("epoch-1.backup"), using: sample.credential(way), home: sample.path("restored"),
+            pin: sample.pin, options: sample.options
+        ).keychain
+        defer { keychain.close() }
+        #expect(try sample.authenticated(keychain).entries() == sample.expected.map(\.elsewhere))
+    }
+
+    @Test("It is healthy, its indexes find its items, and it takes writes and a rekey") func staysInUse() throws {
+        let sample = try Sample(copying: Sample.committed)
+        let diagnosis = try Keychain.diagnose(home: sample.home, pin: sample.pin)
+        #expect(diagnosis.isHealthy, "\(diagnosis.findings)")
+        let keychain = try sample.open()
+        defer { keychain.close() }
+        let guarded = try keychain.all(.genericPasswords.service("guarded"))
+        #expect(guarded.map(\.value) == (0..<12).map { Secret("value \($0)") })
+        #expect(try keychain.first(.genericPasswords.label("🔑").synchronizable(true))?.value == Secret(Bytes(0...255)))
+        #expect(try keychain.first(.internetPasswords.server("example.com"))?.value == "plum orchard")
+        #expect(try keychain.first(.privateKeys.named("token-p256@1"))?.attributes.isRetired == true)
+        #expect(try keychain.first(.privateKeys.named("token-p256"))?.attributes.isAdopted == false)
+        #expect(try keychain.first(.privateKeys.named("adopted"))?.attributes.isAdopted == true)
+        #expect(refusal { try keychain.add(GenericPassword(value: "again")) } == .duplicateItem)
+
+        try keychain.add(GenericPassword(account: "later", value: "new"))
+        try sample.rekey(keychain)
+        #expect(try keychain.entries().dropLast() == sample.expected)
+    }
+
+    @Test("Its protections are still in force") func staysProtected() throws {
+        let sample = try Sample(copying: Sample.committed)
+        let keychain = try Keychain.open(home: sample.home, pin: sample.pin)
+            .authenticated(with: Authentication(interaction: .fail))
+        defer { keychain.close() }
+        func refusals(_ accounts: Range<Int>) -> [KeychainError.Code?] {
+            accounts.map { account in refusal { try keychain.first(.genericPasswords.account("\(account)")) } }
+        }
+        #expect(refusals(7..<11) == Array(repeating: .interactionNotAllowed, count: 3) + [.authenticationFailed])
+        keychain.lock()
+        #expect(refusals(0..<7) == [.keychainLocked, nil, nil, .keychainLocked, nil, nil, .keychainLocked])
+    }
+
+    @Test("A new sample opens whole in another place, and names no path") func aNewSampleCanBeAFixture() throws {
+        let original = try Sample.fresh.get().directory.path
+        #expect(try Program(["grep", "-r", FileSystem.parent(of: original) + "/", original]).status == 1)
+        let sample = try Sample.copyOfFresh()
+        let keychain = try sample.open()
+        defer { keychain.close() }
+        #expect(try keychain.entries() == sample.expected)
+        #expect(try sample.expected.allSatisfy { $0.value != nil })
+        if let destination = ProcessEnvironment["KEYHOLD_NEW_FIXTURE"] {
+            try FileSystem.requireUnused(destination)
+            try Program.run(["cp", "-R", original, destination])
+        }
+    }
+}
+
+func refusal<Result>(_ body: () throws -> Result) -> KeychainError.Code? {
+    do {
+        _ = try body()
+        return nil
+    } catch {
+        return (error as? KeychainError)?.code ?? .systemFailure
+    }
+}
