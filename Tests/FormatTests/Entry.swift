@@ -31,7 +31,8 @@ extension Keychain {
                     ("authenticationType", $0.authenticationType), ("port", "\($0.port)"), ("path", $0.path),
                 ]
             }
-        let certificates = try entries(.certificates, class: 3, value: { Secret($0.derRepresentation) }) {
+        func der(of certificate: X509Certificate) -> Secret { Secret(certificate.derRepresentation) }
+        let certificates = try entries(.certificates, class: 3, value: der) {
             [
                 ("certificateVersion", "\($0.certificateVersion)"), ("subject", $0.subject.hex),
                 ("issuer", $0.issuer.hex), ("serialNumber", $0.serialNumber.hex),
