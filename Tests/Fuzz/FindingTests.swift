@@ -1,3 +1,4 @@
+import KeyholdStore
 import Testing
 
 @testable import KeyholdPKCS11
@@ -9,5 +10,9 @@ import Testing
         arguments: ["/a\u{85}b", "/a\u{2028}b", "/a\u{A0}", "/a b"], ["\n", " \t\r\n", "#\u{301} note"])
     func tokenDirectoryIsReadByteByByte(path: String, ending: String) {
         #expect(SoftHSMConfiguration.tokenDirectory(in: "directories.tokendir = \(path)\(ending)".bytes) == path)
+    }
+
+    @Test func aStoredKeyFamilyCannotSteerATerminal() throws {
+        #expect(try FuzzTarget.storeBlobs.run(Fields([.keyFamily: "ed25\u{1B}[2J".bytes]).encoded))
     }
 }

@@ -7,7 +7,8 @@ public struct KeyType: Hashable, Sendable, CustomStringConvertible {
         /// The name, which is also what the store holds.
         public let description: String
 
-        package init(_ name: String) { description = name }
+        /// A store can hold any name, and messages show it.
+        package init(_ name: String) { description = name.printable }
 
         /// Keys on the NIST curves.
         public static let ellipticCurve: Family = Family("ec")
