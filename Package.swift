@@ -34,6 +34,9 @@ let package = Package(
             name: "RecoveryTests",
             dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "TestSupport", "TokenSupport"]),
         .executableTarget(name: "FillKeychain", dependencies: ["Keyhold"], path: "Tests/FillKeychain"),
+        .testTarget(
+            name: "FormatTests", dependencies: ["KeyholdCLI", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
+        .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdTesting"]),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],
