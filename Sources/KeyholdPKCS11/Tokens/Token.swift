@@ -23,7 +23,14 @@ package final class Token: Sendable {
         let workers: WorkerPool
         var users: Int = 1
         var connection: TokenConnection?
-        var lastFailure: (error: KeychainError, time: ContinuousClock.Instant)?
+        var outage: Outage?
+    }
+
+    /// A run of failed attempts to reconnect.
+    private struct Outage {
+        let start: ContinuousClock.Instant
+        let lastAttempt: ContinuousClock.Instant
+        let error: KeychainError
     }
 
     package let info: TokenInfo
@@ -136,7 +143,7 @@ package final class Token: Sendable {
                     backOff = BackOff(
                         from: .milliseconds(10), to: .milliseconds(500),
                         givingUpAfter: try current().policy.reconnectPatience)
-                } else if try backOff?.wait() != true {
+                } else if try isGivenUp() || backOff?.wait() != true {
                     throw error
                 }
             }
@@ -181,23 +188,32 @@ package final class Token: Sendable {
         return login
     }
 
+    /// Patience runs from the start of an outage. If each call had its own, a queue of them would wait one after another.
+    private func isGivenUp() throws -> Bool {
+        let login = try current()
+        return login.outage.map { $0.start.duration(to: .now) >= login.policy.reconnectPatience } ?? false
+    }
+
     private func liveConnection() throws -> TokenConnection {
         if let connection = login.withLock({ $0?.connection }), !connection.isRetired { return connection }
+        let arrival = ContinuousClock.now
         return try connecting.holding {
             let previous = try current()
             if let connection = previous.connection, !connection.isRetired { return connection }
             // Callers that queued behind a failed attempt share its answer.
-            if let failure = previous.lastFailure, failure.time.duration(to: .now) < .milliseconds(20) {
-                throw failure.error
-            }
+            if let outage = previous.outage, outage.lastAttempt > arrival { throw outage.error }
             login.withLock { $0?.connection.take() }?.close()
             do {
                 let connection = try connect(with: previous.credential, policy: previous.policy)
-                login.withLock { $0?.connection = connection }
+                login.withLock {
+                    $0?.connection = connection
+                    $0?.outage = nil
+                }
                 return connection
             } catch let error as KeychainError where error.code == .tokenAbsent || error.code == .moduleUnavailable {
                 let absence = error.recoded(as: .tokenAbsent)
-                login.withLock { $0?.lastFailure = (absence, .now) }
+                let outage = Outage(start: previous.outage?.start ?? arrival, lastAttempt: .now, error: absence)
+                login.withLock { $0?.outage = outage }
                 throw absence
             }
         }
