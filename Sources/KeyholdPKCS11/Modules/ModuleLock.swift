@@ -1,3 +1,4 @@
+import Glibc
 import KeyholdBase
 
 /// Keeps Keyhold's threads and processes from tripping each other up inside a module.
@@ -7,20 +8,27 @@ import KeyholdBase
 struct ModuleLock: Sendable {
     /// What is locked: SoftHSM's token directory, or else the module's own file, which every user of it can open.
     private let path: String?
+    private let tokenDirectory: String?
     private let guardsSoftHSM: Bool
     private let privateToken: PrivateSoftHSM?
 
     init(for source: ModuleSource) {
         privateToken = source.privateToken
-        let directory =
+        tokenDirectory =
             privateToken?.tokenDirectory ?? (source.isLocalSoftHSM ? SoftHSMConfiguration.sharedTokenDirectory() : nil)
-        path = directory ?? (source.path.contains("/") ? source.path : nil)
+        path = tokenDirectory ?? (source.path.contains("/") ? source.path : nil)
         // p11-kit's server runs one SoftHSM for each client, and those race just as local ones do.
         guardsSoftHSM = source.isLocalSoftHSM || source.fileName.hasPrefix("p11-kit-")
     }
 
     func whileStarting<Result>(_ body: () throws -> Result) throws -> Result {
-        try guardsSoftHSM ? whileReading(body) : holding(.exclusive, body)
+        if let tokenDirectory, access(tokenDirectory, W_OK) != 0, errno == EROFS {
+            throw KeychainError(
+                .readOnly,
+                "SoftHSM writes to its token at every login, and \(tokenDirectory.quoted) is on a read-only file system",
+                nextStep: "mount it writable, or reach the token through `p11-kit server`")
+        }
+        return try guardsSoftHSM ? whileReading(body) : holding(.exclusive, body)
     }
 
     func whileReading<Result>(_ body: () throws -> Result) throws -> Result {
