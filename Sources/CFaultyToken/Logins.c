@@ -64,8 +64,10 @@ static CK_RV logIn(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_BYTE *pin, C
     TRY(faulty_enter_session(&session));
     VALUE(logins)++;
     pthread_mutex_lock(&faulty_current()->mutex);
+    // Until it has a user PIN, the token is being set up, which takes SoftHSM's own security officer.
+    bool isYubiKey = VALUE(yubiKey) && faulty_current()->pinLength > 0;
     CK_RV status = user != CKU_SO ? logInAsUser(session, user, pin, length)
-                   : VALUE(yubiKey) ? logInWithManagementKey(session, pin, length)
+                   : isYubiKey ? logInWithManagementKey(session, pin, length)
                                     : WRAPPED->C_Login(session, user, pin, length);
     pthread_mutex_unlock(&faulty_current()->mutex);
     return faulty_leave(status);

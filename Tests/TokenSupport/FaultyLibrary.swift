@@ -1,5 +1,6 @@
 import KeyholdBase
 import KeyholdPKCS11
+import TestSupport
 
 /// A token behind the faulty module, compiled as a shared library for child processes.
 ///
@@ -10,10 +11,10 @@ package final class FaultyLibrary: Sendable {
     package let pin: String = "246810"
     package let stateFile: String
     package let environment: [String: String]
-    private let directory: ScratchDirectory
+    private let directory: TemporaryDirectory
 
     package init() throws {
-        directory = try ScratchDirectory()
+        directory = try TemporaryDirectory()
         let token = PrivateSoftHSM(directory: directory.path)
         try token.create(pin: Secret(pin))
         // Under this name, Keyhold takes the locks that the SoftHSM inside needs.
@@ -30,15 +31,15 @@ package final class FaultyLibrary: Sendable {
     }
 
     private static let image: Result<Bytes, any Error> = Result {
-        let scratch = try ScratchDirectory()
+        let scratch = try TemporaryDirectory()
         defer { scratch.remove() }
         let sources = "\(FileSystem.parent(of: #filePath))/../../Sources/CFaultyToken"
         let files = try FileSystem.entries(of: sources).filter { $0.hasSuffix(".c") }.map { "\(sources)/\($0)" }
-        let flags = try ChildProcess.run(["pkg-config", "--cflags", "p11-kit-1"]).split(whereSeparator: \.isWhitespace)
+        let flags = try Program.run(["pkg-config", "--cflags", "p11-kit-1"]).text.split(whereSeparator: \.isWhitespace)
         // Without -Bsymbolic, a program that also links the module statically would lend it its own functions.
         let options = ["-shared", "-fPIC", "-pthread", "-Wl,-Bsymbolic", "-DFAULTY_TOKEN_SHARED"]
         let output = "\(scratch.path)/module.so"
-        try ChildProcess.run(["cc", "-o", output] + options + flags.map(String.init) + files + ["-ldl"])
+        try Program.run(["cc", "-o", output] + options + flags.map(String.init) + files + ["-ldl"])
         return try FileSystem.read(output, limit: 1 << 24)
     }
 }

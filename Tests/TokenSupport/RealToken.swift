@@ -18,7 +18,7 @@ package final class RealToken: Sendable {
     package let pin: String = "plum-orchard-41"
     /// What a child process needs in its environment to reach the token.
     package let environment: [String: String]
-    let directory: ScratchDirectory
+    package let directory: TemporaryDirectory
     let servers: Mutex<[BackgroundServer]>
 
     private static let sharedTokens: Mutex<[Kind: RealToken]> = Mutex([:])
@@ -27,7 +27,7 @@ package final class RealToken: Sendable {
     /// A token of its own, for child processes.
     package init(_ kind: Kind) throws {
         self.kind = kind
-        directory = try ScratchDirectory()
+        directory = try TemporaryDirectory()
         let setup =
             switch kind {
             case .softHSM: try TokenSetup.softHSM(in: directory.path, pin: pin)

@@ -1,5 +1,6 @@
 import KeyholdBase
 import KeyholdPKCS11
+import TestSupport
 
 /// How each real module is brought up.
 struct TokenSetup {
@@ -23,7 +24,7 @@ struct TokenSetup {
 
     static func nss(in directory: String, pin: String) throws -> TokenSetup {
         try FileSystem.replace("\(directory)/pin", with: Secret(pin + "\n"))
-        try ChildProcess.run(["certutil", "-N", "-d", "sql:\(directory)", "-f", "\(directory)/pin"])
+        try Program.run(["certutil", "-N", "-d", "sql:\(directory)", "-f", "\(directory)/pin"])
         let module = try SystemLibrary.path(of: "libsoftokn3.so", fromPackage: "libnss3")
         var setup = TokenSetup(label: "NSS Certificate DB", module: module, environment: [:])
         setup.uri[text: .initializationText] = "configdir='sql:\(directory)'"
@@ -81,12 +82,12 @@ struct TokenSetup {
             "org.freedesktop.DBus.GetNameOwner", "string:com.intel.tss2.Tabrmd",
         ]
         try start("tpm2-abrmd", "--session", "--allow-root", "--tcti=swtpm:path=\(chip)") {
-            (try? ChildProcess.run(question, environment: environment)) != nil
+            (try? Program.run(question, environment: environment)) != nil
         }
         let withPINs = environment.merging(["USER_PIN": pin, "OFFICER_PIN": "officer-\(pin)"]) { $1 }
         let tool = ["pkcs11-tool", "--module", module, "--so-pin", "env:OFFICER_PIN"]
-        try ChildProcess.run(tool + ["--init-token", "--label", "keyhold"], environment: withPINs)
-        try ChildProcess.run(
+        try Program.run(tool + ["--init-token", "--label", "keyhold"], environment: withPINs)
+        try Program.run(
             tool + ["--token-label", "keyhold", "--init-pin", "--login", "--pin", "env:USER_PIN"], environment: withPINs
         )
         return setup

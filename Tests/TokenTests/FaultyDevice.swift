@@ -5,15 +5,16 @@ import TokenSupport
 
 /// A private token behind the faulty module. Its logins last as long as it does.
 final class FaultyDevice: Sendable {
-    let scratch: ScratchDirectory
+    let scratch: TemporaryDirectory
     let faults: TokenFaults
     let address: TokenAddress
     private let logins = Monitor<[TokenLogin]>([])
 
     init() throws {
-        scratch = try ScratchDirectory()
-        faults = try TokenFaults(directory: scratch.path)
+        scratch = try TemporaryDirectory()
+        faults = try TokenFaults()
         let token = PrivateSoftHSM(directory: scratch.path)
+        try faults.wrap(token)
         try token.create(pin: rightPIN)
         address = .privateSoftHSM(token)
     }

@@ -1,12 +1,13 @@
 import KeyholdBase
 import KeyholdCrypto
 import KeyholdPKCS11
+import KeyholdTesting
 import Testing
 import TokenSupport
 
 let rightPIN: Secret = "246810"
 let wrongPIN: Secret = "135791"
-let factoryManagementKey: Secret = "010203040506070801020304050607080102030405060708"
+let factoryManagementKey = TokenFaults.yubiKeyManagementKey
 
 extension TokenKeyUses {
     static let all = TokenKeyUses(signs: true, decrypts: true, agrees: true)

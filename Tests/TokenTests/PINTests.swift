@@ -1,6 +1,7 @@
 import KeyholdBase
 import KeyholdPKCS11
 import KeyholdTesting
+import TestSupport
 import Testing
 import TokenSupport
 
@@ -80,7 +81,7 @@ struct PINTests {
         shared.limitPINTries(to: 3)
         func logIn(_ pin: String) -> Bool {
             let command = ["pkcs11-tool", "--module", library.modulePath, "--login", "--pin", "env:PIN", "-O"]
-            return (try? ChildProcess.run(command, environment: library.environment.merging(["PIN": pin]) { $1 }))
+            return (try? Program.run(command, environment: library.environment.merging(["PIN": pin]) { $1 }))
                 != nil
         }
         #expect(logIn(library.pin))

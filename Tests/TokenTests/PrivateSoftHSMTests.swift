@@ -5,11 +5,11 @@ import Testing
 import TokenSupport
 
 final class PrivateSoftHSMTests: Sendable {
-    let scratch: ScratchDirectory
+    let scratch: TemporaryDirectory
     let address: TokenAddress
 
     init() throws {
-        scratch = try ScratchDirectory()
+        scratch = try TemporaryDirectory()
         let token = PrivateSoftHSM(directory: scratch.path)
         try token.create(pin: rightPIN)
         address = .privateSoftHSM(token)
@@ -99,7 +99,7 @@ final class PrivateSoftHSMTests: Sendable {
     @Test(arguments: ["moved", "with space", "odd#name=1", "clé"]) func aTokenWorksWhereverItIsMoved(name: String)
         throws
     {
-        let destination = try ScratchDirectory()
+        let destination = try TemporaryDirectory()
         try FileSystem.move(scratch.path, to: "\(destination.path)/\(name)")
         #expect(failure { try TokenLogin(address, pin: rightPIN) }?.code == .tokenAbsent)
         let moved = PrivateSoftHSM(directory: "\(destination.path)/\(name)")

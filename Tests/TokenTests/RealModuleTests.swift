@@ -59,15 +59,13 @@ import TokenSupport
         defer { login.close() }
         let key = try login.makeKey(.rsa2048)
         let abilities = try key.provenAbilities(uses: .all, claimed: [])
-        for algorithm in [KeyAlgorithm.rsaPKCS1Signature(.sha256), .rsaOAEP(.sha256)] {
+        for algorithm in [KeyAlgorithm.rsaPKCS1Signature(.sha256), .rsaPSS(.sha256), .rsaOAEP(.sha256)] {
             #expect(abilities.allows(algorithm), "\(algorithm)")
         }
         #expect(try key.signsCorrectly())
         let digest = try Randomness.bytes(count: 32)
-        let pss = try? key.sign(digest, with: .rsaPSS(.sha256))
-        let isValidPSS = try pss.map { try key.publicKey.isValid($0, for: digest, with: .rsaPSS(.sha256)) } ?? false
-        #expect(abilities.allows(.rsaPSS(.sha256)) == isValidPSS)
-        #expect(isValidPSS || kind == .tpm)
+        #expect(
+            try key.publicKey.isValid(key.sign(digest, with: .rsaPSS(.sha256)), for: digest, with: .rsaPSS(.sha256)))
         for padding in [EncryptionPadding.pkcs1, .oaep(.sha1), .oaep(.sha256)] {
             #expect(try key.decryptsCorrectly(padding), "\(padding)")
             if padding != .pkcs1 { #expect(try key.decrypt(Bytes(repeating: 1, count: 256), padding: padding) == nil) }

@@ -1,5 +1,5 @@
-import KeyholdBase
-import KeyholdPKCS11
+import Foundation
+import Keyhold
 import Synchronization
 import Testing
 import TokenSupport
@@ -11,28 +11,23 @@ struct ServerRestartTests {
     }
 
     @Test func aThousandTasksSignThroughTwentyRestarts() async throws {
-        let server = try RealToken.restartable()
-        var policy = TokenPolicy()
-        policy.reconnectPatience = .seconds(60)
-        let login = try TokenLogin(server, policy: policy)
-        defer { login.close() }
-        let key = try login.makeKey()
+        let served = try await WorkerPool.general.run(.awaitOutcome) { try ServedKeychain() }
         let progress = Progress()
 
         try await withThrowingTaskGroup(of: Void.self) { group in
             defer { progress.isOver.store(true, ordering: .relaxed) }
-            for _ in 0..<1000 {
+            for task in 0..<1000 {
                 group.addTask {
+                    let message = Data("from task \(task)".utf8)
                     repeat {
-                        let isCorrect = try await login.token.workers.run(.abandon) { try key.signsCorrectly() }
-                        if !isCorrect { Issue.record("a signature was wrong") }
+                        try await served.key.publicKey.verify(served.key.sign(message), for: message)
                         progress.signatures.add(1, ordering: .relaxed)
                     } while !progress.isOver.load(ordering: .relaxed)
                 }
             }
             try await WorkerPool.general.run(.awaitOutcome) {
                 for _ in 0..<20 {
-                    try server.restartServer()
+                    try served.server.restartServer()
                     let before = progress.signatures.load(ordering: .relaxed)
                     try waitUntil { progress.signatures.load(ordering: .relaxed) > before + 50 }
                 }
@@ -43,16 +38,32 @@ struct ServerRestartTests {
     }
 
     @Test func aServerThatStaysDownIsAnAbsentToken() throws {
-        let server = try RealToken.restartable()
-        var policy = TokenPolicy()
-        policy.reconnectPatience = .milliseconds(100)
-        let login = try TokenLogin(server, policy: policy)
-        defer { login.close() }
-        let key = try login.makeKey()
-        server.killServer()
-        try waitUntil { failure { try key.signsCorrectly() } != nil }
-        #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
-        try server.restartServer()
-        try waitUntil { (try? key.signsCorrectly()) == true }
+        let served = try ServedKeychain(reconnectTimeout: .milliseconds(100))
+        served.server.killServer()
+        try waitUntil { failure { try served.keychain.checkHealth() } != nil }
+        #expect(failure { try served.key.sign([1]) }?.code == .tokenAbsent)
+        try served.server.restartServer()
+        try served.key.publicKey.verify(served.key.sign([1]), for: [1])
     }
+}
+
+/// A keychain with one key, on a `p11-kit server` of its own.
+private final class ServedKeychain: Sendable {
+    let server: RealToken
+    let keychain: Keychain
+    let key: PrivateKey
+    private let home: TemporaryDirectory
+
+    init(reconnectTimeout: Duration = .seconds(60)) throws {
+        server = try RealToken.restartable()
+        home = try TemporaryDirectory()
+        var options = Keychain.Options()
+        options.reconnectTimeout = reconnectTimeout
+        keychain = try Keychain.create(
+            home: home.path, setup: Keychain.Setup(token: server.uri), pin: .value(Secret(server.pin)), options: options
+        )
+        key = try keychain.createKey()
+    }
+
+    deinit { keychain.close() }
 }

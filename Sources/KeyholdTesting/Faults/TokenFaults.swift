@@ -1,29 +1,45 @@
 import KeyholdBase
 import KeyholdPKCS11
+import Synchronization
 
 /// Makes a test's token misbehave as real devices do, and counts what reaches it.
 ///
-/// Every method may be called from any thread while the token is in use, and affects only this token.
+/// Hand it to one ``TestKeychain``. Every method may be called from any thread while the token is in use, and affects only this token.
 public final class TokenFaults: Sendable {
     let module: FaultyModule
-    private let token: PrivateSoftHSM?
+    private let token: Mutex<PrivateSoftHSM?> = Mutex(nil)
 
-    /// Wraps the private SoftHSM token in `directory`, which must exist and must not be open in this process.
-    package init(directory: String) throws {
-        module = try FaultyModule(stateFile: nil)
-        token = PrivateSoftHSM(directory: directory)
-        token?.wrap(in: module)
+    /// A token of no known make, which behaves well until it is told otherwise.
+    public init() throws { module = try FaultyModule(stateFile: nil) }
+
+    /// A YubiKey with PIV slots, touch and PIN policies, a management key and three PIN tries.
+    public static func yubiKey() throws -> TokenFaults {
+        let faults = try TokenFaults()
+        faults.imitateYubiKey()
+        return faults
     }
 
     /// Steers the processes that load the module as a shared library with this file in `FAULTY_TOKEN_STATE`.
     package init(stateFile: String) throws {
         module = try FaultyModule(stateFile: stateFile)
-        token = nil
     }
 
     deinit {
-        token?.wrap(in: nil)
+        token.withLock { $0?.wrap(in: nil) }
         resume()
+    }
+
+    /// Stands in front of a private token, which must not be open in this process.
+    package func wrap(_ wrapped: PrivateSoftHSM) throws {
+        try token.withLock { token in
+            guard token == nil else {
+                throw KeychainError(
+                    .invalidInput, "these faults belong to another token",
+                    nextStep: "make a TokenFaults for each test keychain")
+            }
+            token = wrapped
+            wrapped.wrap(in: module)
+        }
     }
 
     /// Unplugs the token, which ends its sessions and its login.
@@ -76,8 +92,11 @@ public final class TokenFaults: Sendable {
     /// How many calls are blocked by ``hang()``.
     public var hungCallCount: Int { count(of: .hungCalls) }
 
+    /// How many touches an imitated YubiKey has asked for. Each is given at once.
+    public var touchCount: Int { count(of: .touches) }
+
     /// The management key of an imitated YubiKey, which is the one that real ones leave the factory with.
-    package static let yubiKeyManagementKey: Secret = "010203040506070801020304050607080102030405060708"
+    public static let yubiKeyManagementKey: Secret = "010203040506070801020304050607080102030405060708"
 
     /// Turns the token into a YubiKey, whose PIN has 6 to 8 bytes and three tries. That changes its identity, so it
     /// belongs before a keychain is made on it.
@@ -85,6 +104,8 @@ public final class TokenFaults: Sendable {
         set(.yubiKey)
         limitPINTries(to: 3)
     }
+
+    var isYubiKey: Bool { value(of: .yubiKey) != 0 }
 
     private static let deviceRemoved: Int = 0x32
 }

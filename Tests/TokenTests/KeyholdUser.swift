@@ -1,0 +1,99 @@
+import Foundation
+import Keyhold
+import TestSupport
+import Testing
+
+/// Someone who runs `keyhold`, with a directory and a home of their own.
+struct KeyholdUser {
+    let directory: TemporaryDirectory
+    var environment: [String: String]
+    /// A command that each program is run through.
+    var launcher: [String] = []
+
+    init(environment: [String: String], pin: String) throws {
+        directory = try TemporaryDirectory()
+        self.environment = environment.merging(["KEYHOLD_HOME": "\(directory.path)/home", "KEYHOLD_PIN": pin]) { $1 }
+    }
+
+    var home: String { "\(directory.path)/home" }
+
+    /// Another program that was built with the tests.
+    static func program(_ name: String) -> String { "\(FileSystem.parent(of: Program.keyhold))/\(name)" }
+
+    func attempt(_ arguments: [String], input: String = "") throws -> Program {
+        try Program(
+            launcher + [Program.keyhold] + arguments, input: Data(input.utf8), environment: environment,
+            directory: directory.path)
+    }
+
+    @discardableResult func run(_ arguments: String..., input: String = "", at: SourceLocation = #_sourceLocation)
+        throws -> String
+    {
+        let program = try attempt(arguments, input: input)
+        try #require(program.status == 0, "\(arguments): \(program.errors)", sourceLocation: at)
+        return program.text
+    }
+
+    /// Checks that the command fails with this code, and names its cause.
+    func isRefused(
+        _ arguments: String..., with code: KeychainError.Code, saying cause: String,
+        at: SourceLocation = #_sourceLocation
+    ) throws {
+        let program = try attempt(arguments)
+        #expect(
+            program.status != 0 && program.errors.contains("(\(code))") && program.errors.contains(cause),
+            "\(arguments): \(program.errors)", sourceLocation: at)
+    }
+
+    /// Returns the file's name.
+    func write(_ text: String, to name: String) throws -> String {
+        try FileSystem.replace("\(directory.path)/\(name)", with: Secret(text))
+        return name
+    }
+
+    /// Signs a file, and has the `openssl` program check the signature.
+    func signsCorrectly(with key: String, _ options: [String] = [], openSSL: [String] = []) throws {
+        let message = try write("ship it\n", to: "message")
+        let signing = try attempt(["sign", "--key", key, message, "-o", "signature"] + options)
+        try #require(signing.status == 0, "\(signing.errors)")
+        let publicKey = try write(run("key", "public", key), to: "public.pem")
+        try Program.run(
+            ["openssl", "dgst", "-sha256", "-verify", publicKey, "-signature", "signature"] + openSSL + [message],
+            directory: directory.path)
+    }
+
+    /// Stores a password in one run, and reads it in the next.
+    func keepsAPassword() throws {
+        try run("secret", "set", "db", input: "plum orchard")
+        #expect(try run("secret", "get", "db") == "plum orchard")
+    }
+
+    /// The private keys that the token itself lists.
+    func tokenKeys() throws -> [TokenKeyReport] {
+        struct Token: Decodable { let keys: [TokenKeyReport] }
+        return try JSONDecoder().decode(Token.self, from: Data(run("token", "show", "--json").utf8)).keys
+    }
+
+    func unlockKind() throws -> String {
+        struct Unlock: Decodable { let kind: String }
+        struct Settings: Decodable { let unlock: Unlock }
+        let file = try FileSystem.read("\(home)/settings.json", limit: 1 << 20)
+        return try JSONDecoder().decode(Settings.self, from: Data(file)).unlock.kind
+    }
+
+    /// The same user, to whose programs the home is a read-only mount. File modes would not stop root.
+    var withReadOnlyHome: KeyholdUser {
+        var user = self
+        let script = #"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@""#
+        user.launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home]
+        return user
+    }
+}
+
+struct TokenKeyReport: Decodable, Equatable {
+    let label: String
+    let id: String
+    let fingerprint: String?
+    let sensitive: Bool
+    let extractable: Bool
+}

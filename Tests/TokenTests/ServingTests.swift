@@ -1,0 +1,157 @@
+import Foundation
+import Keyhold
+import KeyholdTesting
+import Testing
+
+/// What a server relies on when its token is slow, hung or gone.
+struct ServingTests {
+    let faults: TokenFaults
+    let message = Data("ship it".utf8)
+
+    init() throws { faults = try TokenFaults() }
+
+    private func withKey(
+        _ adjust: (inout Keychain.Options) -> Void = { _ in }, _ body: (Keychain, PrivateKey) async throws -> Void
+    ) async throws {
+        let test = try await WorkerPool.general.run(.awaitOutcome) { try TestKeychain(faults: faults) }
+        defer { test.remove() }
+        try await test.keychain.createKey(named: "release")
+        await test.keychain.close()
+        // The options apply only from here, so that a short deadline cannot fail the making of the key.
+        var options = Keychain.Options()
+        adjust(&options)
+        let keychain = try await WorkerPool.general.run(.awaitOutcome) { [options] in try test.reopen(options: options)
+        }
+        try await body(keychain, #require(try await keychain.first(.privateKeys.named("release"))))
+        await keychain.close()
+    }
+
+    private func outcome(_ call: () async throws -> some Sendable) async -> KeychainError.Code? {
+        do {
+            _ = try await call()
+            return nil
+        } catch {
+            return (error as? KeychainError)?.code ?? .systemFailure
+        }
+    }
+
+    private func hungCalls(reach count: Int) async throws {
+        try await WorkerPool.general.run(.awaitOutcome) { try waitUntil { faults.hungCallCount == count } }
+    }
+
+    @Test func aHungTokenMissesDeadlinesWhileTheStoreStillAnswers() async throws {
+        try await withKey({ $0.timeout = .seconds(2) }) { keychain, key in
+            let logins = faults.loginCount
+            faults.hang()
+            async let signing = outcome { try await key.sign(message) }
+            async let probing = outcome { try await keychain.checkHealth() }
+            let codes = await [signing, probing]
+            #expect(codes == [.timedOut, .timedOut])
+            #expect(try await keychain.count(.privateKeys) == 1)
+            faults.resume()
+            try await key.publicKey.verify(key.sign(message), for: message)
+            #expect(faults.loginCount == logins)
+        }
+    }
+
+    @Test func aCancelledCallReturnsAndAQueuedOneNeverReachesTheToken() async throws {
+        try await withKey({ $0.maximumSessions = 1 }) { _, key in
+            let uses = faults.keyUseCount
+            faults.hang()
+            let calls = (0..<4).map { _ in Task { await outcome { try await key.sign(message) } } }
+            try await hungCalls(reach: 1)
+            for call in calls {
+                call.cancel()
+                #expect(await call.value == .cancelled)
+            }
+            faults.resume()
+            _ = try await key.sign(message)
+            #expect(faults.keyUseCount == uses + 2)
+        }
+    }
+
+    @Test func callsPastTheQueueLimitAreTurnedAway() async throws {
+        try await withKey({ ($0.maximumSessions, $0.maximumQueuedCalls) = (2, 5) }) { _, key in
+            faults.hang()
+            let codes = await withTaskGroup(of: KeychainError.Code?.self) { group in
+                for _ in 0..<20 { group.addTask { await outcome { try await key.sign(message) } } }
+                var codes: [KeychainError.Code?] = []
+                for await code in group {
+                    codes.append(code)
+                    if codes.count == 13 { faults.resume() }
+                }
+                return codes
+            }
+            #expect(codes == Array(repeating: .busy, count: 13) + Array(repeating: nil, count: 7))
+        }
+    }
+
+    @Test func aBatchUsesEverySessionAndKeepsItsOrder() async throws {
+        try await withKey({ $0.maximumSessions = 4 }) { _, key in
+            let messages = (0..<50).map { Data("message \($0)".utf8) }
+            faults.hang()
+            async let signing = key.sign(batch: messages)
+            try await hungCalls(reach: 4)
+            faults.resume()
+            let signatures = try await signing
+            #expect(signatures.count == 50 && faults.openSessionCount == 4)
+            for (signature, message) in zip(signatures, messages) { try key.publicKey.verify(signature, for: message) }
+        }
+    }
+
+    @Test func theHealthCheckUsesTheTokenAndFollowsIt() async throws {
+        try await withKey({ $0.reconnectTimeout = .zero }) { keychain, _ in
+            let uses = faults.keyUseCount
+            try await keychain.checkHealth()
+            #expect(faults.keyUseCount == uses + 1)
+            faults.remove()
+            #expect(await outcome { try await keychain.checkHealth() } == .tokenAbsent)
+            faults.reinsert()
+            try await keychain.checkHealth()
+        }
+    }
+
+    @Test func queuedCallsShareOneWaitForALostToken() async throws {
+        // Forty waits in turn would pass the deadline.
+        try await withKey({ ($0.maximumSessions, $0.reconnectTimeout, $0.timeout) = (1, .seconds(1), .seconds(30)) }) {
+            _, key in
+            faults.remove()
+            let calls = (0..<40).map { _ in Task { await outcome { try await key.sign(message) } } }
+            for call in calls { #expect(await call.value == .tokenAbsent) }
+            faults.reinsert()
+            try await key.publicKey.verify(key.sign(message), for: message)
+        }
+    }
+
+    @Test func eventsNameTheOperationTheKeyAndTheOutcome() async throws {
+        let events = Monitor<[KeychainEvent]>([])
+        try await withKey({ options in
+            options.reconnectTimeout = .zero
+            options.onEvent = { event in events.withLock { $0.append(event) } }
+        }) { keychain, key in
+            try await keychain.add(GenericPassword(service: "db", account: "app", value: "plum orchard"))
+            faults.setLatency(.milliseconds(20))
+            _ = try await key.sign(message)
+            faults.remove()
+            _ = await outcome { try await key.sign(message) }
+        }
+        let seen = events.withLock { $0 }
+        try #require(seen.map(\.operation) == [.open, .read, .write, .sign, .sign])
+        #expect(seen.map(\.key) == [nil, nil, nil, "release", "release"])
+        #expect(seen.map(\.failure) == [nil, nil, nil, nil, .tokenAbsent])
+        #expect(seen[3].duration >= .milliseconds(20))
+    }
+
+    @Test func closingEndsTheCallsInFlightAndEverySession() async throws {
+        try await withKey { keychain, key in
+            faults.setLatency(.milliseconds(1))
+            let calls = (0..<32).map { _ in
+                Task { await outcome { () async throws -> Bool in while true { _ = try await key.sign(message) } } }
+            }
+            _ = try await key.sign(message)
+            await keychain.close()
+            for call in calls { #expect(await call.value == .keychainClosed) }
+            #expect(faults.openSessionCount == 0)
+        }
+    }
+}
