@@ -19,6 +19,12 @@ public final class TokenFaults: Sendable {
         return faults
     }
 
+    /// Wraps the private SoftHSM token in `directory`, which must not be open in this process.
+    package convenience init(directory: String) throws {
+        try self.init()
+        try wrap(PrivateSoftHSM(directory: directory))
+    }
+
     /// Steers the processes that load the module as a shared library with this file in `FAULTY_TOKEN_STATE`.
     package init(stateFile: String) throws {
         module = try FaultyModule(stateFile: stateFile)
