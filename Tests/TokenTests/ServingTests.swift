@@ -11,7 +11,7 @@ struct ServingTests {
     init() throws { faults = try TokenFaults() }
 
     private func withKey(
-        _ adjust: (inout Keychain.Options) -> Void = { _ in }, _ body: (Keychain, PrivateKey) async throws -> Void
+        _ adjust: (inout Keychain.Options) -> Void, then body: (Keychain, PrivateKey) async throws -> Void
     ) async throws {
         let test = try await WorkerPool.general.run(.awaitOutcome) { try TestKeychain(faults: faults) }
         defer { test.remove() }
@@ -40,7 +40,9 @@ struct ServingTests {
     }
 
     @Test func aHungTokenMissesDeadlinesWhileTheStoreStillAnswers() async throws {
-        try await withKey({ $0.timeout = .seconds(2) }) { keychain, key in
+        try await withKey {
+            $0.timeout = .seconds(2)
+        } then: { keychain, key in
             let logins = faults.loginCount
             faults.hang()
             async let signing = outcome { try await key.sign(message) }
@@ -55,7 +57,9 @@ struct ServingTests {
     }
 
     @Test func aCancelledCallReturnsAndAQueuedOneNeverReachesTheToken() async throws {
-        try await withKey({ $0.maximumSessions = 1 }) { _, key in
+        try await withKey {
+            $0.maximumSessions = 1
+        } then: { _, key in
             let uses = faults.keyUseCount
             faults.hang()
             let calls = (0..<4).map { _ in Task { await outcome { try await key.sign(message) } } }
@@ -71,7 +75,9 @@ struct ServingTests {
     }
 
     @Test func callsPastTheQueueLimitAreTurnedAway() async throws {
-        try await withKey({ ($0.maximumSessions, $0.maximumQueuedCalls) = (2, 5) }) { _, key in
+        try await withKey {
+            ($0.maximumSessions, $0.maximumQueuedCalls) = (2, 5)
+        } then: { _, key in
             faults.hang()
             let codes = await withTaskGroup(of: KeychainError.Code?.self) { group in
                 for _ in 0..<20 { group.addTask { await outcome { try await key.sign(message) } } }
@@ -87,7 +93,9 @@ struct ServingTests {
     }
 
     @Test func aBatchUsesEverySessionAndKeepsItsOrder() async throws {
-        try await withKey({ $0.maximumSessions = 4 }) { _, key in
+        try await withKey {
+            $0.maximumSessions = 4
+        } then: { _, key in
             let messages = (0..<50).map { Data("message \($0)".utf8) }
             faults.hang()
             async let signing = key.sign(batch: messages)
@@ -100,7 +108,9 @@ struct ServingTests {
     }
 
     @Test func theHealthCheckUsesTheTokenAndFollowsIt() async throws {
-        try await withKey({ $0.reconnectTimeout = .zero }) { keychain, _ in
+        try await withKey {
+            $0.reconnectTimeout = .zero
+        } then: { keychain, _ in
             let uses = faults.keyUseCount
             try await keychain.checkHealth()
             #expect(faults.keyUseCount == uses + 1)
@@ -113,7 +123,9 @@ struct ServingTests {
 
     @Test func queuedCallsShareOneWaitForALostToken() async throws {
         // Forty waits in turn would pass the deadline.
-        try await withKey({ ($0.maximumSessions, $0.reconnectTimeout, $0.timeout) = (1, .seconds(1), .seconds(30)) }) {
+        try await withKey {
+            ($0.maximumSessions, $0.reconnectTimeout, $0.timeout) = (1, .seconds(1), .seconds(30))
+        } then: {
             _, key in
             faults.remove()
             let calls = (0..<40).map { _ in Task { await outcome { try await key.sign(message) } } }
@@ -125,10 +137,10 @@ struct ServingTests {
 
     @Test func eventsNameTheOperationTheKeyAndTheOutcome() async throws {
         let events = Monitor<[KeychainEvent]>([])
-        try await withKey({ options in
+        try await withKey { options in
             options.reconnectTimeout = .zero
             options.onEvent = { event in events.withLock { $0.append(event) } }
-        }) { keychain, key in
+        } then: { keychain, key in
             try await keychain.add(GenericPassword(service: "db", account: "app", value: "plum orchard"))
             faults.setLatency(.milliseconds(20))
             _ = try await key.sign(message)
@@ -143,7 +155,8 @@ struct ServingTests {
     }
 
     @Test func closingEndsTheCallsInFlightAndEverySession() async throws {
-        try await withKey { keychain, key in
+        try await withKey { _ in
+        } then: { keychain, key in
             faults.setLatency(.milliseconds(1))
             let calls = (0..<32).map { _ in
                 Task { await outcome { () async throws -> Bool in while true { _ = try await key.sign(message) } } }
