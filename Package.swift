@@ -24,8 +24,14 @@ let package = Package(
         .systemLibrary(name: "CSQLite", pkgConfig: "sqlite3", providers: [.apt(["libsqlite3-dev"])]),
         .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
         .target(
-            name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux"], path: "Tests/TokenSupport"),
-        .testTarget(name: "TokenTests", dependencies: ["KeyholdPKCS11", "KeyholdTesting", "TokenSupport"]),
+            name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux", "TestSupport"],
+            path: "Tests/TokenSupport"),
+        .executableTarget(name: "ServerExample", dependencies: ["Keyhold"], path: "Tests/ServerExample"),
+        .executableTarget(
+            name: "TokenLoad", dependencies: ["Keyhold", "KeyholdTesting"], path: "Tests/Benchmarks/TokenLoad"),
+        .testTarget(
+            name: "TokenTests",
+            dependencies: ["Keyhold", "KeyholdPKCS11", "KeyholdTesting", "CPKCS11", "TestSupport", "TokenSupport"]),
         .executableTarget(
             name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
             path: "Tests/Benchmarks/SigningBenchmark"),
