@@ -43,6 +43,11 @@ let package = Package(
         .testTarget(
             name: "FormatTests", dependencies: ["KeyholdCLI", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
         .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdTesting"]),
+        .testTarget(
+            name: "StoreTests", dependencies: ["Keyhold", "KeyholdCLI", "TestSupport", "TokenSupport"],
+            exclude: ["relay.py"]),
+        .executableTarget(
+            name: "LookUpBenchmark", dependencies: ["Keyhold", "TestSupport"], path: "Tests/Benchmarks/LookUps"),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],

@@ -36,6 +36,8 @@ public struct KeychainEvent: Hashable, Sendable {
         public static let rekey: Operation = Operation(name: "rekey")
         /// Writing a backup.
         public static let backup: Operation = Operation(name: "backup")
+        /// Moving the store.
+        public static let moveStore: Operation = Operation(name: "move-store")
         /// A health check.
         public static let healthCheck: Operation = Operation(name: "health-check")
     }

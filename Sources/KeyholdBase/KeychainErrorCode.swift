@@ -49,6 +49,8 @@ extension KeychainError {
         public static let tokenFailed: Code = Code(name: "token-failed")
         /// The store cannot be reached, read or written.
         public static let storeUnavailable: Code = Code(name: "store-unavailable")
+        /// The database went away during a commit and has not come back, so the write may or may not be stored.
+        public static let outcomeUnknown: Code = Code(name: "outcome-unknown")
         /// The store or the settings are damaged, forged or rolled back.
         public static let storeDamaged: Code = Code(name: "store-damaged")
         /// A newer version of Keyhold wrote this keychain.

@@ -46,7 +46,9 @@ enum ExitStatus {
         case .duplicateItem, .keychainExists, .ambiguous: 4
         case .incorrectPIN, .missingPIN, .authenticationFailed, .interactionNotAllowed: 5
         case .pinLocked, .keychainLocked: 6
-        case .moduleUnavailable, .tokenAbsent, .wrongToken, .tokenFailed, .storeUnavailable, .busy, .timedOut: 7
+        case .moduleUnavailable, .tokenAbsent, .wrongToken, .tokenFailed, .storeUnavailable, .outcomeUnknown, .busy,
+            .timedOut:
+            7
         case .storeDamaged: 8
         case .unsupported, .notExportable, .notPermitted, .readOnly, .newerFormat: 9
         default: 10

@@ -2,6 +2,8 @@ import KeyholdBase
 
 package struct StoreHeader: Sendable {
     package static let currentFormat: Int64 = 1
+    /// What a store that has been moved elsewhere has in place of its format.
+    static let movedFormat: Int64 = -currentFormat
 
     var storeID: Bytes
     var epoch: UInt64
@@ -11,6 +13,7 @@ package struct StoreHeader: Sendable {
 
     static func require(format: Int64) throws {
         guard format != currentFormat else { return }
+        guard format != movedFormat else { throw KeychainError.movedStore }
         guard format > currentFormat else { throw KeychainError.damagedStore("its format number is \(format)") }
         throw KeychainError(
             .newerFormat, "the store has format \(format), and this Keyhold reads format \(currentFormat)",
@@ -59,6 +62,8 @@ package protocol BackEndWriter: BackEndReader {
     func insert(_ row: RecordRow, primaryHash: Bytes, indexHashes: [Bytes]) throws
     func delete(id: Int64, indexHashes: [Bytes]) throws
     func deleteIndexes() throws
+    /// Makes every later use of the store fail.
+    func markMoved() throws
     /// Undoes what `body` wrote if it throws, and leaves the transaction open.
     func atomically<Result>(_ body: () throws -> Result) throws -> Result
 }
@@ -75,4 +80,17 @@ package protocol StoreBackEnd: Sendable {
     /// or writes meanwhile. Returns where the copy is.
     func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String
     func close()
+}
+
+extension KeychainError {
+    static var nestedWrite: KeychainError {
+        KeychainError(
+            .notPermitted, "a write was started inside another",
+            nextStep: "write through the transaction that the closure is given")
+    }
+
+    static var transactionRolledBack: KeychainError {
+        KeychainError(
+            .storeUnavailable, "the transaction was rolled back after an earlier error", nextStep: "start it again")
+    }
 }

@@ -1,5 +1,6 @@
 import Keyhold
 import KeyholdTesting
+import TestSupport
 import Testing
 
 private typealias Model = KeychainModel
@@ -116,4 +117,10 @@ private func checkTransaction(on keychain: Keychain, model: inout Model, dice: i
 @Suite struct ModelTests {
     @Test("Random writes, transactions and queries agree with a model", arguments: [1, 2, 3, 4] as [UInt64])
     func sqlite(seed: UInt64) throws { try withTestKeychain { try checkAgainstModel($0, seed: seed, steps: 150) } }
+
+    @Test("They agree with it on PostgreSQL too", arguments: [1, 2] as [UInt64]) func postgreSQL(seed: UInt64) throws {
+        let test = try TestKeychain()
+        try test.keychain.moveStore(to: StoreKind.postgreSQL.newStore())
+        try checkAgainstModel(test.reopen(), seed: seed, steps: 150)
+    }
 }

@@ -21,9 +21,10 @@ package final class OpenKeychain: Sendable {
     private let closed: Atomic<Bool> = Atomic(false)
 
     init(home: Home, pin: PINSource, options: Keychain.Options) throws {
+        try home.finishInterruptedMove(options: options)
         let settings = try Settings(in: home)
         let uri = try settings.token.map(TokenURI.init)
-        let backEnd = try SQLiteBackEnd(path: home.storePath, isReadOnly: options.isReadOnly)
+        let backEnd = try settings.openBackEnd(in: home, options: options)
         var policy = options.tokenPolicy(home: home)
         policy.landmark = settings.landmark
         login = try TokenLogin(settings.tokenAddress(in: home), policy: policy) {

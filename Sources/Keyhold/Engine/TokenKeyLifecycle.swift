@@ -137,6 +137,11 @@ extension OpenKeychain {
         try fields.record(key.provenAbilities(uses: fields.tokenUses, claimed: made.abilities), demanding: demanded)
         return try store.write { writer in
             try writer.end(intent)
+            // When a database restarts, the intent's lock is lost, and another process may have finished the job.
+            let listed = try writer.reader.all(
+                fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash, .isOnToken]), withValues: true
+            )
+            if let record = listed.first { return record }
             try writer.retireKey(replacedBy: &fields)
             guard let record = try writer.insertItem(fields, value: Secret(intent.fields[.intentValue] ?? [])) else {
                 throw KeychainError.duplicate("key", fields)

@@ -82,11 +82,12 @@ struct Enrolment {
         return nil
     }
 
-    func settings(key: Key, pin: StorePin) -> Settings {
+    func settings(key: Key, database: PostgreSQLAddress?, pin: StorePin) -> Settings {
         var tokenURI = uri.map { _ in login.token.info.uri }
         tokenURI?.values[.pinSource] = uri?.values[.pinSource]
         return Settings(
-            token: tokenURI?.description, privateToken: uri == nil ? privateTokenName : nil, unlock: key.unlock,
+            token: tokenURI?.description, privateToken: uri == nil ? privateTokenName : nil, database: database,
+            unlock: key.unlock,
             pin: pin)
     }
 

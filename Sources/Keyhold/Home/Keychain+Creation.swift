@@ -6,6 +6,9 @@ extension Keychain {
         /// The `pkcs11:` URI of the token. With none, the keychain gets a SoftHSM token of its own in its home, which
         /// is software and only as strong as its PIN.
         public var token: String?
+        /// A `postgresql://` URL to keep a new or restored store at, in place of an SQLite file in the home. libpq's
+        /// conventions apply, except that the URL may hold no password.
+        public var store: String?
         /// The URI of an HMAC or RSA key on the token to unlock the store with, for tokens that cannot make one.
         public var unlockKey: String?
         /// Unlock the store with ``Keychain/Options/passphrase``, for tokens that can hold no unlock key.
@@ -36,14 +39,17 @@ extension Keychain {
     ) throws -> Keychain {
         let home = try Home(home)
         try home.requireUnused()
+        let database = try PostgreSQLAddress(store: setup.store)
         let pin = try Enrolment.settledPIN(pin, setup: setup)
         let (enrolment, key) = try home.build {
-            let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
-            let key = try enrolment.makeKey()
-            let store = try Store(creatingIn: SQLiteBackEnd.create(path: home.storePath), secret: key.secret)
-            defer { store.close() }
-            if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
-            return (enrolment.settings(key: key, pin: try store.pin), (enrolment, key))
+            // The store comes first, so that a database that cannot be reached leaves the token alone.
+            try StoreLocation(database, in: home).create { backEnd in
+                let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
+                let key = try enrolment.makeKey()
+                let store = try Store(creatingIn: backEnd, secret: key.secret)
+                if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
+                return (enrolment.settings(key: key, database: database, pin: try store.pin), (enrolment, key))
+            }
         }
         return try enrolment.open(home, key: key)
     }

@@ -47,13 +47,16 @@ package struct Settings: Codable, Sendable {
     let token: String?
     /// The private token's directory within the home.
     let privateToken: String?
+    /// Where the store is, unless it is the SQLite file in the home.
+    var database: PostgreSQLAddress?
     let unlock: Unlock
     private var storeID: Hex
     private var slotID: Hex
     private var epoch: UInt64
     private var proofHash: Hex
 
-    init(token: String?, privateToken: String?, unlock: Unlock, pin: StorePin) {
+    init(token: String?, privateToken: String?, database: PostgreSQLAddress?, unlock: Unlock, pin: StorePin) {
+        self.database = database
         self.token = token
         self.privateToken = privateToken
         self.unlock = unlock
@@ -109,8 +112,11 @@ package struct Settings: Codable, Sendable {
         try FileLock.holding(home.path, .exclusive) {
             let current = try Settings(in: home)
             guard current.pin.slotID == pin.slotID, current.epoch < pin.epoch else { return }
-            try Settings(token: current.token, privateToken: current.privateToken, unlock: current.unlock, pin: pin)
-                .write(to: home.settingsPath)
+            try Settings(
+                token: current.token, privateToken: current.privateToken, database: current.database,
+                unlock: current.unlock, pin: pin
+            )
+            .write(to: home.settingsPath)
         }
     }
 }

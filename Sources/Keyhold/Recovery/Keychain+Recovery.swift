@@ -62,19 +62,18 @@ extension Keychain {
         }
         try entry.requireWayIn()
         let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let database = try PostgreSQLAddress(store: setup.store)
         let (enrolment, key) = try home.build {
-            let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
-            let (backup, ownKey) = try entry.store(with: enrolment)
-            let target = try SQLiteBackEnd.create(path: home.storePath)
-            defer { target.close() }
-            try readingBackup {
-                try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+            try StoreLocation(database, in: home).create { target in
+                let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
+                let (backup, ownKey) = try entry.store(with: enrolment)
+                try readingBackup {
+                    try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+                }
+                let key = try ownKey ?? enrolment.makeKey()
+                let storePin = try backup.continued(in: target).addSlot(for: key.secret).pin
+                return (enrolment.settings(key: key, database: database, pin: storePin), (enrolment, key))
             }
-            let key = try ownKey ?? enrolment.makeKey()
-            return (
-                enrolment.settings(key: key, pin: try backup.continued(in: target).addSlot(for: key.secret).pin),
-                (enrolment, key)
-            )
         }
         return try Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)
     }
@@ -100,9 +99,10 @@ extension Keychain {
     ) throws -> Recovery {
         let home = try Home(home)
         try home.requireTrustworthy()
-        let backEnd = try SQLiteBackEnd(path: home.storePath)
-        defer { backEnd.close() }
         let settings = try Settings(surviving: home)
+        let backEnd = try StoreLocation(settings?.database, in: home).open(
+            isReadOnly: false, reconnectPatience: options.reconnectTimeout)
+        defer { backEnd.close() }
         let entry = try StoreEntry(
             backEnd, credential: credential, pin: settings?.pin, home: home, setup: setup, options: options)
         if settings != nil { try entry.requireWayIn() }
@@ -117,7 +117,11 @@ extension Keychain {
             let (store, ownKey) = try entry.store(with: enrolment)
             let key = try ownKey ?? enrolment.makeKey()
             let storePin = try ownKey == nil ? store.addSlot(for: key.secret).pin : store.pin
-            return (enrolment, key, try home.replaceSettings(with: enrolment.settings(key: key, pin: storePin)))
+            return (
+                enrolment, key,
+                try home.replaceSettings(
+                    with: enrolment.settings(key: key, database: settings?.database, pin: storePin))
+            )
         }
         return try Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
     }

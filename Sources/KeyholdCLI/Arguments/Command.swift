@@ -16,7 +16,7 @@ struct Command: Sendable {
         .verify, .encrypt, .decrypt,
         .secretSet, .secretGet, .secretList, .secretDelete, .certImport, .certList, .certShow, .certExport, .certDelete,
         .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
-        .keyRotate, .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor,
+        .keyRotate, .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }

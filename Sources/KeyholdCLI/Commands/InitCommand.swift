@@ -3,7 +3,7 @@ import Keyhold
 extension Command {
     static let initialize: Command = Command(
         name: "init", summary: "Make a keychain, by default on a SoftHSM token of its own",
-        options: TokenChoice.options + [.newRecoveryFile],
+        options: TokenChoice.options + [.store, .newRecoveryFile],
         example: "keyhold init --generate-pin ~/keyhold.pin --recovery-file /media/stick/recovery.txt"
     ) { invocation in
         try Home(invocation[.home]).requireUnused()

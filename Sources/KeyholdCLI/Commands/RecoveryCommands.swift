@@ -29,7 +29,8 @@ extension Command {
     }
 
     static let restore: Command = Command(
-        name: "restore", summary: "Make a new keychain from a backup", operands: ["FILE"], options: recoveryOptions,
+        name: "restore", summary: "Make a new keychain from a backup", operands: ["FILE"],
+        options: recoveryOptions + [.store],
         example: "keyhold restore keyhold.backup --recovery-file recovery.txt"
     ) { invocation in
         try Home(invocation[.home]).requireUnused()

@@ -100,6 +100,7 @@ extension Invocation {
         var setup = Keychain.Setup(token: try self[.token].map { has(.newToken) ? $0 : try namingModule(in: $0) })
         setup.unlockKey = try self[.unlockKey].map { has(.token) ? $0 : try namingModule(in: $0) }
         setup.initializesToken = has(.newToken)
+        setup.store = self[.store]
         setup.pivSlot = try pivSlot()
         return setup
     }

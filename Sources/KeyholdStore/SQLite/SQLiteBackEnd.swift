@@ -46,11 +46,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     }
 
     package func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result {
-        guard !writing.isHeldByThisThread else {
-            throw KeychainError(
-                .notPermitted, "a write was started inside another",
-                nextStep: "write through the transaction that the closure is given")
-        }
+        guard !writing.isHeldByThisThread else { throw KeychainError.nestedWrite }
         return try writing.holding {
             try withConnection { connection in
                 writer.withLock { $0 = connection }

@@ -100,6 +100,8 @@ extension SQLiteConnection: BackEndWriter {
         return faults + (Set(Self.tables).isSubset(of: tables) ? [] : ["its tables have been redefined"])
     }
 
+    func markMoved() throws { try change("UPDATE header SET format = ?", .integer(StoreHeader.movedFormat)) }
+
     func deleteIndexes() throws { try change("DELETE FROM lookups") }
 
     func setHeader(_ header: StoreHeader) throws {
@@ -148,10 +150,7 @@ extension SQLiteConnection: BackEndWriter {
 
     /// SQLite ends a transaction by itself after some errors. A caller that carried on would then commit piecemeal.
     func change(_ sql: String, _ values: Value...) throws {
-        guard isInTransaction else {
-            throw KeychainError(
-                .storeUnavailable, "the transaction was rolled back after an earlier error", nextStep: "start it again")
-        }
+        guard isInTransaction else { throw KeychainError.transactionRolledBack }
         try run(sql, values)
     }
 }

@@ -1,0 +1,48 @@
+import KeyholdBase
+
+extension Store {
+    /// Copies the whole store to `location`, checks the copy, and marks this one as moved, so that no process goes on
+    /// using it. Writers wait meanwhile. `beforeMarking` runs once the copy is known to be good.
+    package func move(to location: StoreLocation, progress: ProgressHandler, beforeMarking: () throws -> Void) throws {
+        try withCurrentKeys { keys in
+            try backEnd.write { source in
+                var walk = try RecordWalk(source, keys: keys)
+                try location.create { target in
+                    try target.write { target in
+                        try walk.runVerifying(progress: progress) {
+                            try target.file($1, described: $0.fields, keys: keys)
+                        }
+                        for (id, sealed) in try source.intents() { try target.setIntent(id: id, sealed: sealed) }
+                        try target.setSlots(source.slots())
+                        try target.setHeader(walk.header)
+                    }
+                    let copy = try continued(in: target).inspect(progress: progress) { _ in }
+                    guard copy.matchesDigest, copy.slotsMatchDigest, copy.damagedCount == 0, copy.unindexedCount == 0,
+                        copy.structuralFaults.isEmpty
+                    else {
+                        throw KeychainError.damagedStore("its copy does not pass the checks, so nothing was moved")
+                    }
+                    try beforeMarking()
+                }
+                try source.markMoved()
+            }
+        }
+    }
+
+    package static func hasMoved(from backEnd: any StoreBackEnd) throws -> Bool {
+        do {
+            _ = try backEnd.read(asSnapshot: false) { try $0.header() }
+            return false
+        } catch let error as KeychainError where error == .movedStore {
+            return true
+        }
+    }
+}
+
+extension KeychainError {
+    static var movedStore: KeychainError {
+        KeychainError(
+            .storeUnavailable, "the store has been moved elsewhere",
+            nextStep: "open the keychain again, with the settings of the machine that moved it")
+    }
+}
