@@ -22,3 +22,21 @@ static inline void keyhold_clear_free(void *bytes, size_t count) { OPENSSL_clear
 static inline long keyhold_bio_contents(BIO *bio, char **bytes) { return BIO_get_mem_data(bio, bytes); }
 static inline X509 *keyhold_shift_certificate(STACK_OF(X509) *stack) { return sk_X509_shift(stack); }
 static inline void keyhold_free_certificates(STACK_OF(X509) *stack) { sk_X509_pop_free(stack, X509_free); }
+static inline int keyhold_name_count(const GENERAL_NAMES *names) { return sk_GENERAL_NAME_num(names); }
+static inline GENERAL_NAME *keyhold_name_at(const GENERAL_NAMES *names, int i) { return sk_GENERAL_NAME_value(names, i); }
+static inline int keyhold_push_name(GENERAL_NAMES *names, GENERAL_NAME *name) { return sk_GENERAL_NAME_push(names, name); }
+static inline void keyhold_free_extensions(STACK_OF(X509_EXTENSION) *list) {
+    sk_X509_EXTENSION_pop_free(list, X509_EXTENSION_free);
+}
+
+// OpenSSL signs only with keys of its own. For a signature from a token, these fill in the fields that it would.
+static inline int keyhold_set_algorithm(const X509_ALGOR *field, int nid, int parameter_type) {
+    return X509_ALGOR_set0((X509_ALGOR *)field, OBJ_nid2obj(nid), parameter_type, NULL);
+}
+
+static inline int keyhold_set_signature(const ASN1_BIT_STRING *field, const unsigned char *bytes, int count) {
+    ASN1_BIT_STRING *bits = (ASN1_BIT_STRING *)field;
+    // Without the flag, zero bits at the end would be dropped.
+    bits->flags = (bits->flags & ~7L) | ASN1_STRING_FLAG_BITS_LEFT;
+    return ASN1_STRING_set(bits, bytes, count);
+}

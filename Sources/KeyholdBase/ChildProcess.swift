@@ -9,8 +9,17 @@ package struct ChildProcess {
     ///
     /// - Parameters:
     ///   - environment: Variables to set, or with `nil` to remove.
+    ///   - secrets: More variables to set, byte for byte.
     ///   - output: Where its standard output goes, if not where ours does.
-    package init(_ arguments: [String], environment: [String: String?] = [:], output: OpenFile? = nil) throws {
+    package init(
+        _ arguments: [String], environment: [String: String?] = [:], secrets: [String: Secret] = [:],
+        output: OpenFile? = nil
+    ) throws {
+        let secretEntries = secrets.map { Secret(joining: [Secret("\($0.key)="), $0.value]) }
+        defer { withExtendedLifetime(secretEntries) {} }
+        let lent = secretEntries.map {
+            $0.withPointer { UnsafeMutablePointer<CChar>(OpaquePointer($0)) } as UnsafeMutablePointer<CChar>?
+        }
         let added = environment.compactMap { name, value in value.map { strdup("\(name)=\($0)") } }
         let vector = arguments.map { strdup($0) }
         var actions = posix_spawn_file_actions_t()
@@ -30,7 +39,7 @@ package struct ChildProcess {
         posix_spawnattr_setsigdefault(&attributes, &signals)
         posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
         var id = pid_t()
-        let table = ProcessEnvironment.entries(omitting: Array(environment.keys)) + added + [nil]
+        let table = ProcessEnvironment.entries(omitting: Array(environment.keys) + secrets.keys) + added + lent + [nil]
         let status = posix_spawnp(&id, arguments.first ?? "", &actions, &attributes, vector + [nil], table)
         guard status == 0 else { throw KeychainError.system("run \((arguments.first ?? "").quoted)", errno: status) }
         self.id = id
@@ -44,10 +53,14 @@ package struct ChildProcess {
     }
 
     package static func output(ofShellCommand command: String, limit: Int) throws -> Secret {
+        try output(of: ["/bin/sh", "-c", command], limit: limit)
+    }
+
+    package static func output(of arguments: [String], limit: Int) throws -> Secret {
         var ends: [Int32] = [0, 0]
         guard keyhold_pipe(&ends) == 0 else { throw KeychainError.system("make a pipe") }
         let reader = OpenFile(owning: ends[0], name: "the command's output")
-        let child = try ChildProcess(["/bin/sh", "-c", command], output: OpenFile(owning: ends[1], name: "a pipe"))
+        let child = try ChildProcess(arguments, output: OpenFile(owning: ends[1], name: "a pipe"))
         let output = Result { try reader.readAll(limit: limit) }
         if case .failure = output { kill(child.id, SIGKILL) }
         let status = child.wait()

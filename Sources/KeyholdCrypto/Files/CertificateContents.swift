@@ -76,7 +76,7 @@ package struct CertificateContents: Sendable {
         return try KeyMaterial(owning: handle).publicHalf()
     }
 
-    private static func text(of name: OpaquePointer?) throws -> String {
+    static func text(of name: OpaquePointer?) throws -> String {
         let flags =
             ASN1_STRFLGS_ESC_2253 | ASN1_STRFLGS_ESC_CTRL | ASN1_STRFLGS_UTF8_CONVERT | ASN1_STRFLGS_DUMP_UNKNOWN
             | ASN1_STRFLGS_DUMP_DER | XN_FLAG_SEP_COMMA_PLUS | XN_FLAG_DN_REV

@@ -21,16 +21,13 @@ package struct KeyFile {
     }
 
     package init(_ file: Secret, for interest: Interest, passphrase: Passphrase) throws {
-        guard file.count <= Self.sizeLimit else {
-            throw KeychainError(
-                .invalidInput, "the file is larger than the limit of \(describeSize(Self.sizeLimit))",
-                nextStep: "check that it is the right file")
-        }
+        try Self.requireWithinLimit(file)
         if try read(binary: file, passphrase: passphrase) { return }
         let blocks = try PEMBlock.all(in: file) { label in
             ["PRIVATE KEY", "PUBLIC KEY", "CERTIFICATE"].contains(where: label.hasSuffix)
         }
         if blocks.isEmpty {
+            if try read(sshOrWebKeys: file) { return }
             let decodings = Self.decodings(ofText: file)
             for candidate in decodings where try read(binary: candidate, passphrase: passphrase) { return }
             throw Self.explainFailure(of: decodings.first ?? file, subject: "the input")
@@ -44,7 +41,15 @@ package struct KeyFile {
             case .publicKey: [publicBlocks, certificateBlocks, privateBlocks].first { !$0.isEmpty } ?? []
             case .certificates: certificateBlocks
             }
-        for block in wanted { try read(block, passphrase: passphrase) }
+        for block in wanted { try read(block, for: interest, passphrase: passphrase) }
+    }
+
+    package static func requireWithinLimit(_ file: Secret) throws {
+        guard file.count <= Self.sizeLimit else {
+            throw KeychainError(
+                .invalidInput, "the file is larger than the limit of \(describeSize(Self.sizeLimit))",
+                nextStep: "check that it is the right file")
+        }
     }
 
     /// The one private key in the file.
@@ -71,16 +76,31 @@ package struct KeyFile {
         return key
     }
 
-    private mutating func read(_ block: PEMBlock, passphrase: Passphrase) throws {
+    private mutating func read(_ block: PEMBlock, for interest: Interest, passphrase: Passphrase) throws {
         if let header = block.legacyEncryption {
             try add(privateKey: EncryptedKeys.legacyPEM(block, header: header, passphrase: passphrase()))
         } else if block.label == "OPENSSH PRIVATE KEY" {
-            throw KeychainError(
-                .unsupported, "the key is in OpenSSH's own format",
-                nextStep: "convert a copy with `ssh-keygen -p -m PKCS8 -f COPY`")
+            let key = try OpenSSHKey.key(inPrivateFile: block.der, publicHalfOnly: interest == .publicKey)
+            if interest == .publicKey { publicKeys.append(key) } else { try add(privateKey: key) }
         } else if try !read(binary: block.der, passphrase: passphrase) {
             throw Self.explainFailure(of: block.der, subject: "the \(block.label.quoted) block")
         }
+    }
+
+    /// Returns whether the file is a JWK, a JWKS or lines of OpenSSH public keys.
+    private mutating func read(sshOrWebKeys file: Secret) throws -> Bool {
+        var text = SavedText.utf8(from: Bytes(copying: file))
+        defer { text.wipe() }
+        publicKeys = try OpenSSHKey.publicKeys(inLines: text)
+        guard publicKeys.isEmpty, JSONReader.recognizes(text) else { return !publicKeys.isEmpty }
+        for json in try WebKey.all(in: text) {
+            if let key = try WebKey.privateKey(json) {
+                try add(privateKey: key)
+            } else {
+                publicKeys.append(try WebKey.publicKey(json))
+            }
+        }
+        return true
     }
 
     /// Tries each binary format, and returns whether one fitted.
@@ -154,7 +174,7 @@ package struct KeyFile {
         return KeychainError(
             .invalidInput,
             bytes.isEmpty ? "\(subject) is empty" : "\(subject) is damaged, or is not a key or a certificate",
-            nextStep: "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#12 or X9.63, as PEM or binary")
+            nextStep: "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#12 or X9.63, as PEM or binary, or OpenSSH or JWK")
     }
 
     /// OpenSSL does not say why it refuses a key. Both SPKI and SEC1 end with the point, in a BIT STRING.

@@ -9,6 +9,8 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
         case sec1
         case x963
         case raw
+        case ssh
+        case jwk
     }
 
     /// The name on the command line.
@@ -32,13 +34,23 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     public static let x963: KeyFormat = KeyFormat(description: "x963", structure: .x963, isPEM: false)
     /// What Apple exports: X9.63 on the NIST curves, PKCS#1 DER for RSA, and 32 bytes for Ed25519 and X25519.
     public static let raw: KeyFormat = KeyFormat(description: "raw", structure: .raw, isPEM: false)
+    /// A public key as a line of OpenSSH's `authorized_keys`.
+    public static let ssh: KeyFormat = KeyFormat(description: "ssh", structure: .ssh, isPEM: false)
+    /// A public key as a JSON Web Key, whose `kid` is its RFC 7638 thumbprint.
+    public static let jwk: KeyFormat = KeyFormat(description: "jwk", structure: .jwk, isPEM: false)
 
-    package static let all: [KeyFormat] = [.pem, .der, .pkcs1PEM, .pkcs1DER, .sec1PEM, .sec1DER, .x963, .raw]
+    package static let all: [KeyFormat] = [
+        .pem, .der, .pkcs1PEM, .pkcs1DER, .sec1PEM, .sec1DER, .x963, .raw, .ssh, .jwk,
+    ]
+
+    package var isText: Bool { isPEM || structure == .ssh || structure == .jwk }
 
     package func encode(publicKey key: KeyMaterial) throws -> Secret {
         switch (structure, key.type.family) {
         case (.standard, _): wrap(try OpenSSL.encoded { i2d_PUBKEY(key.handle, $0) }, as: "PUBLIC KEY")
         case (.pkcs1, .rsa), (.x963, .ellipticCurve), (.raw, _): wrap(Secret(key.publicBytes), as: "RSA PUBLIC KEY")
+        case (.ssh, _): Secret(try OpenSSHKey.text(of: key) + "\n")
+        case (.jwk, _): Secret(try WebKey.json(of: key).serialized + "\n")
         default: throw mismatch("\(key.type) public key")
         }
     }

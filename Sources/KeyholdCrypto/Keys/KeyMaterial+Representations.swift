@@ -85,7 +85,7 @@ extension KeyMaterial {
             nextStep: "the key is damaged or forged, so get it again from its source")
     }
 
-    private static func assemble(_ family: KeyType.Family, from parameters: Parameters) throws -> OpaquePointer? {
+    static func assemble(_ family: KeyType.Family, from parameters: Parameters) throws -> OpaquePointer? {
         try withContext(for: family) { context in
             try OpenSSL.require(EVP_PKEY_fromdata_init(context), to: "make a key")
             var handle: OpaquePointer?

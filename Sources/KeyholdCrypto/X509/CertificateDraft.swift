@@ -1,0 +1,134 @@
+internal import COpenSSL
+import FoundationEssentials
+import KeyholdBase
+
+/// What a request or a certificate says of its subject. OpenSSL encodes it, and any key may sign it.
+package struct CertificateDraft {
+    /// Signs a message with the algorithm that is preferred for keys of `type`.
+    package typealias Signer = (type: KeyType, sign: (Bytes) throws -> Bytes)
+
+    private let subject: Bytes
+    private let key: KeyMaterial
+    private let names: [AlternativeName]
+    private let isAuthority: Bool
+    package var pathLength: Int?
+    /// OpenSSL's names for extended key usages.
+    package var purposes: [String] = []
+
+    package init(subject: Bytes, key: KeyMaterial, names: [AlternativeName], isAuthority: Bool) throws {
+        self.subject = subject
+        self.key = key
+        self.names = names
+        self.isAuthority = isAuthority
+        guard hasSubject || (!names.isEmpty && !isAuthority) else {
+            throw KeychainError(.invalidInput, "the subject is empty", nextStep: "give one, such as CN=example.com")
+        }
+    }
+
+    private var hasSubject: Bool { subject.count > 2 }
+
+    package func request(signedBy signer: Signer) throws -> RequestContents {
+        let action = "make a request"
+        let request = try OpenSSL.require(X509_REQ_new(), to: action)
+        var extensions: OpaquePointer?
+        defer {
+            keyhold_free_extensions(extensions)
+            X509_REQ_free(request)
+        }
+        try OpenSSL.require(X509_REQ_set_version(request, 0), to: action)
+        try Self.set(name: subject) { X509_REQ_set_subject_name(request, $0) }
+        try OpenSSL.require(X509_REQ_set_pubkey(request, key.handle), to: action)
+        try addExtensions(isAuthority ? usages : [], context: nil) { X509v3_add_ext(&extensions, $0, -1) != nil }
+        if extensions != nil { try OpenSSL.require(X509_REQ_add_extensions(request, extensions), to: action) }
+        var signature: UnsafePointer<ASN1_BIT_STRING>?
+        var algorithm: UnsafePointer<X509_ALGOR>?
+        X509_REQ_get0_signature(request, &signature, &algorithm)
+        try Self.sign(into: signature, algorithms: [algorithm], by: signer) { i2d_re_X509_REQ_tbs(request, $0) }
+        return try RequestContents(der: OpenSSL.encoded { i2d_X509_REQ(request, $0) })
+    }
+
+    /// With no `issuer`, the certificate is self-signed.
+    package func certificate(issuer: CertificateContents?, validity: ClosedRange<Date>, signedBy signer: Signer) throws
+        -> CertificateContents
+    {
+        let action = "make a certificate"
+        let certificate = try OpenSSL.require(X509_new(), to: action)
+        defer { X509_free(certificate) }
+        try OpenSSL.require(X509_set_version(certificate, 2), to: action)
+        // A fixed first byte keeps the number positive and of one length.
+        let serial = try BigNumber([0x40] + Randomness.bytes(count: 16))
+        _ = try OpenSSL.require(BN_to_ASN1_INTEGER(serial.handle, X509_get_serialNumber(certificate)), to: action)
+        withExtendedLifetime(serial) {}
+        try Self.set(name: subject) { X509_set_subject_name(certificate, $0) }
+        try Self.set(name: issuer?.subject ?? subject) { X509_set_issuer_name(certificate, $0) }
+        for (field, date) in [
+            (X509_getm_notBefore(certificate), validity.lowerBound),
+            (X509_getm_notAfter(certificate), validity.upperBound),
+        ] {
+            _ = try OpenSSL.require(ASN1_TIME_set(field, Int(date.timeIntervalSince1970)), to: action)
+        }
+        try OpenSSL.require(X509_set_pubkey(certificate, key.handle), to: action)
+        func extend(under authority: OpaquePointer) throws {
+            var context = X509V3_CTX()
+            X509V3_set_ctx(&context, authority, certificate, nil, nil, 0)
+            let identifiers =
+                [(NID_subject_key_identifier, "hash")]
+                + (issuer == nil ? [] : [(NID_authority_key_identifier, "keyid,issuer")])
+            try addExtensions(usages + identifiers, context: &context) { X509_add_ext(certificate, $0, -1) == 1 }
+        }
+        if let issuer { try issuer.withHandle(extend) } else { try extend(under: certificate) }
+        var signature: UnsafePointer<ASN1_BIT_STRING>?
+        var algorithm: UnsafePointer<X509_ALGOR>?
+        X509_get0_signature(&signature, &algorithm, certificate)
+        try Self.sign(into: signature, algorithms: [algorithm, X509_get0_tbs_sigalg(certificate)], by: signer) {
+            i2d_re_X509_tbs(certificate, $0)
+        }
+        return try OpenSSL.require(CertificateContents(der: OpenSSL.encoded { i2d_X509(certificate, $0) }), to: action)
+    }
+
+    /// Extensions in OpenSSL's configuration syntax. None of this text comes from a user.
+    private var usages: [(Int32, String)] {
+        let constraints = isAuthority ? "CA:TRUE" + (pathLength.map { ",pathlen:\($0)" } ?? "") : "CA:FALSE"
+        let leafUsage = key.type.family == .rsa ? "digitalSignature,keyEncipherment" : "digitalSignature"
+        return [
+            (NID_basic_constraints, "critical,\(constraints)"),
+            (NID_key_usage, "critical,\(isAuthority ? "keyCertSign,cRLSign" : leafUsage)"),
+        ] + (purposes.isEmpty ? [] : [(NID_ext_key_usage, purposes.joined(separator: ","))])
+    }
+
+    private func addExtensions(
+        _ described: [(Int32, String)], context: UnsafeMutablePointer<X509V3_CTX>?, by add: (OpaquePointer) -> Bool
+    ) throws {
+        func take(_ made: OpaquePointer?) throws {
+            defer { X509_EXTENSION_free(made) }
+            guard let made, add(made) else { throw OpenSSL.failure("add an extension") }
+        }
+        for (identifier, text) in described { try take(X509V3_EXT_nconf_nid(nil, context, identifier, text)) }
+        // RFC 5280 §4.2.1.6: where these are the only names, they are critical.
+        if !names.isEmpty { try take(AlternativeName.makeExtension(names, isCritical: !hasSubject)) }
+    }
+
+    private static func set(name der: Bytes, by set: (OpaquePointer) -> Int32) throws {
+        let name = try OpenSSL.require(
+            OpenSSL.decoded(der, free: X509_NAME_free) { d2i_X509_NAME(nil, $0, $1) }, to: "read a name")
+        defer { X509_NAME_free(name) }
+        try OpenSSL.require(set(name), to: "set a name")
+    }
+
+    private static func sign(
+        into field: UnsafePointer<ASN1_BIT_STRING>?, algorithms: [UnsafePointer<X509_ALGOR>?], by signer: Signer,
+        contents: (UnsafeMutablePointer<UnsafeMutablePointer<UInt8>?>) -> Int32
+    ) throws {
+        let identifiers: [KeyType: Int32] = [
+            .p256: NID_ecdsa_with_SHA256, .p384: NID_ecdsa_with_SHA384, .p521: NID_ecdsa_with_SHA512,
+            .ed25519: NID_ED25519,
+        ]
+        let parameter = signer.type.family == .rsa ? V_ASN1_NULL : V_ASN1_UNDEF
+        for algorithm in algorithms {
+            let identifier = identifiers[signer.type] ?? NID_sha256WithRSAEncryption
+            try OpenSSL.require(keyhold_set_algorithm(algorithm, identifier, parameter), to: "name an algorithm")
+        }
+        let signature = try signer.sign(Bytes(copying: OpenSSL.encoded(by: contents)))
+        try OpenSSL.require(keyhold_set_signature(field, signature, Int32(signature.count)), to: "add a signature")
+    }
+}

@@ -1,0 +1,51 @@
+internal import COpenSSL
+import KeyholdBase
+
+/// A PKCS#10 request whose signature has been checked.
+package struct RequestContents: Sendable {
+    package let der: Bytes
+    package let subject: Bytes
+    package let subjectName: String
+    package let key: KeyMaterial
+    /// `nil` stands for a name that is malformed or of a kind that Keyhold does not write.
+    package let names: [AlternativeName?]
+
+    /// Reads PEM, DER or bare base64.
+    package init(file: Secret) throws {
+        try KeyFile.requireWithinLimit(file)
+        let blocks = try PEMBlock.all(in: file) { $0.hasSuffix("CERTIFICATE REQUEST") }
+        guard blocks.count <= 1 else {
+            throw KeychainError(
+                .invalidInput, "the input holds \(blocks.count) requests", nextStep: "put each in its own file")
+        }
+        let isBinary = file.withPointer(\.pointee) == 0x30
+        try self.init(
+            der: blocks.first?.der
+                ?? (isBinary ? file : LooseBase64.decode(SavedText.utf8(from: Bytes(copying: file))) ?? file))
+    }
+
+    init(der: Secret) throws {
+        guard let handle = OpenSSL.decoded(der, free: X509_REQ_free, by: { d2i_X509_REQ(nil, $0, $1) }) else {
+            throw KeychainError(
+                .invalidInput, "the input is not a certificate request, or is damaged",
+                nextStep: "give a whole PKCS#10 request, as PEM or DER")
+        }
+        let extensions = X509_REQ_get_extensions(handle)
+        defer {
+            keyhold_free_extensions(extensions)
+            X509_REQ_free(handle)
+            ERR_clear_error()
+        }
+        guard let found = X509_REQ_get0_pubkey(handle), X509_REQ_verify(handle, found) == 1, EVP_PKEY_up_ref(found) == 1
+        else {
+            throw KeychainError(
+                .verificationFailed, "the request's signature does not match its contents and its key",
+                nextStep: "ask its sender for a new request")
+        }
+        key = try KeyMaterial(owning: found).publicHalf()
+        self.der = Bytes(copying: try OpenSSL.encoded { i2d_X509_REQ(handle, $0) })
+        subject = Bytes(copying: try OpenSSL.encoded { i2d_X509_NAME(X509_REQ_get_subject_name(handle), $0) })
+        subjectName = try CertificateContents.text(of: X509_REQ_get_subject_name(handle))
+        names = AlternativeName.all(in: extensions)
+    }
+}
