@@ -141,13 +141,13 @@ extension Keychain {
         return try options.observing(.read) { try items(from: found.get()) }
     }
 
-    private func reading<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
+    package func reading<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
         async throws -> Value
     {
         try await (pool ?? core.readers).run(.abandon, timeout: core.options.timeout, body)
     }
 
-    private func changing<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
+    package func changing<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
         async throws -> Value
     {
         try await (pool ?? core.writers).run(.awaitOutcome, timeout: core.options.timeout, body)

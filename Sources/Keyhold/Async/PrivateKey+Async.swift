@@ -64,7 +64,7 @@ extension PrivateKey {
         try await run(on: .general) { try export(as: format, passphrase: passphrase) }
     }
 
-    private func run<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
+    package func run<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)
         async throws -> Value
     {
         try await (pool ?? custody.workers).run(.abandon, timeout: custody.options.timeout, body)

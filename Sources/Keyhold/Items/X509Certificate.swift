@@ -7,7 +7,7 @@ import KeyholdStore
 public struct X509Certificate: CertificateItem {
     /// What the certificate can be found by. Its label starts as the subject's common name.
     public var attributes: ItemAttributes<X509Certificate>
-    private let contents: CertificateContents
+    package let contents: CertificateContents
 
     /// How the keychain stores certificates.
     public static let itemClass: ItemClass<X509Certificate> = ItemClass(

@@ -20,7 +20,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     /// Makes a temporary key in memory. Adding it to a keychain stores it as an exportable key.
     public init(type: KeyType = .p256) throws { try self.init(KeyMaterial.generate(type)) }
 
-    /// Reads PKCS#8 (encrypted or not), PKCS#1, SEC1, PKCS#12 or X9.63, as PEM or binary, and checks the key.
+    /// Reads and checks a key: PKCS#8 (encrypted or not), PKCS#1, SEC1, PKCS#12, X9.63, JWK or unencrypted OpenSSH.
     public init(importing data: some ContiguousBytes, passphrase: PINSource? = nil) throws {
         try self.init(KeyFile(data, for: .privateKey, passphrase: passphrase).onlyPrivateKey())
     }

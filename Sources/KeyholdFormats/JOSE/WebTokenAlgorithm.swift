@@ -1,0 +1,38 @@
+/// A way to sign a JSON Web Token. There is none without a key, and none with a shared secret.
+public struct WebTokenAlgorithm: Hashable, Sendable, CustomStringConvertible {
+    /// The name in a token's `alg`.
+    public let description: String
+    let signature: KeyAlgorithm
+    /// `nil` for RSA.
+    private let curve: KeyType?
+
+    /// ECDSA on P-256 with SHA-256.
+    public static let es256: WebTokenAlgorithm = Self("ES256", .ecdsa(.sha256, encoding: .raw), on: .p256)
+    /// ECDSA on P-384 with SHA-384.
+    public static let es384: WebTokenAlgorithm = Self("ES384", .ecdsa(.sha384, encoding: .raw), on: .p384)
+    /// ECDSA on P-521 with SHA-512.
+    public static let es512: WebTokenAlgorithm = Self("ES512", .ecdsa(.sha512, encoding: .raw), on: .p521)
+    /// RSA PKCS#1 v1.5 with SHA-256, the default for RSA keys.
+    public static let rs256: WebTokenAlgorithm = Self("RS256", .rsaPKCS1Signature(.sha256))
+    /// RSA-PSS with SHA-256.
+    public static let ps256: WebTokenAlgorithm = Self("PS256", .rsaPSS(.sha256))
+    /// Ed25519.
+    public static let edDSA: WebTokenAlgorithm = Self("EdDSA", .ed25519, on: .ed25519)
+
+    package static let all: [WebTokenAlgorithm] = [.es256, .es384, .es512, .rs256, .ps256, .edDSA]
+
+    private init(_ name: String, _ signature: KeyAlgorithm, on curve: KeyType? = nil) {
+        description = name
+        self.signature = signature
+        self.curve = curve
+    }
+
+    /// Those that `key` can be used with, the default first. There is at least one.
+    static func all(for key: PublicKey) throws -> [WebTokenAlgorithm] {
+        try key.requireCurrentStrength()
+        let type = key.material.type
+        let fitting = all.filter { $0.curve.map { $0 == type } ?? (type.family == .rsa) }
+        guard fitting.isEmpty else { return fitting }
+        throw KeychainError(.unsupported, "\(type) keys cannot sign", nextStep: "use a key of another type")
+    }
+}

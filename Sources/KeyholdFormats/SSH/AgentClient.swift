@@ -1,0 +1,61 @@
+import Glibc
+
+/// One connection to the agent. No call waits, and it has one request in hand at a time, which bounds its memory.
+final class AgentClient {
+    enum Progress {
+        case waiting
+        case request(AgentRequest)
+        case ended
+    }
+
+    let file: OpenFile
+    /// Set while its signature is being made.
+    var signing: Task<Void, Never>?
+    private var input: Bytes = []
+    private var output: ArraySlice<UInt8> = []
+    private var lastReply: ContinuousClock.Instant = .now
+    private var hasBeenServed: Bool = false
+
+    init(_ file: OpenFile) { self.file = file }
+
+    deinit { signing?.cancel() }
+
+    /// A hang-up is reported even when nothing is asked for.
+    var interest: pollfd {
+        pollfd(fd: file.descriptor, events: Int16(signing != nil ? 0 : output.isEmpty ? POLLIN : POLLOUT), revents: 0)
+    }
+
+    /// The least is the first to make room for a new client.
+    var standing: (Int, ContinuousClock.Instant) {
+        (signing != nil ? 2 : hasBeenServed && input.isEmpty && output.isEmpty ? 1 : 0, lastReply)
+    }
+
+    func reply(_ message: Bytes) {
+        (signing, output, lastReply, hasBeenServed) = (nil, Bytes.sshString(message)[...], .now, true)
+    }
+
+    /// Does what the socket has become ready for.
+    func advance() -> Progress {
+        guard signing == nil else { return .ended }
+        guard output.isEmpty else {
+            let count = output.withPointerAndCount { send(file.descriptor, $0, $1, Int32(MSG_DONTWAIT | MSG_NOSIGNAL)) }
+            output = output.dropFirst(max(count, 0))
+            return count < 0 ? Self.progressAfterFailure : .waiting
+        }
+        while true {
+            var reader = ByteReader(Bytes(input.prefix(4)))
+            let length = reader.integer(UInt32.self).map(Int.init) ?? 0
+            guard length <= AgentRequest.sizeLimit else { return .ended }
+            guard input.count < 4 + length else {
+                defer { input = [] }
+                return .request(AgentRequest(Bytes(input.dropFirst(4))))
+            }
+            var piece = Bytes(repeating: 0, count: min(4 + length - input.count, 1 << 14))
+            let count = recv(file.descriptor, &piece, piece.count, Int32(MSG_DONTWAIT))
+            guard count > 0 else { return count == 0 ? .ended : Self.progressAfterFailure }
+            input += piece.prefix(count)
+        }
+    }
+
+    private static var progressAfterFailure: Progress { errno == EAGAIN || errno == EINTR ? .waiting : .ended }
+}

@@ -1,0 +1,59 @@
+import FoundationEssentials
+
+extension PrivateKey {
+    /// Signs `message` as `ssh-keygen -Y sign` does (SSHSIG), and returns the armored text.
+    ///
+    /// The namespace keeps a signature for one purpose from serving another: `git` for git, and `file` by custom.
+    public func sshSignature(for message: some DataProtocol, namespace: String) throws -> String {
+        try sshSignature(namespace: namespace) { update in
+            for region in message.regions { try region.withUnsafeBytes(update) }
+        }
+    }
+
+    /// Signs a file of any size as `ssh-keygen -Y sign` does, in constant memory.
+    public func sshSignature(forFileAt path: String, namespace: String) throws -> String {
+        try sshSignature(namespace: namespace, reading: OpenFile(path: path).forEachChunk)
+    }
+
+    package func sshSignature(namespace: String, reading feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void)
+        throws -> String
+    {
+        guard !namespace.isEmpty, !namespace.utf8.contains(0) else {
+            throw KeychainError(
+                .invalidInput, "the namespace is empty or holds a NUL", nextStep: "give one, such as file")
+        }
+        let magic = Bytes("SSHSIG".utf8)
+        let signer = Bytes.sshString(try OpenSSHKey.blob(of: publicKey.material))
+        let scope = [namespace, "", "sha512"].flatMap { Bytes.sshString($0) }
+        let digest = try HashAlgorithm.sha512.digest(streaming: feed)
+        let signature = try sshSignatureBlob(for: magic + scope + Bytes.sshString(digest))
+        let blob = [magic, Bytes(bigEndian: UInt32(1)), signer, scope, Bytes.sshString(signature)].joined()
+        return PEMBlock.encode(Secret(Bytes(blob)), label: "SSH SIGNATURE").revealString() ?? ""
+    }
+
+    /// The signature as the SSH protocol carries it (RFC 5656 §3.1.2, RFC 8332, RFC 8709).
+    func sshSignatureBlob(for message: Bytes, rsaHash: HashAlgorithm = .sha512) throws -> Bytes {
+        let type = publicKey.material.type
+        guard type.family != .rsa else {
+            let signature = try sign(message, using: .rsaPKCS1Signature(rsaHash))
+            return Bytes.sshString("rsa-sha2-\(rsaHash.digestSize * 8)") + Bytes.sshString(signature)
+        }
+        let name = Bytes.sshString(try OpenSSHKey.name(of: type))
+        guard let hash = try KeyAlgorithm.preferred(for: .sign, with: type).messageHash else {
+            return name + Bytes.sshString(try sign(message))
+        }
+        let raw = try sign(message, using: .ecdsa(hash, encoding: .raw))
+        return name
+            + Bytes.sshString(Bytes.sshNumber(raw.prefix(type.byteCount)) + Bytes.sshNumber(raw.suffix(type.byteCount)))
+    }
+}
+
+extension PublicKey {
+    /// The fingerprint that OpenSSH shows.
+    public var sshFingerprint: String {
+        get throws {
+            let digest = try HashAlgorithm.sha256.digest(of: OpenSSHKey.blob(of: material))
+            return "SHA256:" + Data(digest).base64EncodedString().dropLast()
+        }
+    }
+}

@@ -1,0 +1,127 @@
+import Glibc
+import Synchronization
+
+/// An SSH agent that signs with the keys that it was given, for any number of clients at once.
+///
+/// Clients cannot add, remove or lock keys. Only processes of the same user, and root, are served. Past 512
+/// connections, a new one takes the place of the one that has been stalled or idle the longest.
+public final class SSHAgent: Sendable {
+    private static let clientLimit: Int = 512
+
+    private let keys: AgentKeys
+    private let socket: AgentSocket
+    private let hasStarted: Atomic<Bool> = Atomic(false)
+    /// Finished signatures, by client.
+    private let replies: Mutex<[Int: Bytes]> = Mutex([:])
+    private let replyBell: Bell
+    private let stopBell: Bell
+
+    /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until ``run()`` is called.
+    ///
+    /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
+    public init(keys: [PrivateKey], socketPath: String) throws {
+        self.keys = try AgentKeys(keys)
+        replyBell = try Bell()
+        stopBell = try Bell()
+        socket = try AgentSocket(path: socketPath)
+    }
+
+    /// Serves until ``stop()`` is called, and then removes the socket. An agent runs only once.
+    public func run() throws {
+        guard !hasStarted.exchange(true, ordering: .relaxed) else {
+            throw KeychainError(.notPermitted, "the agent has been run already", nextStep: "make another")
+        }
+        defer { socket.close() }
+        var clients: [Int: AgentClient] = [:]
+        for turn in 0... {
+            let present = Array(clients)
+            var events =
+                [stopBell.reader, replyBell.reader, socket.file].map {
+                    pollfd(fd: $0.descriptor, events: Int16(POLLIN), revents: 0)
+                }
+                + present.map(\.value.interest)
+            guard retryingInterruptions({ poll(&events, nfds_t(events.count), -1) }) >= 0 else {
+                throw KeychainError.system("wait for clients")
+            }
+            if events[0].revents != 0 { return }
+            for ((id, client), event) in zip(present, events.dropFirst(3)) where event.revents != 0 {
+                switch client.advance() {
+                case .waiting: break
+                case .ended: clients[id] = nil
+                case .request(let request): answer(request, of: client, id: id)
+                }
+            }
+            if events[1].revents != 0 {
+                replyBell.silence()
+                for (id, reply) in replies.withLock({ exchange(&$0, with: [:]) }) { clients[id]?.reply(reply) }
+            }
+            if events[2].revents != 0 { try admit(as: turn, to: &clients) }
+        }
+    }
+
+    /// Serves until ``stop()`` is called or the task is cancelled, without blocking the caller's thread.
+    public func run() async throws {
+        defer { if Task.isCancelled { socket.close() } }
+        try await withTaskCancellationHandler {
+            try await WorkerPool.general.run(.awaitOutcome) { try self.run() }
+        } onCancel: {
+            stop()
+        }
+    }
+
+    /// Makes ``run()`` return, and drops every client. It does not wait.
+    public func stop() { stopBell.ring() }
+
+    /// Writing a byte here stops the agent, which a signal handler may do.
+    package var stopDescriptor: Int32 { stopBell.writer.descriptor }
+
+    private func answer(_ request: AgentRequest, of client: AgentClient, id: Int) {
+        guard case .sign(let key, let message, let flags) = request else {
+            return client.reply(request == .list ? keys.listing : AgentKeys.failure)
+        }
+        client.signing = Task {
+            let reply = await keys.reply(signing: message, with: key, flags: flags)
+            replies.withLock { $0[id] = reply }
+            replyBell.ring()
+        }
+    }
+
+    private func admit(as id: Int, to clients: inout [Int: AgentClient]) throws {
+        // The token and the store need descriptors too.
+        var limit = rlimit()
+        getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
+        let room = min(Self.clientLimit, Int(clamping: limit.rlim_cur / 2))
+        let accepted = Result { try socket.accept() }
+        if case .success(nil) = accepted { return }
+        let file = try? accepted.get()
+        if file == nil || clients.count >= room {
+            guard let least = clients.min(by: { $0.value.standing < $1.value.standing }) else {
+                _ = try accepted.get()
+                return
+            }
+            clients[least.key] = nil
+        }
+        clients[id] = file.map(AgentClient.init)
+    }
+}
+
+/// Wakes a thread that is polling `reader`.
+private struct Bell: Sendable {
+    let reader: OpenFile
+    let writer: OpenFile
+
+    init() throws {
+        var ends: [Int32] = [0, 0]
+        let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue | SOCK_NONBLOCK.rawValue)
+        guard socketpair(AF_UNIX, type, 0, &ends) == 0 else { throw KeychainError.system("make a socket") }
+        (reader, writer) = (OpenFile(owning: ends[0], name: "a bell"), OpenFile(owning: ends[1], name: "a bell"))
+    }
+
+    /// It fails only when it is ringing already.
+    func ring() { _ = write(writer.descriptor, [0] as Bytes, 1) }
+
+    func silence() {
+        var rings = Bytes(repeating: 0, count: 1024)
+        _ = read(reader.descriptor, &rings, rings.count)
+    }
+}

@@ -1,0 +1,95 @@
+import FoundationEssentials
+
+extension PrivateKey {
+    /// Makes a request for a certificate of this key.
+    ///
+    /// - Parameters:
+    ///   - subject: `CN=example.com,O=Example` as in RFC 4514, or `/O=Example/CN=example.com` as OpenSSL takes it.
+    ///   - names: The names that TLS clients check.
+    ///   - isAuthority: Whether to ask for the right to sign other certificates.
+    /// - Returns: The signed request.
+    /// - Throws: `invalidInput` if the subject is malformed.
+    public func certificateRequest(subject: String, names: [X509AlternativeName] = [], isAuthority: Bool = false) throws
+        -> X509Request
+    {
+        let draft = try CertificateDraft(
+            subject: SubjectName.der(from: subject), key: publicKey.material, names: names.map(\.name),
+            isAuthority: isAuthority)
+        return try X509Request(draft.request(signedBy: certificateSigner))
+    }
+
+    /// Makes a certificate of this key, signed by itself: a root, if `options` make it an authority.
+    public func selfSignedCertificate(
+        subject: String, names: [X509AlternativeName] = [], options: X509Options = X509Options()
+    )
+        throws -> X509Certificate
+    {
+        try certify(
+            publicKey.material, subject: SubjectName.der(from: subject), names: names, issuer: nil, options: options)
+    }
+
+    /// Certifies a request's key, subject and alternative names. Nothing else that it asks for is granted.
+    ///
+    /// - Parameters:
+    ///   - request: Check its names first: they are taken on trust.
+    ///   - issuer: This key's own certificate, which must be an authority's.
+    ///   - names: Alternative names in place of the request's.
+    ///   - options: What the certificate is for.
+    /// - Returns: A certificate with a random serial number.
+    /// - Throws: `notPermitted` if `issuer` has expired or may not sign such a certificate.
+    public func issueCertificate(
+        for request: X509Request, issuer: X509Certificate, names: [X509AlternativeName]? = nil,
+        options: X509Options = X509Options()
+    ) throws -> X509Certificate {
+        guard try issuer.publicKey == publicKey else {
+            throw KeychainError(
+                .invalidInput, "the certificate of \(issuer.subjectName.quoted) is not that of the signing key",
+                nextStep: "give the authority's own certificate and key")
+        }
+        guard names != nil || !request.contents.names.contains(nil) else {
+            throw KeychainError(
+                .unsupported, "the request has a name that is not a valid DNS name, IP address, e-mail address or URI",
+                nextStep: "give the names that the certificate is to have (--san)")
+        }
+        try request.publicKey.requireCurrentStrength()
+        return try certify(
+            request.contents.key, subject: request.contents.subject, names: names ?? request.alternativeNames,
+            issuer: issuer.contents, options: options)
+    }
+
+    private var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }
+
+    private func certify(
+        _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], issuer: CertificateContents?,
+        options: X509Options
+    ) throws -> X509Certificate {
+        let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isAuthority ? 3650 : 365) * 86_400))
+        guard options.pathLength.map({ options.isAuthority && (0...255).contains($0) }) ?? true else {
+            throw KeychainError(
+                .invalidInput, "a path length is from 0 to 255, and only for an authority",
+                nextStep: "correct it or leave it out")
+        }
+        var draft = try CertificateDraft(
+            subject: subject, key: key, names: names.map(\.name), isAuthority: options.isAuthority)
+        let usual: Set<X509Options.Purpose> =
+            names.contains { $0.name.kind == .email } ? [.server, .client, .email] : [.server, .client]
+        let purposes = options.purposes ?? (options.isAuthority ? [] : usual)
+        draft.purposes = X509Options.Purpose.all.filter(purposes.contains).map(\.usage)
+        draft.pathLength = [options.pathLength, issuer?.pathLength.map { $0 - 1 }].compactMap { $0 }.min()
+        try issuer?.requireAbleToIssue(authority: options.isAuthority, at: lifetime.start)
+        let validity = lifetime.lenientStart...min(lifetime.end, issuer?.notAfter ?? lifetime.end)
+        return X509Certificate(try draft.certificate(issuer: issuer, validity: validity, signedBy: certificateSigner))
+    }
+}
+
+extension CertificateContents {
+    fileprivate func requireAbleToIssue(authority: Bool, at now: Date) throws {
+        let refusals: [(Bool, String, String)] = [
+            (!isAuthority, "is not a certificate authority", "use a certificate that was made as one (--ca)"),
+            (!(notBefore <= now && now < notAfter), "has expired or is not valid yet", "renew it, or check the clock"),
+            (authority && pathLength == 0, "may not sign other authorities", "issue from the authority above it"),
+        ]
+        guard let (_, reason, nextStep) = refusals.first(where: \.0) else { return }
+        throw KeychainError(.notPermitted, "the issuer \(subjectName.quoted) \(reason)", nextStep: nextStep)
+    }
+}
