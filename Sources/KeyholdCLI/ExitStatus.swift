@@ -11,6 +11,10 @@ enum ExitStatus {
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()
+            guard arguments.first != "-Y" else {
+                try GitSigning.run(arguments)
+                return 0
+            }
             switch try Invocation.parse(arguments) {
             case .print(let text): try Report.print(text)
             case .run(let invocation): try invocation.command.run(invocation)

@@ -17,6 +17,8 @@ struct Command: Sendable {
         .secretSet, .secretGet, .secretList, .secretDelete, .certImport, .certList, .certShow, .certExport, .certDelete,
         .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .keyRotate, .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor,
+        .secretImport, .exec, .certRequest, .certSelfSign, .certIssue, .jwtSign, .jwtVerify, .jwtKeySet,
+        .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
@@ -36,6 +38,7 @@ struct Option: Hashable, Sendable {
     let help: String
     var letter: Character?
     var choices: [String] = []
+    private(set) var repeats: Bool = false
 
     init(_ name: String, _ value: String? = nil, letter: Character? = nil, choices: [String] = [], help: String) {
         self.name = name
@@ -43,6 +46,13 @@ struct Option: Hashable, Sendable {
         self.letter = letter
         self.choices = choices
         self.help = help
+    }
+
+    /// The same option, which may be given many times.
+    var repeating: Option {
+        var option = self
+        option.repeats = true
+        return option
     }
 
     /// As help shows it, such as `--home DIR`.

@@ -58,7 +58,8 @@ enum Help {
         let rows = options.map { option in
             [
                 "", (option.letter.map { "-\($0), " } ?? "") + option.synopsis,
-                option.help + (option.choices.isEmpty ? "" : ": \(option.choices.joined(separator: ", "))"),
+                option.help + (option.repeats ? " (may be repeated)" : "")
+                    + (option.choices.isEmpty ? "" : ": \(option.choices.joined(separator: ", "))"),
             ]
         }
         return Table.lines(rows).joined(separator: "\n")

@@ -35,12 +35,16 @@ extension Invocation {
         options.reconnectTimeout = .seconds(2)
         options.managementKey = self[.soPINFile].map(PINSource.file) ?? .automatic
         options.passphrase = self[.passphraseFile].map(PINSource.file) ?? .automatic
-        options.presencePrompt = { request in
+        options.presencePrompt = Self.presencePrompt(answeredBy: pin)
+        return (options, pin)
+    }
+
+    static func presencePrompt(answeredBy pin: PINSource) -> @Sendable (PresenceRequest) throws -> Secret? {
+        { request in
             if request.needsTouch { Report.note("touch the token") }
             guard request.needsPIN else { return nil }
             return try pin.secret(for: .presencePIN(tokenLabel: request.tokenLabel))
         }
-        return (options, pin)
     }
 
     /// The keychain, confined to the access group. Listings see every group unless one is named.

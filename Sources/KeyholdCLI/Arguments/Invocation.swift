@@ -4,7 +4,7 @@ import Keyhold
 struct Invocation {
     let command: Command
     private(set) var operands: [String] = []
-    private var values: [String: String] = [:]
+    private var values: [String: [String]] = [:]
 
     enum Request {
         case run(Invocation)
@@ -78,7 +78,10 @@ struct Invocation {
         }
     }
 
-    subscript(option: Option) -> String? { values[option.name] }
+    subscript(option: Option) -> String? { values[option.name]?.first }
+
+    /// Every value of an option that repeats.
+    func all(_ option: Option) -> [String] { values[option.name] ?? [] }
 
     func has(_ option: Option) -> Bool { values[option.name] != nil }
 
@@ -104,10 +107,10 @@ struct Invocation {
             try Self.refuseSecret(spelling)
             throw usageError("the option \(spelling.quoted) is unknown")
         }
-        guard !has(option) else { throw usageError("--\(option.name) is given twice") }
+        guard option.repeats || !has(option) else { throw usageError("--\(option.name) is given twice") }
         guard option.value != nil else {
             guard attached == nil else { throw usageError("--\(option.name) takes no value") }
-            return values[option.name] = ""
+            return values[option.name] = [""]
         }
         guard let value = attached ?? rest.popFirst() else {
             throw usageError("--\(option.name) needs a value")
@@ -117,7 +120,7 @@ struct Invocation {
                 .invalidInput, "\(value.quoted) is not a value of --\(option.name)",
                 nextStep: "choose one of \(option.choices.joined(separator: ", "))")
         }
-        values[option.name] = option.choices.isEmpty ? value : value.lowercased()
+        values[option.name, default: []].append(option.choices.isEmpty ? value : value.lowercased())
     }
 
     /// Takes `--name=value` apart. `-oFILE` is not taken for `-o FILE`, or `-out FILE` would write a file named `ut`.

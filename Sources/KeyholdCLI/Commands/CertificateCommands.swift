@@ -1,5 +1,5 @@
 import FoundationEssentials
-import Keyhold
+import KeyholdFormats
 
 extension Option {
     fileprivate static let certificateFormat: Option = Option(
@@ -97,7 +97,7 @@ extension Keychain {
         return try attributes(of: .privateKeys.includingRetired().publicKey(publicKey).limit(1)).first
     }
 
-    fileprivate func certificate(_ name: String) throws -> X509Certificate {
+    func certificate(_ name: String) throws -> X509Certificate {
         var matches = try all(.certificates.label(name))
         if matches.isEmpty { matches = try all(.identities.privateKey(.privateKeys.named(name))).map(\.certificate) }
         if matches.isEmpty, name.count >= 8 {
@@ -131,6 +131,7 @@ extension JSON {
             [
                 "id": JSON(String(hash.prefix(12))), "subject": JSON(certificate.subjectName),
                 "issuer": JSON(certificate.issuerName),
+                "names": JSON(certificate.alternativeNames.map(\.description)), "ca": .bool(certificate.isAuthority),
                 "serial": JSON(certificate.serialNumber.hex), "notBefore": JSON(certificate.notValidBefore),
                 "notAfter": JSON(certificate.notValidAfter),
                 "fingerprint": JSON("SHA256:" + hash), "identity": .bool(key != nil), "key": JSON(key?.name),

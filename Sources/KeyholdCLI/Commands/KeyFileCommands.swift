@@ -73,7 +73,7 @@ extension Invocation {
     fileprivate func keyDestination() throws -> (KeyFormat, Destination) {
         let format = KeyFormat.all.first { $0.description == self[.keyFormat] } ?? .pem
         let destination = try Destination(self[.output], for: self)
-        if !format.description.hasSuffix("pem") { try destination.requireFitForBinary() }
+        if !format.isText { try destination.requireFitForBinary() }
         return (format, destination)
     }
 }

@@ -3,7 +3,7 @@ import Glibc
 import Keyhold
 
 extension Option {
-    fileprivate static let service: Option = Option(
+    static let service: Option = Option(
         "service", "SERVICE", help: "The service that the secret is for (default: none)")
     fileprivate static let url: Option = Option(
         "url", "URL", help: "An internet password for this URL, whose user may stand for NAME")

@@ -26,25 +26,3 @@ extension Command {
         if status != 0 { throw ChildStatus(status: status) }
     }
 }
-
-extension ChildProcess {
-    /// Waits for the end, and passes on the signals that are sent to this process meanwhile, which must be blocked.
-    fileprivate func waitRelayingSignals() -> Int32 {
-        var signals = sigset_t()
-        sigemptyset(&signals)
-        for signal in [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP] {
-            sigaddset(&signals, signal)
-        }
-        while true {
-            var details = siginfo_t()
-            let signal = sigwaitinfo(&signals, &details)
-            if signal == SIGCHLD {
-                if [CLD_EXITED, CLD_KILLED, CLD_DUMPED].contains(Int(details.si_code)) { return wait() }
-            } else if signal > 0 {
-                // What the terminal sends has reached the child already.
-                if details.si_code != SI_KERNEL { kill(id, signal) }
-                if signal == SIGTSTP { raise(SIGSTOP) }
-            }
-        }
-    }
-}

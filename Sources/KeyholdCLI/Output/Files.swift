@@ -32,7 +32,7 @@ enum Input {
 struct Destination {
     /// `nil` for standard output.
     let path: String?
-    private let report: Report
+    let report: Report
 
     init(_ path: String?, for invocation: Invocation, sparing inputs: [String?] = []) throws {
         self.path = path == "-" || path == "/dev/stdout" ? nil : path
