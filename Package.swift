@@ -24,12 +24,25 @@ let package = Package(
         .systemLibrary(name: "CSQLite", pkgConfig: "sqlite3", providers: [.apt(["libsqlite3-dev"])]),
         .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
         .target(
-            name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux"], path: "Tests/TokenSupport"),
-        .testTarget(name: "TokenTests", dependencies: ["KeyholdPKCS11", "KeyholdTesting", "TokenSupport"]),
+            name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux", "TestSupport"],
+            path: "Tests/TokenSupport"),
+        .executableTarget(name: "ServerExample", dependencies: ["Keyhold"], path: "Tests/ServerExample"),
+        .executableTarget(
+            name: "TokenLoad", dependencies: ["Keyhold", "KeyholdTesting"], path: "Tests/Benchmarks/TokenLoad"),
+        .testTarget(
+            name: "TokenTests",
+            dependencies: ["Keyhold", "KeyholdPKCS11", "KeyholdTesting", "CPKCS11", "TestSupport", "TokenSupport"]),
         .executableTarget(
             name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
             path: "Tests/Benchmarks/SigningBenchmark"),
-        .target(name: "CSigningLoop", dependencies: ["CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
+        .target(name: "CSigningLoop", dependencies: ["COpenSSL", "CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
+        .testTarget(
+            name: "RecoveryTests",
+            dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "TestSupport", "TokenSupport"]),
+        .executableTarget(name: "FillKeychain", dependencies: ["Keyhold"], path: "Tests/FillKeychain"),
+        .testTarget(
+            name: "FormatTests", dependencies: ["KeyholdCLI", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
+        .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdTesting"]),
         .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
         .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     ],

@@ -38,8 +38,16 @@ enum SoftHSMConfiguration {
         guard let path = files.compactMap({ $0 }).first(where: { access($0, R_OK) == 0 }),
             let file = try? FileSystem.read(path, limit: 1 << 20)
         else { return nil }
-        let settings = String(decoding: file, as: UTF8.self).split(whereSeparator: \.isNewline).map { line in
-            line.prefix { $0 != "#" }.split(separator: "=").map(\.trimmed)
+        return tokenDirectory(in: file)
+    }
+
+    /// It goes byte by byte, as SoftHSM does, to which Unicode's other spaces and line ends are part of a path.
+    static func tokenDirectory(in file: Bytes) -> String? {
+        func isSpace(_ byte: UInt8) -> Bool { byte == 0x20 || (0x09...0x0D).contains(byte) }
+        let settings = file.split { $0 == 0x0A || $0 == 0x0D }.map { line in
+            line.prefix { $0 != UInt8(ascii: "#") }.split(separator: UInt8(ascii: "=")).map { part in
+                String(decoding: part.drop(while: isSpace).reversed().drop(while: isSpace).reversed(), as: UTF8.self)
+            }
         }
         return settings.last { $0.count >= 2 && $0[0] == "directories.tokendir" }?[1]
     }
