@@ -1,0 +1,77 @@
+import FoundationEssentials
+import KeyholdFormats
+
+extension FuzzTarget {
+    static let json: FuzzTarget = FuzzTarget(name: "json", seeds: jsonSeeds) { input in
+        guard let written = try accepted({ try JSONReader.object(in: input) })?.serialized else { return false }
+        try check(JSONReader.object(in: written.bytes).serialized == written, "JSON reads back")
+        return true
+    }
+
+    static let secretsFile: FuzzTarget = FuzzTarget(name: "secrets-file", seeds: secretsSeeds) { input in
+        try accepted { try SecretsFile(Secret(input)) } != nil
+    }
+
+    static let x509: FuzzTarget = FuzzTarget(name: "x509", seeds: x509Seeds) { input in
+        let request = try accepted { try X509Request(importing: input) }
+        let subject = try accepted { try SubjectName.der(from: input.text) }
+        let name = try accepted { try X509AlternativeName(input.text) }
+        let names = CertificateContents(der: input)?.names
+        return request != nil || subject != nil || name != nil || names != nil
+    }
+
+    static let jose: FuzzTarget = FuzzTarget(name: "jose", seeds: joseSeeds) { input in
+        let keys = try accepted { try WebKeySet(importing: input) }
+        let token = try accepted { try WebKeySet([fixedKey().publicKey]).verify(input.text, audience: "a") }
+        return keys != nil || token != nil
+    }
+
+    static let ssh: FuzzTarget = FuzzTarget(name: "ssh", seeds: sshSeeds) { input in
+        let lines = try accepted { try OpenSSHKey.publicKeys(inLines: input) } ?? []
+        let key = try accepted { try OpenSSHKey.key(inPrivateFile: Secret(input), publicHalfOnly: false) }
+        return !lines.isEmpty || key != nil || AgentRequest(input) != .refused
+    }
+
+    /// The same in every process, so that saved tokens stay valid.
+    private static func fixedKey() throws -> PrivateKey {
+        try PrivateKey(rawRepresentation: Bytes(repeating: 7, count: 32), family: .ed25519)
+    }
+
+    private static func jsonSeeds() -> [Bytes] {
+        [#"{"a":[1,-2.5e3,true,null,{"b":"\ud83d\ude00\n"}]}"#.bytes]
+    }
+
+    private static func secretsSeeds() -> [Bytes] {
+        ["export A=\"b\\n\" # c\r\nB='d\ne'\nC=f g".bytes, #"{"A":"b","C":1}"#.wideBytes]
+    }
+
+    private static func x509Seeds() throws -> [Bytes] {
+        let (key, subject) = (try fixedKey(), #"CN=a+UID=\C3\AB,O="b, c""#)
+        let texts = ["*.a.example", "2001:db8::1", "a@b.example", "URI:spiffe://a/b"]
+        let names = try texts.map { try X509AlternativeName($0) }
+        let request = try key.certificateRequest(subject: subject, names: names)
+        let certificate = try key.selfSignedCertificate(subject: subject, names: names)
+        let documents = [Bytes(request.derRepresentation), Bytes(certificate.derRepresentation)]
+        return documents + (texts + [subject, "/C=DE/CN=a", request.pemRepresentation]).map(\.bytes)
+    }
+
+    private static func joseSeeds() throws -> [Bytes] {
+        let keys = try [KeyType.ed25519, .p256, .rsa2048].map { try PrivateKey(type: $0).publicKey }
+        let token = try fixedKey().signWebToken(json: #"{"aud":["a"],"nbf":1,"exp":9e9}"#.bytes)
+        return [try WebKeySet(keys).jsonRepresentation.bytes, token.bytes]
+    }
+
+    private static func sshSeeds() throws -> [Bytes] {
+        var seeds: [Bytes] = [[11], [13] + Bytes(repeating: 0, count: 12)]
+        let directory = try TemporaryDirectory()
+        defer { directory.remove() }
+        for type in ["ed25519", "ecdsa", "rsa -b 1024"] {
+            let script =
+                "cd '\(directory.path)' && ssh-keygen -q -C seed -N '' -f id -t \(type) && cat id.pub id && rm id id.pub"
+            let files = try ChildProcess.output(ofShellCommand: script, limit: 1 << 16)
+            seeds.append(Bytes(Bytes(copying: files).prefix { $0 != 0x0A }))
+            seeds += try PEMBlock.all(in: files).map { Bytes(copying: $0.der) }
+        }
+        return seeds
+    }
+}
