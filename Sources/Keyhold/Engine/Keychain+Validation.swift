@@ -31,9 +31,8 @@ extension Keychain {
                 .invalidInput, "the value is larger than the limit of \(describeSize(Limits.valueSize))",
                 nextStep: "encrypt it to a key, and keep the ciphertext elsewhere")
         }
-        if fields[flag: .synchronizable],
-            control.accessibility.isDeviceOnly || !control.constraints.isEmpty || fields.isOnToken
-        {
+        let isDeviceOnly = control.accessibility.isDeviceOnly && !fields[flag: .toleratesDeviceOnly]
+        if fields[flag: .synchronizable], isDeviceOnly || !control.constraints.isEmpty || fields.isOnToken {
             throw KeychainError(
                 .invalidInput, "an item that is tied to this device cannot be synchronizable",
                 nextStep: "drop one of the two")

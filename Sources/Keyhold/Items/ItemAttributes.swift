@@ -69,7 +69,7 @@ public struct ItemAttributes<Item>: Hashable, Sendable, CustomStringConvertible,
 
 extension Fields {
     /// Stored as microseconds since 1970.
-    subscript(date field: Field) -> Date? {
+    package subscript(date field: Field) -> Date? {
         get { self[integer: field].map { Date(timeIntervalSince1970: Double($0) / 1e6) } }
         set { self[integer: field] = newValue.flatMap { Int(exactly: ($0.timeIntervalSince1970 * 1e6).rounded()) } }
     }

@@ -10,17 +10,17 @@ extension Fields {
         .tokenAbilities,
     ]
 
-    var keyType: KeyType {
+    package var keyType: KeyType {
         get { KeyType(family: KeyType.Family(self[text: .keyFamily] ?? ""), bits: self[integer: .keyBits] ?? 0) }
         set { (self[text: .keyFamily], self[integer: .keyBits]) = (newValue.family.description, newValue.bits) }
     }
 
-    var keyUses: KeyUses {
+    package var keyUses: KeyUses {
         get { KeyUses(rawValue: UInt32(truncatingIfNeeded: self[number: .keyUses] ?? 0)) }
         set { self[number: .keyUses] = UInt64(newValue.rawValue) }
     }
 
-    var isOnToken: Bool {
+    package var isOnToken: Bool {
         get { self[flag: .isOnToken] }
         set { self[flag: .isOnToken] = newValue }
     }
@@ -78,6 +78,7 @@ extension Fields {
         self[data: .tag] = options.tag
         self[text: .label] = options.label
         self[text: .accessGroup] = options.accessGroup
+        self = overlaid(with: options.fields)
         accessControl = options.accessControl
         if options.requiresTouch { accessControl.constraints.insert(.userPresence) }
     }

@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KeyholdStore
 
 /// Where a private key lives.
 public struct KeyLocation: Hashable, Sendable, CustomStringConvertible {
@@ -34,7 +35,7 @@ public struct KeyUses: OptionSet, Hashable, Sendable {
     ]
 
     /// All that keys of this type can do.
-    init(of type: KeyType) {
+    package init(of type: KeyType) {
         self = Self.operations.reduce([]) {
             (try? KeyAlgorithm.preferred(for: $1.operation, with: type)) == nil ? $0 : $0.union($1.use)
         }
@@ -63,6 +64,8 @@ public struct KeyOptions: Sendable {
     public var requiresTouch: Bool = false
     /// On a YubiKey, the PIV slot, such as `0x9c`. By default the first free retired slot. It must be empty.
     public var pivSlot: UInt8?
+    /// Further attributes, which the record then has from its first write.
+    package var fields: Fields = Fields()
 
     /// Options with a tag that is the UTF-8 of `tag`.
     public init(

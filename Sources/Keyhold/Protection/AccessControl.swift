@@ -47,7 +47,7 @@ public struct Accessibility: Hashable, Sendable, CaseIterable, CustomStringConve
         return known[code] ?? .whenPasscodeSetThisDeviceOnly
     }
 
-    func write(to fields: inout Fields) { fields[number: .accessibility] = code }
+    package func write(to fields: inout Fields) { fields[number: .accessibility] = code }
 
     private static let known: [UInt64: Accessibility] = allCases.reduce(into: [:]) { $0[$1.code] = $1 }
 }
@@ -86,13 +86,13 @@ public struct AccessControl: Hashable, Sendable {
         self.constraints = constraints
     }
 
-    var needsPresence: Bool { !constraints.isDisjoint(with: .presence) }
+    package var needsPresence: Bool { !constraints.isDisjoint(with: .presence) }
 
     var needsPassword: Bool { constraints.contains(.applicationPassword) }
 }
 
 extension Fields {
-    var accessControl: AccessControl {
+    package var accessControl: AccessControl {
         get {
             AccessControl(
                 .stored(in: self), requiring: .init(rawValue: UInt32(clamping: self[number: .constraints] ?? 0)))
