@@ -1,5 +1,6 @@
 import Keyhold
 
+// The identifiers of PSS with SHA-224 end in 24, as Apple's do, though the salt has 28 bytes.
 extension SecKeyAlgorithm {
     /// ECDSA over a digest of any length, as DER.
     public static let ecdsaSignatureDigestX962: Self = Self("sign:ECDSA:digest-X962", .ecdsa(.digest(nil), .der))
@@ -89,13 +90,13 @@ extension SecKeyAlgorithm {
         "sign:RSA:digest-PKCS1v15:SHA224", .rsaPKCS1Signature(.digest(.sha224)))
     /// RSA-PSS over a SHA-224 digest.
     public static let rsaSignatureDigestPSSSHA224: Self = Self(
-        "sign:RSA:digest-PSS:SHA224:SHA224:28", .rsaPSS(.sha224, isPrehashed: true))
+        "sign:RSA:digest-PSS:SHA224:SHA224:24", .rsaPSS(.sha224, isPrehashed: true))
     /// PKCS#1 v1.5 over a message with SHA-224.
     public static let rsaSignatureMessagePKCS1v15SHA224: Self = Self(
         "sign:RSA:message-PKCS1v15:SHA224", .rsaPKCS1Signature(.message(.sha224)))
     /// RSA-PSS over a message with SHA-224.
     public static let rsaSignatureMessagePSSSHA224: Self = Self(
-        "sign:RSA:message-PSS:SHA224:SHA224:28", .rsaPSS(.sha224, isPrehashed: false))
+        "sign:RSA:message-PSS:SHA224:SHA224:24", .rsaPSS(.sha224, isPrehashed: false))
     /// PKCS#1 v1.5 over a SHA-256 digest.
     public static let rsaSignatureDigestPKCS1v15SHA256: Self = Self(
         "sign:RSA:digest-PKCS1v15:SHA256", .rsaPKCS1Signature(.digest(.sha256)))
