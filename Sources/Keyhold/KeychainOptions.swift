@@ -13,8 +13,8 @@ extension Keychain {
         /// An `async` call that changes nothing returns on time even if the token hangs. A blocking call, or a write,
         /// stops at its next wait, since it cannot leave a call into the module.
         public var timeout: Duration?
-        /// How long calls wait for a lost token or database, from when it was first missed. After that, each call looks for it
-        /// and throws `tokenAbsent` without waiting, until it is back.
+        /// How long calls wait for a lost token, from when it was first missed. After that, each call looks for it
+        /// and throws `tokenAbsent` without waiting, until it is back. Each call waits as long for a lost database.
         public var reconnectTimeout: Duration = .seconds(10)
         /// How many sessions, and so how many calls at once, the token gets. By default 8, or 1 for cards and TPMs.
         public var maximumSessions: Int?

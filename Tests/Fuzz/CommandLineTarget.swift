@@ -24,8 +24,11 @@ extension FuzzTarget {
 
     private static func commandSeeds() -> [Bytes] {
         let lines = Command.all.map { command in
-            command.words + command.operands
-                + command.options.map { "--\($0.name)" + ($0.value == nil ? "" : "=\($0.choices.first ?? "x")") }
+            let alternatives = command.needs.flatMap { $0.dropFirst() }
+            return command.words + command.operands
+                + command.options.filter { !alternatives.contains($0) }.map {
+                    "--\($0.name)" + ($0.value == nil ? "" : "=\($0.choices.first ?? "x")")
+                }
         }
         let others = [["--version"], ["help", "key"], ["--home", "a", "sign", "-k", "b", "-o", "c", "--", "-d"]]
         return (lines + others).map { $0.joined(separator: "\0").bytes }

@@ -72,8 +72,10 @@ package final class OpenKeychain: Sendable {
         login.close()
     }
 
+    var isClosed: Bool { closed.load(ordering: .acquiring) }
+
     func requireOpen() throws {
-        if closed.load(ordering: .acquiring) { throw KeychainError.closed }
+        if isClosed { throw KeychainError.closed }
     }
 
     func requireWritable() throws {

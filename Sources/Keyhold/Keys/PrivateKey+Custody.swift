@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KeyholdPKCS11
 import KeyholdStore
 import Synchronization
@@ -29,8 +30,8 @@ extension PrivateKey {
         private let authentication: Authentication
         /// What a signature uses by default, worked out once since every signature asks.
         private let usualSignature: KeyAlgorithm?
-        /// A token key with no constraints, made ready once: only its keychain's state can stand in its way.
-        private let unguarded: (core: OpenKeychain, key: any PrivateKeyPrimitives & Sendable)?
+        /// Set for a token key that nothing guards or watches, so that only its keychain's state can stand in its way.
+        private let shortPath: (signer: ShortSigningPath, hash: HashAlgorithm, core: OpenKeychain)?
         /// Set once the record has been opened, since an application password takes long to check.
         private let opened: Mutex<KeyMaterial?> = Mutex(nil)
 
@@ -72,12 +73,14 @@ extension PrivateKey {
                 uses.allows(.sign) && (!isOnToken || abilities.allows($0))
             }
             usualSignature = usual.flatMap { isSupported($0) ? $0 : nil }
-            if case .keychain(let keychain, _) = source, isOnToken, control.constraints.isEmpty, !presence.needsPerson {
-                let key = TokenKey(
-                    token: keychain.core.login.token, id: objectID, publicKey: publicKey, presence: presence)
-                unguarded = (keychain.core, key)
+            if case .keychain(let keychain, _) = source, isOnToken, control.constraints.isEmpty, !isObserved,
+                let hash = usualSignature?.messageHash,
+                let signer = ShortSigningPath(
+                    TokenKey(token: keychain.core.login.token, id: objectID, publicKey: publicKey, presence: presence))
+            {
+                shortPath = (signer, hash, keychain.core)
             } else {
-                unguarded = nil
+                shortPath = nil
             }
         }
 
@@ -118,12 +121,18 @@ extension PrivateKey {
             try isObserved ? options.observing(operation, key: fields.keyIdentifier, body) : body()
         }
 
+        /// The key's usual signature, or `nil` if it takes the ordinary path, which also reports whatever is wrong.
+        func quickSignature(of input: UnsafeRawBufferPointer, isDigest: Bool) -> Data? {
+            guard let shortPath, !shortPath.core.isLocked, !shortPath.core.isClosed else { return nil }
+            if isDigest {
+                return input.count == shortPath.hash.digestSize ? shortPath.signer.signature(of: input) : nil
+            }
+            return (try? shortPath.hash.digest(ofBuffer: input))?.withUnsafeBytes { shortPath.signer.signature(of: $0) }
+        }
+
         /// Passes the key's guards for one use.
         func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
-            if let unguarded {
-                try unguarded.core.requireAccessible(control)
-                return unguarded.key
-            }
+
             let material = try admit()
             guard let token = try token() else { return material }
             let key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(

@@ -6,12 +6,24 @@ extension PrivateKey {
     /// By default, keys on a NIST curve give a DER ECDSA signature with the hash of their size (SHA-256 for P-256), and
     /// RSA keys a PKCS#1 v1.5 signature with SHA-256. With one of Apple's `Digest` algorithms, `message` is the digest.
     public func sign(_ message: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Data {
-        try sign(using: algorithm) { try SignatureRequest(message, algorithm: $0, key: custody.publicKey) }
+        if case .none = algorithm,
+            case let signature?? = message.withContiguousStorageIfAvailable({
+                custody.quickSignature(of: UnsafeRawBufferPointer($0), isDigest: false)
+            })
+        {
+            return signature
+        }
+        return try sign(using: algorithm) { try SignatureRequest(message, algorithm: $0, key: custody.publicKey) }
     }
 
     /// Signs a message that is hashed already. The signature is as good as one of the message itself.
     public func sign(digest: some ContiguousBytes, using algorithm: KeyAlgorithm? = nil) throws -> Data {
-        try sign(using: algorithm) {
+        if case .none = algorithm,
+            let signature = digest.withUnsafeBytes({ custody.quickSignature(of: $0, isDigest: true) })
+        {
+            return signature
+        }
+        return try sign(using: algorithm) {
             try SignatureRequest(
                 prepared: Bytes(copying: digest), algorithm: $0.requiringDigest(), key: custody.publicKey)
         }

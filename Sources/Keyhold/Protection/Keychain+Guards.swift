@@ -5,7 +5,11 @@ extension Keychain {
     /// 32 MiB and about a tenth of a second for each guess.
     private static let passwordCost: UInt8 = 15
 
-    func requireAccessible(_ control: AccessControl) throws { try core.requireAccessible(control) }
+    func requireAccessible(_ control: AccessControl) throws {
+        try core.requireOpen()
+        guard core.isLocked, control.accessibility.needsUnlock else { return }
+        throw KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
+    }
 
     /// Refuses a protection that would not be enforced.
     func requireEnforceable(_ control: AccessControl) throws {
@@ -55,13 +59,5 @@ extension Keychain {
                 .authenticationFailed, "the item needs its application password", nextStep: "supply it with the call")
         }
         return try Sealer(key: KeyDerivation.scrypt(password, salt: salt, cost: Self.passwordCost))
-    }
-}
-
-extension OpenKeychain {
-    func requireAccessible(_ control: AccessControl) throws {
-        try requireOpen()
-        guard isLocked, control.accessibility.needsUnlock else { return }
-        throw KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
     }
 }

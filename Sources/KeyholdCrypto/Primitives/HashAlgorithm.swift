@@ -29,7 +29,7 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
         try bytes.withUnsafeBytes { try digest(ofBuffer: $0) }
     }
 
-    func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
+    package func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
         var digest = Bytes(repeating: 0, count: digestSize)
         let status = EVP_Digest(bytes.baseAddress, bytes.count, &digest, nil, implementation, nil)
         try OpenSSL.require(status, to: "hash")

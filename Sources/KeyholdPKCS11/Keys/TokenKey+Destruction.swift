@@ -10,7 +10,7 @@ extension TokenKey {
         if token.info.profile.usesPIVSlots { return try overwrite(managementKey: PIV.managementKey(managementKey)) }
         var hasRestarted = false
         try token.withSession { session, connection in
-            connection.handles.withLock { $0[publicKey] = nil }
+            connection.forgetHandle(of: publicKey)
             let candidates = try session.objects(CKO_PRIVATE_KEY, withID: id)
             let privateHalves = try candidates.filter { try isThisKey($0, among: candidates.count, on: session) }
             let publicHalves = try session.objects(CKO_PUBLIC_KEY, withID: id).filter {

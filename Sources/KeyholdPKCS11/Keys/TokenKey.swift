@@ -65,7 +65,7 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
                 {
                     // Handles lapse with a logout, and on some tokens with time.
                 }
-                connection.handles.withLock { $0[publicKey] = nil }
+                connection.forgetHandle(of: publicKey)
             }
             for handle in try session.objects(CKO_PRIVATE_KEY, withID: id) {
                 guard let result = try work(session, handle, false) else { continue }

@@ -162,8 +162,10 @@ package final class Token: Sendable {
         }
     }
 
+    var presentConnection: TokenConnection? { login.withLock { $0?.connection } }
+
     /// Ends the present login. The next call starts a new one.
-    func disconnect() { login.withLock { $0?.connection }?.retire() }
+    func disconnect() { presentConnection?.retire() }
 
     private func perform<Result>(on session: TokenSession, _ repetition: Repetition, _ body: () throws -> Result) throws
         -> Result

@@ -19,6 +19,8 @@ final class TokenConnection: Sendable {
     private let info: TokenInfo
     /// Private key handles, by public key.
     let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
+    /// Rises with each handle that is dropped, for whoever keeps one outside ``handles``.
+    let forgottenHandles: Atomic<Int> = Atomic(0)
     private let module: Module
     private let pool: Monitor<Pool>
 
@@ -30,6 +32,11 @@ final class TokenConnection: Sendable {
     }
 
     var isRetired: Bool { pool.withLock { $0.isRetired } }
+
+    func forgetHandle(of key: KeyMaterial) {
+        handles.withLock { $0[key] = nil }
+        forgottenHandles.add(1, ordering: .releasing)
+    }
 
     func withSession<Result>(_ body: (TokenSession) throws -> Result) throws -> Result {
         let session = try borrow()

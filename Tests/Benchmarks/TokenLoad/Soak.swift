@@ -16,7 +16,13 @@ struct Soak {
     private static let slackInKibibytes: Int = 2_048
     private let faults: TokenFaults
 
-    init() throws { faults = try TokenFaults() }
+    /// SoftHSM keeps a little memory for each ECDH, which would hide a leak of our own.
+    private let agreesOnKeys: Bool
+
+    init(agreesOnKeys: Bool) throws {
+        faults = try TokenFaults()
+        self.agreesOnKeys = agreesOnKeys
+    }
 
     func staysFlat() async throws -> Bool {
         var options = Keychain.Options()
@@ -49,7 +55,7 @@ struct Soak {
             switch step % 100 {
             case 0 where step == 0:
                 try await keychain.upsert(GenericPassword(service: "db", account: "app", value: "pear orchard"))
-            case 1: _ = try await key.sharedSecret(with: key.publicKey)
+            case 1 where agreesOnKeys: _ = try await key.sharedSecret(with: key.publicKey)
             case 2..<6: try await keychain.checkHealth()
             case 6..<30: _ = try await keychain.first(.genericPasswords.service("db").account("app"))
             default: _ = try await key.sign(Data("message \(step)".utf8))

@@ -3,6 +3,7 @@ import Glibc
 let usage: String = """
     usage: TokenLoad throughput    signatures a second, with 5 ms of latency and 32 sessions
            TokenLoad soak          memory, descriptors and sessions over a million operations
+           TokenLoad soak-without-ecdh
            TokenLoad exit KEY      exits while 64 tasks sign with a key of the default keychain
     """
 
@@ -10,7 +11,8 @@ do {
     let arguments = Array(CommandLine.arguments.dropFirst())
     switch (arguments.first, arguments.count) {
     case ("throughput", 1): exit(try await Throughput.meetsTarget() ? 0 : 1)
-    case ("soak", 1): exit(try await Soak().staysFlat() ? 0 : 1)
+    case ("soak", 1), ("soak-without-ecdh", 1):
+        exit(try await Soak(agreesOnKeys: arguments == ["soak"]).staysFlat() ? 0 : 1)
     case ("exit", 2): try await exitWhileSigning(withKeyNamed: arguments[1])
     default:
         print(usage)
