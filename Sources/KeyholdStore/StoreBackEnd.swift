@@ -2,8 +2,8 @@ import KeyholdBase
 
 package struct StoreHeader: Sendable {
     package static let currentFormat: Int64 = 1
-    /// What a store that has been moved elsewhere has in place of its format.
-    static let movedFormat: Int64 = -currentFormat
+    /// A store that has been moved has one of these in place of its format, picked at random to tell moves apart.
+    package static let moveMarks: Range<Int64> = -(1 << 53) ..< -(1 << 52)
 
     var storeID: Bytes
     var epoch: UInt64
@@ -13,7 +13,7 @@ package struct StoreHeader: Sendable {
 
     static func require(format: Int64) throws {
         guard format != currentFormat else { return }
-        guard format != movedFormat else { throw KeychainError.movedStore }
+        guard !moveMarks.contains(format) else { throw KeychainError.movedStore(mark: format) }
         guard format > currentFormat else { throw KeychainError.damagedStore("its format number is \(format)") }
         throw KeychainError(
             .newerFormat, "the store has format \(format), and this Keyhold reads format \(currentFormat)",
@@ -63,7 +63,7 @@ package protocol BackEndWriter: BackEndReader {
     func delete(id: Int64, indexHashes: [Bytes]) throws
     func deleteIndexes() throws
     /// Makes every later use of the store fail.
-    func markMoved() throws
+    func markMoved(_ mark: Int64) throws
     /// Undoes what `body` wrote if it throws, and leaves the transaction open.
     func atomically<Result>(_ body: () throws -> Result) throws -> Result
 }

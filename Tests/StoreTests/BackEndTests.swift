@@ -173,4 +173,23 @@ import Testing
         try FileSystem.replace(settings, with: before)
         #expect(try fixture.reopen().value("a") == "value of a")
     }
+
+    @Test("The copy from a move that failed is never taken up, even when another move succeeds") func failedMove()
+        throws
+    {
+        let fixture = try StoreFixture(.postgreSQL)
+        let settings = fixture.keychain.home + "/settings.json"
+        let before = try FileSystem.read(settings, limit: 1 << 16)
+        try fixture.keychain.moveStore(to: "sqlite")
+        let stale = try FileSystem.read(settings, limit: 1 << 16)
+        try FileSystem.replace(settings, with: before)
+
+        try FileSystem.replace(fixture.keychain.home + "/settings.moved", with: stale)
+        try fixture.sql("UPDATE @header SET format = \(-(1 << 53))")
+        #expect(errorCode { _ = try fixture.reopen() } == .storeUnavailable)
+        try fixture.sql("UPDATE @header SET format = 1")
+        try fixture.reopen().add(accounts: ["later"])
+        #expect(try fixture.sql("SELECT count(*) FROM @records") == "1")
+        #expect(!FileSystem.exists(fixture.keychain.home + "/settings.moved"))
+    }
 }

@@ -8,7 +8,8 @@ import TokenSupport
     @Test(
         "A URL with a password is refused without being repeated",
         arguments: [
-            "postgresql://app:hunter2@/keys", "postgresql://app:hunter2/x@/keys", "postgresql:///keys?password=hunter2",
+            "postgresql://app:hunter2@/keys", "postgresql://app:hunter2/x@/keys", "postgresql://app:hunter2/x==@/keys",
+            "postgresql:///keys?password=hunter2",
             "postgresql:///keys?sslpassword=hunter2", "postgresql:///keys?hunter2", "password=hunter2",
         ])
     func passwordInURL(url: String) throws {

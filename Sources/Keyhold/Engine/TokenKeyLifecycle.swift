@@ -41,8 +41,8 @@ extension OpenKeychain {
             do {
                 return try complete(intent, with: made, demanding: keyOptions.uses ?? [])
             } catch let error as KeychainError where [.unsupported, .duplicateItem].contains(error.code) {
-                // Nobody has seen this key, and it is known not to be in the store. After other errors the intent stays.
-                if let publicKey = made.publicKey {
+                // Nobody has seen a key that is known not to be in the store. After other errors the intent stays.
+                if let publicKey = made.publicKey, (try? isUnlisted(publicKey, of: intent)) == true {
                     let key = TokenKey(token: token, id: made.id, publicKey: publicKey, presence: made.presence)
                     try? finish(intent, leaving: key.destroy(managementKey: managementKey))
                 }
@@ -111,6 +111,15 @@ extension OpenKeychain {
             request.reusableKeys = try store.read { try $0.all(.slotFiller) }.compactMap { $0.fields[.publicKey] }
         }
         return request
+    }
+
+    /// When a database restarts, an intent's lock is lost, and another process may list the key before its maker does.
+    private func isUnlisted(_ publicKey: KeyMaterial, of intent: Intent) throws -> Bool {
+        var fields = Fields()
+        try fields.describe(publicKey)
+        return try store.read {
+            try $0.all(intent.fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash])).isEmpty
+        }
     }
 
     /// Proves the new key by trial, and stores its record.

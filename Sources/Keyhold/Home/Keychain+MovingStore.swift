@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KeyholdStore
 
 extension Keychain {
@@ -14,6 +15,8 @@ extension Keychain {
         try maintain(.moveStore) {
             let home = core.home
             let database = try PostgreSQLAddress(store: store)
+            // Following another machine's rekey writes the settings, so it must come before their lock is taken.
+            _ = try core.store.read(core.presenceKeyRecord)
             try FileLock.holding(home.path, .exclusive) {
                 var settings = try Settings(in: home)
                 guard settings.database == core.settings.database else { throw KeychainError.closed }
@@ -22,8 +25,10 @@ extension Keychain {
                 }
                 // A file left by an earlier move is not in use, but it is not ours to remove.
                 if database == nil { try home.setStoreFileAside() }
-                settings.database = database
-                try core.store.move(to: settings.storeLocation(in: home), progress: progress ?? { _, _ in }) {
+                let mark = Int64.random(in: StoreHeader.moveMarks)
+                (settings.database, settings.move) = (database, mark)
+                try core.store.move(to: settings.storeLocation(in: home), mark: mark, progress: progress ?? { _, _ in })
+                {
                     try settings.write(to: home.movedSettingsPath)
                 }
                 try home.adoptMovedSettings()
@@ -45,13 +50,19 @@ extension Home {
 
     /// Finishes a move that was cut short after the old store had been marked.
     func finishInterruptedMove(options: Keychain.Options) throws {
-        guard FileSystem.exists(movedSettingsPath) else { return }
+        guard !options.isReadOnly, FileSystem.exists(movedSettingsPath) else { return }
         try FileLock.holding(path, .exclusive) {
             guard FileSystem.exists(movedSettingsPath) else { return }
-            let backEnd = try Settings(in: self).openBackEnd(in: self, options: options)
+            let current = try Settings(in: self)
+            let backEnd = try current.openBackEnd(in: self, options: options)
             defer { backEnd.close() }
-            // Otherwise the mark may still be on its way to a database, so the new settings stay where they are.
-            if try Store.hasMoved(from: backEnd) { try adoptMovedSettings() }
+            let text = Data(try FileSystem.read(movedSettingsPath, limit: 1 << 20))
+            // Otherwise that move failed, and its copy lacks whatever has been written since.
+            guard let moved = try? JSONDecoder().decode(Settings.self, from: text),
+                moved.pin.epoch >= current.pin.epoch,
+                let mark = moved.move, try Store.hasMoved(from: backEnd, mark: mark)
+            else { return try FileSystem.remove(movedSettingsPath) }
+            try adoptMovedSettings()
         }
     }
 

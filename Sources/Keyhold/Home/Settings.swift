@@ -49,6 +49,8 @@ package struct Settings: Codable, Sendable {
     let privateToken: String?
     /// Where the store is, unless it is the SQLite file in the home.
     var database: PostgreSQLAddress?
+    /// The mark that the move which wrote these settings leaves on the old store.
+    var move: Int64?
     let unlock: Unlock
     private var storeID: Hex
     private var slotID: Hex

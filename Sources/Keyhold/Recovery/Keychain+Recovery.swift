@@ -100,6 +100,11 @@ extension Keychain {
         let home = try Home(home)
         try home.requireTrustworthy()
         let settings = try Settings(surviving: home)
+        guard settings != nil || FileSystem.exists(home.storePath) else {
+            throw KeychainError(
+                .storeUnavailable, "\(home.path.quoted) has neither usable settings nor a store",
+                nextStep: "restore a backup; for a store in PostgreSQL, put back a copy of settings.json")
+        }
         let backEnd = try StoreLocation(settings?.database, in: home).open(
             isReadOnly: false, reconnectPatience: options.reconnectTimeout)
         defer { backEnd.close() }

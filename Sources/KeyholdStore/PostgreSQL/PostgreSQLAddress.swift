@@ -40,7 +40,11 @@ package struct PostgreSQLAddress: Codable, Hashable, Sendable {
     private static func mayHoldPassword(_ url: String) throws -> Bool {
         // libpq takes a password with a bare "/" or "@" for part of the host, and would quote it in its errors.
         let rest = url.drop { $0 != "/" }
-        if let at = rest.lastIndex(of: "@"), rest[..<at].contains(":"), !rest[..<at].contains("=") { return true }
+        if let at = rest.lastIndex(of: "@"), rest[..<at].contains(":"),
+            !rest[..<at].drop(while: { $0 != "?" }).contains("=")
+        {
+            return true
+        }
         let libpq = try LibPQ.shared
         guard let options = libpq.parseOptions(url, nil) else {
             throw KeychainError(

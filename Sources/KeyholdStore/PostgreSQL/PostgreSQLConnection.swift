@@ -44,7 +44,7 @@ final class PostgreSQLConnection: @unchecked Sendable {
         // The URL comes last, so that it overrides these. So does the environment, as in every libpq program.
         let defaults: [(keyword: String, variable: String, value: String)] = [
             ("fallback_application_name", "PGAPPNAME", "keyhold"), ("connect_timeout", "PGCONNECT_TIMEOUT", "5"),
-            ("target_session_attrs", "PGTARGETSESSIONATTRS", isReadOnly ? "any" : "read-write"),
+            ("target_session_attrs", "PGTARGETSESSIONATTRS", isReadOnly ? "primary" : "read-write"),
         ]
         let pairs =
             defaults.filter { ProcessEnvironment[$0.variable] == nil }.map { ($0.keyword, $0.value) } + [

@@ -110,8 +110,8 @@ struct PostgreSQLTables: BackEndWriter {
             .bytes(header.digest), .bytes(header.proofs))
     }
 
-    func markMoved() throws {
-        try run("UPDATE keyhold_header SET format = $2 WHERE keychain = $1", .integer(StoreHeader.movedFormat))
+    func markMoved(_ mark: Int64) throws {
+        try run("UPDATE keyhold_header SET format = $2 WHERE keychain = $1", .integer(mark))
     }
 
     func setSlots(_ slots: [Bytes]) throws {

@@ -100,7 +100,7 @@ extension SQLiteConnection: BackEndWriter {
         return faults + (Set(Self.tables).isSubset(of: tables) ? [] : ["its tables have been redefined"])
     }
 
-    func markMoved() throws { try change("UPDATE header SET format = ?", .integer(StoreHeader.movedFormat)) }
+    func markMoved(_ mark: Int64) throws { try change("UPDATE header SET format = ?", .integer(mark)) }
 
     func deleteIndexes() throws { try change("DELETE FROM lookups") }
 
