@@ -49,6 +49,7 @@ extension Edit {
                 continue
             }
             try keychain.requireAccessible(existing.fields.accessControl)
+            if isIdentityKey { try requireGuards(of: fields, on: existing.fields) }
             if replacing, !isIdentityKey {
                 let merged = existing.fields.removing([.contentType, .subjectKeyID]).overlaid(with: fields)
                 records.append(
@@ -62,6 +63,19 @@ extension Edit {
             throw KeychainError.duplicate(noun, duplicates.first ?? Fields())
         }
         return try Item.itemClass.decode(Match(record: record, key: records.dropFirst().first), keychain)
+    }
+
+    /// An identity's key that is here already stays as it is, so it must have every guard that was asked for.
+    private func requireGuards(of wanted: Fields, on existing: Fields) throws {
+        let (asked, has) = (wanted.accessControl, existing.accessControl)
+        let staysOnDevice = has.accessibility.isDeviceOnly || existing.isOnToken
+        guard has.constraints.isSuperset(of: asked.constraints), wanted.keyUses.isSuperset(of: existing.keyUses),
+            staysOnDevice || !asked.accessibility.isDeviceOnly
+        else {
+            throw KeychainError(
+                .unsupported, "the identity's key is stored already, with fewer guards than were asked for",
+                nextStep: "update that key first, or add only the certificate")
+        }
     }
 
     private func existing(_ fields: Fields) throws -> Record? {

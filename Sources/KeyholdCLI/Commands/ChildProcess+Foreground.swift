@@ -33,8 +33,10 @@ extension ChildProcess {
                 let status = waitid(P_PID, id_t(id), &end, WEXITED | WNOHANG | WNOWAIT)
                 if status != 0 || end.si_signo == SIGCHLD { return wait() }
             } else if signal > 0 {
-                // What the terminal sends has reached the child already.
-                if details.si_code != SI_KERNEL { kill(id, signal) }
+                // What the terminal sends has reached the child already, but its hang-up goes to a session's leader alone.
+                if details.si_code != SI_KERNEL || ([SIGHUP, SIGCONT].contains(signal) && getsid(0) == getpid()) {
+                    kill(id, signal)
+                }
                 if signal == SIGTSTP { raise(SIGSTOP) }
             }
         }

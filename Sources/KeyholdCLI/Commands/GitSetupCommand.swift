@@ -25,7 +25,7 @@ extension Command {
         let home = invocation[.home] ?? ProcessEnvironment["KEYHOLD_HOME"]
         let remembered: [Option: String?] = [
             .key: pinned, .home: home.map(FileSystem.absolute), .group: invocation[.group],
-            .pinCommand: invocation[.pinCommand],
+            .pinCommand: invocation[.pinCommand].map(runFromHere),
             .pinFile: invocation[.pinFile].flatMap(lastingPath),
             .passphraseFile: invocation[.passphraseFile].flatMap(lastingPath),
         ]
@@ -33,10 +33,16 @@ extension Command {
         for option in GitSigning.rememberedOptions {
             try git.set("keyhold.\(option.name)", to: (remembered[option] ?? nil) ?? "")
         }
-        try git.set("gpg.ssh.allowedSignersFile", to: signers)
+        // A relative path means each repository's own list, and must not become this one's everywhere.
+        if try git.value(of: "gpg.ssh.allowedSignersFile") == nil {
+            try git.set("gpg.ssh.allowedSignersFile", to: signers)
+        }
         try git.set("gpg.ssh.program", to: programPath())
         try git.set("user.signingkey", to: "key::\(text)")
         try git.set("gpg.format", to: "ssh")
+        if invocation.has(.pinCommand) {
+            Report.note("git's configuration now holds the PIN command's text in the clear")
+        }
         try invocation.report.done(
             "`git commit -S` now signs with \(pinned.quoted), which \(signers.quoted) lists for \(email.quoted)",
             [
@@ -44,6 +50,11 @@ extension Command {
                 "allowedSignersFile": JSON(signers),
             ])
     }
+}
+
+/// Git runs its signer in each work tree, where a relative path would name that repository's own file.
+private func runFromHere(_ command: String) -> String {
+    "cd '\(FileSystem.absolute(".").replacing("'", with: #"'\''"#))' || exit; \(command)"
 }
 
 /// `nil` for a pipe or an inherited descriptor, which will be gone by the first commit.

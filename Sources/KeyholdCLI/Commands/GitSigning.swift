@@ -9,7 +9,7 @@ enum GitSigning {
     static func run(_ arguments: [String]) throws {
         // Verifying, and signing with a key that is in a file or an agent, are all ssh-keygen's own work.
         guard arguments.starts(with: ["-Y", "sign", "-n", "git", "-f"]), arguments.count > 6, let path = arguments.last,
-            let wanted = try Input.parse(
+            let wanted = try? Input.parse(
                 arguments[5], { try OpenSSHKey.publicKeys(inLines: Bytes(copying: $0)).first }),
             !agentServes(wanted)
         else {

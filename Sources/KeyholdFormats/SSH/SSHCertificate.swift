@@ -15,6 +15,7 @@ extension PrivateKey {
     public func issueSSHCertificate(for key: PublicKey, options: SSHCertificateOptions) throws -> SSHCertificate {
         try options.validate()
         try key.requireCurrentStrength()
+        try publicKey.requireCurrentStrength()
         let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isHost ? 365 : 1) * 86_400))
         let name = try OpenSSHKey.name(of: key.material.type) + OpenSSHKey.certificateSuffix
         // Up to 2^53, so that programs that read it from JSON keep every digit.

@@ -3,6 +3,8 @@
 struct EnvironmentFile {
     private var rest: ArraySlice<Unicode.Scalar>
     private var line: Int = 1
+    /// Whether the last value was unquoted, and as long as `openssl` or `base64` makes a line.
+    private var followsLongBareValue: Bool = false
 
     static func variables(in utf8: Bytes) throws -> [SecretsFile.Variable] {
         let lines = utf8.replacing([0x0D, 0x0A], with: [0x0A]).split(omittingEmptySubsequences: false) {
@@ -36,7 +38,16 @@ struct EnvironmentFile {
                 "it is not NAME=value", nextStep: "start a comment with #, and put a value of several lines in quotes")
         }
         let start = line
+        // The last line of wrapped base64 ends in its padding, and would pass for a name with no value, or with "=".
+        let padding = rest.prefix { $0 != "\n" }
+        if followsLongBareValue, padding.allSatisfy({ $0 == "=" }),
+            (name.utf8.count + 1 + padding.count).isMultiple(of: 4),
+            !name.contains("_")
+        {
+            throw ambiguity("it may be the rest of the value above")
+        }
         let isSpaced = skipBlanks()
+        followsLongBareValue = [64, 76].contains(padding.count) && rest.first != "'" && rest.first != "\""
         guard let quote = rest.first, quote == "'" || quote == "\"" else {
             return (name, isSpaced && rest.first == "#" ? "" : try bareValue(isExported: isExported), start)
         }

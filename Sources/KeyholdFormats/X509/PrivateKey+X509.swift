@@ -63,6 +63,7 @@ extension PrivateKey {
         _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], issuer: CertificateContents?,
         options: X509Options
     ) throws -> X509Certificate {
+        try publicKey.requireCurrentStrength()
         let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isAuthority ? 3650 : 365) * 86_400))
         guard options.pathLength.map({ options.isAuthority && (0...255).contains($0) }) ?? true else {
             throw KeychainError(
@@ -71,8 +72,10 @@ extension PrivateKey {
         }
         var draft = try CertificateDraft(
             subject: subject, key: key, names: names.map(\.name), isAuthority: options.isAuthority)
-        let usual: Set<X509Options.Purpose> =
-            names.contains { $0.name.kind == .email } ? [.server, .client, .email] : [.server, .client]
+        // With no host among its names, a TLS client would take the requester's own common name for one.
+        var usual: Set<X509Options.Purpose> = [.client]
+        if names.contains(where: { [.dns, .ip].contains($0.name.kind) }) { usual.insert(.server) }
+        if names.contains(where: { $0.name.kind == .email }) { usual.insert(.email) }
         let purposes = options.purposes ?? (options.isAuthority ? [] : usual)
         draft.purposes = X509Options.Purpose.all.filter(purposes.contains).map(\.usage)
         draft.pathLength = [options.pathLength, issuer?.pathLength.map { $0 - 1 }].compactMap { $0 }.min()
