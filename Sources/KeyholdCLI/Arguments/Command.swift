@@ -12,13 +12,14 @@ struct Command: Sendable {
     let run: @Sendable (Invocation) throws -> Void
 
     static let all: [Command] = [
-        .initialize, .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyDelete, .sign,
-        .verify, .encrypt, .decrypt,
-        .secretSet, .secretGet, .secretList, .secretDelete, .certImport, .certList, .certShow, .certExport, .certDelete,
+        .initialize,
+        .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyRotate, .keyDelete,
+        .sign, .verify, .encrypt, .decrypt,
+        .secretSet, .secretGet, .secretList, .secretImport, .secretDelete, .exec,
+        .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
+        .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
         .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
-        .keyRotate, .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
-        .secretImport, .exec, .certRequest, .certSelfSign, .certIssue, .jwtSign, .jwtVerify, .jwtKeySet,
-        .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
+        .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
