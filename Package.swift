@@ -45,15 +45,11 @@ let tests: [Target] = [
 ]
 
 let benchmarks: [Target] = [
-    .executableTarget(
-        name: "SigningBenchmark", dependencies: ["CSigningLoop", "Keyhold", "KeyholdPKCS11", "KeyholdTesting"],
-        path: "Tests/Benchmarks/SigningBenchmark"),
-    .target(name: "CSigningLoop", dependencies: ["COpenSSL", "CPKCS11"], path: "Tests/Benchmarks/CSigningLoop"),
+    .executableTarget(name: "Contender", dependencies: ["Keyhold"], path: "Tests/Benchmarks/Contender"),
     .executableTarget(
         name: "TokenLoad", dependencies: ["Keyhold", "KeyholdTesting"], path: "Tests/Benchmarks/TokenLoad"),
     .executableTarget(
-        name: "LookUpBenchmark", dependencies: ["Keyhold", "TestSupport"], path: "Tests/Benchmarks/LookUps"),
-    .executableTarget(name: "FillKeychain", dependencies: ["Keyhold"], path: "Tests/FillKeychain"),
+        name: "PostgreSQLLookUps", dependencies: ["Keyhold", "TestSupport"], path: "Tests/Benchmarks/PostgreSQLLookUps"),
 ]
 
 let package = Package(

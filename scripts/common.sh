@@ -47,11 +47,18 @@ build_products() {
         PATH=$(realpath -e "$KEYHOLD_BIN"):$PATH
         return
     fi
-    local configuration=$1 product
-    for product in "${@:2}"; do
-        swift build --package-path "$repository" --configuration "$configuration" --product "$product" >&2
-    done
-    PATH=$(swift build --package-path "$repository" --configuration "$configuration" --show-bin-path):$PATH
+    local build=(swift build --package-path "$repository" --configuration "$1") product
+    # With the Swift runtime linked in, a program needs no toolchain and starts sooner. The flag would void a plain build.
+    [[ $1 == debug ]] || build+=(--static-swift-stdlib --scratch-path "$repository/.build/static")
+    for product in "${@:2}"; do "${build[@]}" --product "$product" >&2; done
+    PATH=$("${build[@]}" --show-bin-path):$PATH
+}
+
+# Builds `keyhold` as it is shipped, and sets `program` to its path.
+build_program() {
+    KEYHOLD_BIN='' build_products release keyhold
+    # shellcheck disable=SC2034 # For the caller.
+    program=$(command -v keyhold)
 }
 
 # Moves to a directory that is removed at exit, and keeps the user's own keychain and PIN out of reach.

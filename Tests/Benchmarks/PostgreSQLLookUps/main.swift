@@ -4,9 +4,9 @@ import TestSupport
 
 // Times password look-ups among 1,000 items and among many, taking turns so that both meet the same noise.
 
-func filledKeychain(_ count: Int, kind: StoreKind, in directory: TemporaryDirectory) throws -> Keychain {
+func filledKeychain(_ count: Int, in directory: TemporaryDirectory) throws -> Keychain {
     var setup = Keychain.Setup()
-    setup.store = try kind.newStore()
+    setup.store = try StoreKind.postgreSQL.newStore()
     let keychain = try Keychain.create(
         home: "\(directory.path)/\(count)", setup: setup, pin: .value(Secret(Randomness.bytes(count: 16).hex)))
     for start in stride(from: 0, to: count, by: 10_000) {
@@ -18,7 +18,7 @@ func filledKeychain(_ count: Int, kind: StoreKind, in directory: TemporaryDirect
         }
     }
     // What the server's own autovacuum would do within minutes.
-    if kind == .postgreSQL, let url = setup.store { try PostgreSQLServer.shared.query("VACUUM ANALYZE", at: url) }
+    if let url = setup.store { try PostgreSQLServer.shared.query("VACUUM ANALYZE", at: url) }
     return keychain
 }
 
@@ -34,10 +34,9 @@ func microseconds(toLookUpAmong count: Int, in keychain: Keychain) throws -> Dou
     return time / .microseconds(1)
 }
 
-let kind: StoreKind = CommandLine.arguments.contains("sqlite") ? .sqlite : .postgreSQL
 let counts: [Int] = [1000, CommandLine.arguments.compactMap { Int($0) }.first { $0 > 1000 } ?? 1_000_000]
 let directory: TemporaryDirectory = try TemporaryDirectory()
-let keychains: [Keychain] = try counts.map { try filledKeychain($0, kind: kind, in: directory) }
+let keychains: [Keychain] = try counts.map { try filledKeychain($0, in: directory) }
 var times: [[Double]] = [[], []]
 for _ in 0..<200 {
     for side in 0...1 {
@@ -46,6 +45,6 @@ for _ in 0..<200 {
 }
 let medians: [Double] = times.map { $0.sorted()[$0.count / 2] }
 for side in 0...1 {
-    print("\(kind), \(counts[side]) items: median \(Int(medians[side])) µs of \(times[side].count) random look-ups")
+    print("\(counts[side]) items: median \(Int(medians[side])) µs of \(times[side].count) random look-ups")
 }
 print("ratio: \(String(format: "%.2f", medians[1] / medians[0])) (target: at most 1.5)")
