@@ -11,6 +11,12 @@ test_packages=(
     openssh-server git python3-jwt
 )
 
+# These shorten a program's start: types are found without parsing their names, and fewer pages are read and mapped.
+quick_start_flags=(
+    -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
+    -Xswiftc -use-ld=lld -Xlinker -z -Xlinker pack-relative-relocs --disable-local-rpath
+)
+
 fail() {
     echo "$(basename "$0"): $*" >&2
     exit 1
@@ -49,7 +55,7 @@ build_products() {
     fi
     local build=(swift build --package-path "$repository" --configuration "$1") product
     # With the Swift runtime linked in, a program needs no toolchain and starts sooner. The flag would void a plain build.
-    [[ $1 == debug ]] || build+=(--static-swift-stdlib --scratch-path "$repository/.build/static")
+    [[ $1 == debug ]] || build+=(--static-swift-stdlib --scratch-path "$repository/.build/static" "${quick_start_flags[@]}")
     for product in "${@:2}"; do "${build[@]}" --product "$product" >&2; done
     PATH=$("${build[@]}" --show-bin-path):$PATH
 }

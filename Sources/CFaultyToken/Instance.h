@@ -2,7 +2,7 @@
 
 #include "include/CFaultyToken.h"
 
-#include <p11-kit/pkcs11.h>
+#include "../CPKCS11/shim.h"
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>

@@ -4,7 +4,7 @@ import FoundationEssentials
 @usableFromInline package typealias Bytes = [UInt8]
 
 extension [UInt8] {
-    package init(bigEndian value: some FixedWidthInteger) {
+    @inlinable package init(bigEndian value: some FixedWidthInteger) {
         self = Swift.withUnsafeBytes(of: value.bigEndian) { Bytes($0) }
     }
 
@@ -46,27 +46,5 @@ extension ContiguousBytes {
             guard let start = buffer.baseAddress else { return try body([0], 0) }
             return try body(start.assumingMemoryBound(to: UInt8.self), buffer.count)
         }
-    }
-}
-
-/// Reads big-endian numbers and runs of bytes, and answers `nil` instead of reading past the end.
-package struct ByteReader {
-    package private(set) var remaining: ArraySlice<UInt8>
-
-    package init(_ bytes: Bytes) { remaining = bytes[...] }
-
-    package var isAtEnd: Bool { remaining.isEmpty }
-
-    package mutating func bytes(_ count: some BinaryInteger) -> Bytes? {
-        guard let count = Int(exactly: count), (0...remaining.count).contains(count) else { return nil }
-        defer { remaining = remaining.dropFirst(count) }
-        return Bytes(remaining.prefix(count))
-    }
-
-    package mutating func integer<Value: FixedWidthInteger & UnsignedInteger>(_: Value.Type) -> Value? {
-        let width = MemoryLayout<Value>.size
-        guard remaining.count >= width else { return nil }
-        defer { remaining = remaining.dropFirst(width) }
-        return remaining.prefix(width).reduce(0) { $0 << 8 | Value($1) }
     }
 }

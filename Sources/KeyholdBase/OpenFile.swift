@@ -5,8 +5,8 @@ import Glibc
 /// A file descriptor, closed when the last reference goes.
 package final class OpenFile: Sendable {
     package let descriptor: Int32
-    /// How messages refer to the file.
-    package let name: String
+    private let path: String?
+    private let nameWithoutPath: String
     private let closesDescriptor: Bool
 
     package static let standardInput: OpenFile = OpenFile(borrowing: STDIN_FILENO, name: "standard input")
@@ -19,19 +19,19 @@ package final class OpenFile: Sendable {
         let failure = errno
         guard descriptor >= 0 else { throw KeychainError.system("open \(path.quoted)", errno: failure) }
         self.descriptor = descriptor
-        name = path.quoted
+        (self.path, nameWithoutPath) = (path, "")
         closesDescriptor = true
     }
 
     package init(owning descriptor: Int32, name: String) {
         self.descriptor = descriptor
-        self.name = name
+        (path, nameWithoutPath) = (nil, name)
         closesDescriptor = true
     }
 
     private init(borrowing descriptor: Int32, name: String) {
         self.descriptor = descriptor
-        self.name = name
+        (path, nameWithoutPath) = (nil, name)
         closesDescriptor = false
     }
 
@@ -45,6 +45,9 @@ package final class OpenFile: Sendable {
         guard descriptor >= 0 else { throw KeychainError.system("make a file in memory") }
         return OpenFile(owning: descriptor, name: name)
     }
+
+    /// How messages refer to the file.
+    package var name: String { path?.quoted ?? nameWithoutPath }
 
     /// A path that leads to this very file, for as long as it is open.
     package var pathInProcess: String { "/proc/self/fd/\(descriptor)" }

@@ -8,6 +8,7 @@ struct ChildStatus: Error {
 enum ExitStatus {
     static func ofCommandLine() -> Int32 {
         let arguments = Array(CommandLine.arguments.dropFirst())
+        QuickRun.prepare(for: arguments)
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()

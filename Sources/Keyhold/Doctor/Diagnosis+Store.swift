@@ -139,7 +139,7 @@ extension Diagnosis {
         }
         let listed = Set(catalogue.tokenKeys.compactMap { $0[.publicKey] })
         let unlisted = keys.filter {
-            !$0.isReserved && $0.id != core.settings.unlock.keyID?.bytes
+            !$0.isReserved && $0.id != core.settings.unlock.keyID
                 && !listed.contains($0.publicKey?.publicBytes ?? [])
         }
         let adoptable = unlisted.count { $0.publicKey != nil }

@@ -13,7 +13,7 @@ extension Keychain {
         let group = fields[flag: .accessGroup] ? fields[text: .accessGroup] : nil
         fields[text: .accessGroup] = group ?? accessGroups?.first ?? Self.defaultAccessGroup
         if let group { try requireAccess(to: group) }
-        guard fields.values.values.allSatisfy({ $0.count <= Limits.attributeSize }) else {
+        guard fields.all.allSatisfy({ $0.value.count <= Limits.attributeSize }) else {
             throw KeychainError(
                 .invalidInput, "an attribute is larger than the limit of \(describeSize(Limits.attributeSize))",
                 nextStep: "put long data in the value")

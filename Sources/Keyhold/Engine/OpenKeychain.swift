@@ -27,9 +27,8 @@ package final class OpenKeychain: Sendable {
         let backEnd = try settings.openBackEnd(in: home, options: options)
         var policy = options.tokenPolicy(home: home)
         policy.landmark = settings.landmark
-        login = try TokenLogin(settings.tokenAddress(in: home), policy: policy) {
-            try pin.credential(for: $0, uri: uri)
-        }
+        let address = try settings.tokenAddress(in: home)
+        login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: uri) }
         let secret = try settings.unlock.secret(on: login.token, options: options)
         // Where the settings cannot be written, the older pin still leads to the newer root.
         let store = try Store(backEnd, pin: settings.pin, secret: secret) { try? Settings.advance(to: $0, in: home) }
@@ -43,7 +42,7 @@ package final class OpenKeychain: Sendable {
         writers = WorkerPool(threads: 32, queueLimit: options.maximumQueuedCalls)
         guard !options.isReadOnly else { return }
         // Neither is needed to use the keychain, and both are tried again at the next opening.
-        if case .privateSoftHSM(let token) = try settings.tokenAddress(in: home) { try? token.writeConfiguration() }
+        if case .privateSoftHSM(let token) = address { try? token.writeConfiguration() }
         try? settleAbandonedIntents()
     }
 

@@ -1,4 +1,3 @@
-import FoundationEssentials
 import KeyholdStore
 
 extension Keychain {
@@ -56,9 +55,8 @@ extension Home {
             let current = try Settings(in: self)
             let backEnd = try current.openBackEnd(in: self, options: options)
             defer { backEnd.close() }
-            let text = Data(try FileSystem.read(movedSettingsPath, limit: 1 << 20))
             // Otherwise that move failed, and its copy lacks whatever has been written since.
-            guard let moved = try? JSONDecoder().decode(Settings.self, from: text),
+            guard let moved = try Settings(fileAt: movedSettingsPath),
                 moved.pin.epoch >= current.pin.epoch,
                 let mark = moved.move, try Store.hasMoved(from: backEnd, mark: mark)
             else { return try FileSystem.remove(movedSettingsPath) }

@@ -5,25 +5,25 @@ extension Settings {
     /// The public key by which the right token can be known before it is sent the PIN.
     package var landmark: (id: Bytes, publicKey: Bytes)? {
         guard unlock.isVisible == true, let keyID = unlock.keyID, let publicKey = unlock.publicKey else { return nil }
-        return (keyID.bytes, publicKey.bytes)
+        return (keyID, publicKey)
     }
 }
 
 extension Settings.Unlock {
     init(pinning key: UnlockKey) throws {
         guard let publicKey = key.publicKey else {
-            self.init(kind: .hmac, keyID: Settings.Hex(key.id), checkValue: try Self.checkValue(of: key))
+            self.init(kind: .hmac, keyID: key.id, checkValue: try Self.checkValue(of: key))
             return
         }
         self.init(
-            kind: .rsa, keyID: Settings.Hex(key.id), publicKey: Settings.Hex(publicKey.publicBytes),
+            kind: .rsa, keyID: key.id, publicKey: publicKey.publicBytes,
             isVisible: try key.isVisibleWithoutLogin())
     }
 
     func key(on token: Token) throws -> UnlockKey {
         UnlockKey(
-            token: token, id: keyID?.bytes ?? [],
-            publicKey: try publicKey.map { try .publicKey($0.bytes, family: .rsa) })
+            token: token, id: keyID ?? [],
+            publicKey: try publicKey.map { try .publicKey($0, family: .rsa) })
     }
 
     func secret(on token: Token, options: Keychain.Options) throws -> SlotSecret {
@@ -49,8 +49,8 @@ extension Settings.Unlock {
             as: .storeDamaged, nextStep: "run `keyhold recover` with the recovery code, and this token's PIN or URI")
     }
 
-    private static func checkValue(of key: UnlockKey) throws -> Settings.Hex {
-        Settings.Hex(try HashAlgorithm.sha256.digest(of: key.signature(of: Bytes("keyhold check".utf8))))
+    private static func checkValue(of key: UnlockKey) throws -> Bytes {
+        try HashAlgorithm.sha256.digest(of: key.signature(of: Bytes("keyhold check".utf8)))
     }
 }
 

@@ -98,7 +98,7 @@ extension OpenKeychain {
     /// Keys that the keychain needs may carry no marker, on tokens that fix their labels or when they were given to it.
     func requireUnreserved(_ objectID: Bytes, in reader: StoreReader) throws {
         guard
-            try objectID == settings.unlock.keyID?.bytes || objectID == presenceKeyRecord(in: reader)?.fields[.objectID]
+            try objectID == settings.unlock.keyID || objectID == presenceKeyRecord(in: reader)?.fields[.objectID]
         else { return }
         throw KeychainError.reservedKey
     }
@@ -137,7 +137,7 @@ extension PrivateKey {
             try pin.credential(for: $0, uri: uri)
         }
         let (info, publicKey) = try login.token.onlyKey(matching: uri)
-        guard home.flatMap({ try? Settings(in: $0) })?.unlock.publicKey?.bytes != publicKey.publicBytes else {
+        guard home.flatMap({ try? Settings(in: $0) })?.unlock.publicKey != publicKey.publicBytes else {
             throw KeychainError.reservedKey
         }
         var fields = try Fields(foreign: info, publicKey: publicKey)

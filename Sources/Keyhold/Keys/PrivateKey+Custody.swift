@@ -31,7 +31,7 @@ extension PrivateKey {
         /// What a signature uses by default, worked out once since every signature asks.
         private let usualSignature: KeyAlgorithm?
         /// Set for a token key that nothing guards or watches, so that only its keychain's state can stand in its way.
-        private let shortPath: (signer: ShortSigningPath, hash: HashAlgorithm, core: OpenKeychain)?
+        private let shortPath: (signer: ShortSigningPath, core: OpenKeychain)?
         /// Set once the record has been opened, since an application password takes long to check.
         private let opened: Mutex<KeyMaterial?> = Mutex(nil)
 
@@ -76,9 +76,10 @@ extension PrivateKey {
             if case .keychain(let keychain, _) = source, isOnToken, control.constraints.isEmpty, !isObserved,
                 let hash = usualSignature?.messageHash,
                 let signer = ShortSigningPath(
-                    TokenKey(token: keychain.core.login.token, id: objectID, publicKey: publicKey, presence: presence))
+                    TokenKey(token: keychain.core.login.token, id: objectID, publicKey: publicKey, presence: presence),
+                    hash: hash)
             {
-                shortPath = (signer, hash, keychain.core)
+                shortPath = (signer, keychain.core)
             } else {
                 shortPath = nil
             }
@@ -106,7 +107,6 @@ extension PrivateKey {
         }
 
         func algorithm(_ chosen: KeyAlgorithm?, for operation: KeyOperation) throws -> KeyAlgorithm {
-
             let algorithm = try KeyAlgorithm.resolve(chosen, for: operation, with: publicKey.type)
             guard !supports(operation, algorithm) else { return algorithm }
             throw KeychainError(
@@ -124,15 +124,11 @@ extension PrivateKey {
         /// The key's usual signature, or `nil` if it takes the ordinary path, which also reports whatever is wrong.
         func quickSignature(of input: UnsafeRawBufferPointer, isDigest: Bool) -> Data? {
             guard let shortPath, !shortPath.core.isLocked, !shortPath.core.isClosed else { return nil }
-            if isDigest {
-                return input.count == shortPath.hash.digestSize ? shortPath.signer.signature(of: input) : nil
-            }
-            return (try? shortPath.hash.digest(ofBuffer: input))?.withUnsafeBytes { shortPath.signer.signature(of: $0) }
+            return shortPath.signer.signature(of: input, isDigest: isDigest)
         }
 
         /// Passes the key's guards for one use.
         func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
-
             let material = try admit()
             guard let token = try token() else { return material }
             let key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(

@@ -5,15 +5,15 @@ extension PrivateKey {
     ///
     /// By default, keys on a NIST curve give a DER ECDSA signature with the hash of their size (SHA-256 for P-256), and
     /// RSA keys a PKCS#1 v1.5 signature with SHA-256. With one of Apple's `Digest` algorithms, `message` is the digest.
-    public func sign(_ message: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Data {
-        if case .none = algorithm,
-            case let signature?? = message.withContiguousStorageIfAvailable({
-                custody.quickSignature(of: UnsafeRawBufferPointer($0), isDigest: false)
-            })
-        {
-            return signature
+    @inlinable public func sign(_ message: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Data {
+        // Inlined, because reaching the bytes of an unknown type costs a hundredth of a signature.
+        if case .none = algorithm {
+            var regions = message.regions.makeIterator()
+            if let only = regions.next(), regions.next() == nil, let signature = only.withUnsafeBytes(quickSignature) {
+                return signature
+            }
         }
-        return try sign(using: algorithm) { try SignatureRequest(message, algorithm: $0, key: custody.publicKey) }
+        return try ordinarySignature(of: message, using: algorithm)
     }
 
     /// Signs a message that is hashed already. The signature is as good as one of the message itself.
@@ -94,6 +94,16 @@ extension PrivateKey {
 
     package func sign(contentsOf file: OpenFile, using algorithm: KeyAlgorithm?) throws -> Data {
         try sign(using: algorithm) { try SignatureRequest(contentsOf: file, algorithm: $0, key: custody.publicKey) }
+    }
+
+    @usableFromInline func quickSignature(of message: UnsafeRawBufferPointer) -> Data? {
+        custody.quickSignature(of: message, isDigest: false)
+    }
+
+    @usableFromInline func ordinarySignature(of message: some DataProtocol, using algorithm: KeyAlgorithm?) throws
+        -> Data
+    {
+        try sign(using: algorithm) { try SignatureRequest(message, algorithm: $0, key: custody.publicKey) }
     }
 
     /// The input is checked first, so that nobody is asked for a PIN to sign what cannot be signed.

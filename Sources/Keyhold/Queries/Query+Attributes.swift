@@ -53,8 +53,8 @@ extension Query where Item == InternetPassword {
 
     /// Matches the server and the protocol of `url`, and its port, path and user where it has them.
     public func url(_ url: URL) throws -> Query {
-        let named = try Fields(url: url).values.filter { !$0.value.isEmpty }
-        return narrowed { $0 = $0.overlaid(with: Fields(named)) }
+        let named = try Fields(url: url).removingEmptyValues
+        return narrowed { $0 = $0.overlaid(with: named) }
     }
 }
 

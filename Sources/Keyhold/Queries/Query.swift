@@ -48,10 +48,10 @@ public struct Query<Item: KeychainItem>: Hashable, Sendable {
     /// Whether nothing singles out any item within its access group.
     var coversWholeClass: Bool {
         [selection, keySelection].allSatisfy { selection in
-            let values = selection.conditions.removing([.synchronizable, .isRetired, .accessGroup]).values.values
+            let conditions = selection.conditions.removing([.synchronizable, .isRetired, .accessGroup])
             // An empty service or account is a password's own. For a key, an empty value is more likely an unset
             // variable, and matches every key that lacks the attribute.
-            return Item.self is any PasswordItem.Type ? values.isEmpty : values.allSatisfy(\.isEmpty)
+            return (Item.self is any PasswordItem.Type ? conditions : conditions.removingEmptyValues).isEmpty
         }
     }
 }

@@ -61,12 +61,16 @@ package struct GaloisCounterMode {
         let context = try OpenSSL.require(EVP_CIPHER_CTX_new(), to: action)
         defer { EVP_CIPHER_CTX_free(context) }
         let direction: Int32 = encrypting ? 1 : 0
-        try OpenSSL.require(EVP_CipherInit_ex2(context, cipher, nil, nil, direction, nil), to: action)
-        if nonce.count != 12 {
+        let hasUsualNonce = nonce.count == 12
+        if !hasUsualNonce {
+            try OpenSSL.require(EVP_CipherInit_ex2(context, cipher, nil, nil, direction, nil), to: action)
             try OpenSSL.require(
                 EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, Int32(nonce.count), nil), to: action)
         }
-        try OpenSSL.require(key.withPointer { EVP_CipherInit_ex2(context, nil, $0, nonce, direction, nil) }, to: action)
+        let status = key.withPointer {
+            EVP_CipherInit_ex2(context, hasUsualNonce ? cipher : nil, $0, nonce, direction, nil)
+        }
+        try OpenSSL.require(status, to: action)
         try update(context, from: associatedData, count: associatedData.count, into: nil)
         return try body(context)
     }

@@ -30,10 +30,17 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
     }
 
     package func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
-        var digest = Bytes(repeating: 0, count: digestSize)
-        let status = EVP_Digest(bytes.baseAddress, bytes.count, &digest, nil, implementation, nil)
-        try OpenSSL.require(status, to: "hash")
-        return digest
+        try Bytes(unsafeUninitializedCapacity: digestSize) { digest, count in
+            try write(digestOf: bytes, to: digest.baseAddress)
+            count = digestSize
+        }
+    }
+
+    /// `output` has room for ``digestSize`` bytes.
+    package func write(digestOf bytes: UnsafeRawBufferPointer, to output: UnsafeMutablePointer<UInt8>?) throws {
+        guard EVP_Digest(bytes.baseAddress, bytes.count, output, nil, implementation, nil) == 1 else {
+            throw OpenSSL.failure("hash")
+        }
     }
 
     /// Hashes input of any size: `feed` passes it on piece by piece.
@@ -55,11 +62,16 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
         return [0x30, UInt8(identifier.count + 2 + digestSize)] + identifier + [0x04, UInt8(digestSize)]
     }
 
-    var implementation: OpaquePointer? { Self.implementations[digestSize] }
+    var implementation: OpaquePointer? { digestSize == 32 ? Self.usual : Self.others[digestSize] }
 
     // Looking an algorithm up costs more than hashing a short message. Fetched algorithms are immutable.
-    nonisolated(unsafe) private static let implementations: [Int: OpaquePointer] = {
+    nonisolated(unsafe) private static let usual: OpaquePointer? = sha256.fetch()
+    nonisolated(unsafe) private static let others: [Int: OpaquePointer] = all.reduce(into: [:]) {
+        $0[$1.digestSize] = $1.fetch()
+    }
+
+    private func fetch() -> OpaquePointer? {
         _ = OpenSSL.isStarted
-        return all.reduce(into: [:]) { $0[$1.digestSize] = EVP_MD_fetch(nil, $1.name, nil) }
-    }()
+        return EVP_MD_fetch(nil, name, nil)
+    }
 }

@@ -16,18 +16,28 @@ package final class ShortSigningPath: Sendable {
     }
 
     private let key: TokenKey
+    private let hash: HashAlgorithm
     private let width: Int
     private let proven: Mutex<Proven?> = Mutex(nil)
 
-    package init?(_ key: TokenKey) {
+    package init?(_ key: TokenKey, hash: HashAlgorithm) {
         guard key.publicKey.type.family == .ellipticCurve, !key.presence.needsPerson, key.token.info.profile.isSoftware
         else { return nil }
         self.key = key
+        self.hash = hash
         width = key.publicKey.type.byteCount
     }
 
-    /// The DER signature of `digest`.
-    package func signature(of digest: UnsafeRawBufferPointer) -> Data? {
+    /// The DER signature of a message, or of its digest.
+    package func signature(of input: UnsafeRawBufferPointer, isDigest: Bool) -> Data? {
+        guard !isDigest else { return input.count == hash.digestSize ? signature(ofDigest: input) : nil }
+        return withUnsafeTemporaryAllocation(of: UInt8.self, capacity: 64) { digest in
+            guard (try? hash.write(digestOf: input, to: digest.baseAddress)) != nil else { return nil }
+            return signature(ofDigest: UnsafeRawBufferPointer(start: digest.baseAddress, count: hash.digestSize))
+        }
+    }
+
+    private func signature(ofDigest digest: UnsafeRawBufferPointer) -> Data? {
         guard let current = proven.withLock({ $0 }) ?? lookUp() else { return nil }
         if current.forgottenHandles == current.connection.forgottenHandles.load(ordering: .acquiring),
             let signature = try? current.connection.withSession({ try sign(digest, with: current.handle, on: $0) })

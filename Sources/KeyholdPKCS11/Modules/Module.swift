@@ -59,9 +59,8 @@ final class Module: Sendable {
         let isLast = Self.open.withLock { open in
             state.withLock { state in
                 state.users -= 1
-                guard state.users == 0, copy != nil || (!library.isRunning && state.tokens.isEmpty) else {
-                    return false
-                }
+                let isFree = copy.map { !$0.isOriginal } ?? (!library.isRunning && state.tokens.isEmpty)
+                guard state.users == 0, isFree else { return false }
                 open[source] = nil
                 state.tokens = [:]
                 return true

@@ -12,6 +12,11 @@ package struct PrivateSoftHSM: Hashable, Sendable {
 
     package init(directory: String) { self.directory = FileSystem.absolute(directory) }
 
+    /// Spares the next private token its own copy of SoftHSM. It is for a process that reaches no other token.
+    package static func skipCopyingLibrary() { SoftHSMCopy.mayTakeOriginal.store(true, ordering: .relaxed) }
+
+    package static var usesInstalledLibrary: Bool { SoftHSMCopy.hasTakenOriginal.load(ordering: .relaxed) }
+
     var tokenDirectory: String { "\(directory)/tokens" }
 
     /// The file that other programs take in `SOFTHSM2_CONF` to reach this token.

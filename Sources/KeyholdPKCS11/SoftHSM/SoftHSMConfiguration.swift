@@ -24,7 +24,7 @@ enum SoftHSMConfiguration {
             "/usr/lib/softhsm", "/usr/lib64/pkcs11", "/usr/lib/pkcs11", "/usr/lib64/softhsm", "/usr/local/lib/softhsm",
         ]
         if let path = usual.lazy.map({ "\($0)/libsofthsm2.so" }).first(where: FileSystem.exists) { return path }
-        if let module = ModuleSource.registered.first(where: { $0.answers(to: "softhsm2") }) { return module.path }
+        if let module = RegisteredModule.all.first(where: { $0.answers(to: "softhsm2") }) { return module.path }
         throw KeychainError(
             .moduleUnavailable, "SoftHSM is not installed",
             nextStep:

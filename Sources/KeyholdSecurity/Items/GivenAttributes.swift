@@ -84,7 +84,7 @@ struct GivenAttributes {
                 "an attribute contradicts the key or the certificate", nextStep: "leave out what follows from the item")
         }
         let changes = fields.removing(Attribute.facts + [.created, .modified, .otherForms])
-        let renewed = changes.values.keys.map(\.formMark)
+        let renewed = changes.all.map(\.field.formMark)
         let forms =
             (item[.otherForms] ?? []).filter { !renewed.contains($0) }
             + (fields[.otherForms] ?? []).filter(renewed.contains)

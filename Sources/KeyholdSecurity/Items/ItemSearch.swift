@@ -35,7 +35,7 @@ struct ItemSearch {
             throw Self.attributesBesideReference
         }
         conditions = given.conditions
-        guard reference == nil || (conditions.values.isEmpty && given.traits.isEmpty && object == nil) else {
+        guard reference == nil || (conditions.isEmpty && given.traits.isEmpty && object == nil) else {
             throw Self.attributesBesideReference
         }
         matchesAnySynchronizable = given.matchesAnySynchronizable

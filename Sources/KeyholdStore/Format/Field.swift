@@ -6,8 +6,16 @@ package struct Field: Hashable, Sendable {
 
     package init(_ number: UInt16) { self.number = number }
 
+    /// Two bytes of number and four of length.
+    static let headSize: Int = 6
+
     func encode(_ value: Bytes) -> Bytes {
-        Bytes(bigEndian: number) + Bytes(bigEndian: UInt32(clamping: value.count)) + value
+        let head = UInt64(number) << 32 | UInt64(UInt32(clamping: value.count))
+        var encoded = Bytes()
+        encoded.reserveCapacity(Self.headSize + value.count)
+        withUnsafeBytes(of: head.bigEndian) { encoded += $0.suffix(Self.headSize) }
+        encoded += value
+        return encoded
     }
 
     // Every record

@@ -1,7 +1,7 @@
 import KeyholdBase
 
 /// A database, and one keychain among those in it. It holds no secret.
-package struct PostgreSQLAddress: Codable, Hashable, Sendable {
+package struct PostgreSQLAddress: Hashable, Sendable {
     /// libpq's `PQconninfoOption`.
     private struct ConnectionOption {
         let keyword: UnsafePointer<CChar>?
@@ -16,6 +16,11 @@ package struct PostgreSQLAddress: Codable, Hashable, Sendable {
     package let url: String
     /// Marks this keychain's rows. It is not the store's ID, which a restored copy shares with its original.
     package let keychain: Int64
+
+    package init(url: String, keychain: Int64) {
+        self.url = url
+        self.keychain = keychain
+    }
 
     /// A place for a new keychain in the database at `url`.
     package init(url: String) throws {

@@ -37,22 +37,14 @@ extension SQLiteConnection: BackEndWriter {
     }
 
     func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws {
-        // The outer joins give a row with the epoch even when no record matches.
-        let (source, argument): (String, Value) =
+        let (statements, argument): (Scan, Value) =
             switch selection {
-            case .id(let id): ("LEFT JOIN records r ON r.id = ? WHERE h.id = 1", .integer(id))
-            case .primaryHash(let hash): ("LEFT JOIN records r ON r.primary_hash = ? WHERE h.id = 1", .blob(hash))
-            case .indexHash(let hash):
-                (
-                    "LEFT JOIN lookups l ON l.hash = ? LEFT JOIN records r ON r.id = l.record WHERE h.id = 1 ORDER BY l.record",
-                    .blob(hash)
-                )
+            case .id(let id): (.byID, .integer(id))
+            case .primaryHash(let hash): (.byPrimaryHash, .blob(hash))
+            case .indexHash(let hash): (.byIndexHash, .blob(hash))
             }
         var hasHeader = false
-        try run(
-            "SELECT h.format, h.epoch, r.id, r.attributes\(withValues ? ", r.value" : "") FROM header h \(source)",
-            [argument]
-        ) { row in
+        try run(withValues ? statements.withValues : statements.withoutValues, [argument]) { row in
             hasHeader = true
             try StoreHeader.require(format: row.integer(0) ?? 0)
             guard row.integer(1) == Int64(clamping: epoch) else { throw StaleEpoch() }
@@ -152,5 +144,21 @@ extension SQLiteConnection: BackEndWriter {
     func change(_ sql: String, _ values: Value...) throws {
         guard isInTransaction else { throw KeychainError.transactionRolledBack }
         try run(sql, values)
+    }
+}
+
+/// The two statements that select records in one way. Outer joins give a row with the epoch even if none matches.
+private struct Scan {
+    let withValues: String
+    let withoutValues: String
+
+    static let byID: Scan = Scan("LEFT JOIN records r ON r.id = ? WHERE h.id = 1")
+    static let byPrimaryHash: Scan = Scan("LEFT JOIN records r ON r.primary_hash = ? WHERE h.id = 1")
+    static let byIndexHash: Scan = Scan(
+        "LEFT JOIN lookups l ON l.hash = ? LEFT JOIN records r ON r.id = l.record WHERE h.id = 1 ORDER BY l.record")
+
+    private init(_ source: String) {
+        withValues = "SELECT h.format, h.epoch, r.id, r.attributes, r.value FROM header h \(source)"
+        withoutValues = "SELECT h.format, h.epoch, r.id, r.attributes FROM header h \(source)"
     }
 }

@@ -5,7 +5,8 @@ import Glibc
 import Keyhold
 
 func password(_ number: Int) -> GenericPassword {
-    GenericPassword(service: "service-\(number % 100)", account: "account-\(number)", value: Secret("password-\(number)"))
+    GenericPassword(
+        service: "service-\(number % 100)", account: "account-\(number)", value: Secret("password-\(number)"))
 }
 
 func lookUp(_ number: Int, in keychain: Keychain) throws {
