@@ -1,12 +1,11 @@
 import Glibc
-import Synchronization
 
 /// Threads of our own for calls that block, so that they never occupy Swift's cooperative pool.
 ///
 /// Threads start when they are needed and end when they have been idle for a while.
-package final class WorkerPool: Sendable {
+@usableFromInline package final class WorkerPool: Sendable {
     /// What happens to a call that is cancelled or times out while it runs.
-    package enum Interruption: Sendable {
+    @usableFromInline package enum Interruption: Sendable {
         /// The caller gets its error at once, and the result is thrown away. For calls that change nothing.
         case abandon
         /// The call is told, and the caller waits to learn whether it took effect.
@@ -14,10 +13,10 @@ package final class WorkerPool: Sendable {
     }
 
     private struct State {
-        var queue: ArraySlice<any Job> = []
+        var queue: ArraySlice<Job> = []
         var threads: Int = 0
         var idleThreads: Int = 0
-        var timed: [ObjectIdentifier: any Job] = [:]
+        var timed: [ObjectIdentifier: Job] = [:]
         var isWatchingDeadlines: Bool = false
     }
 
@@ -37,12 +36,22 @@ package final class WorkerPool: Sendable {
         self.queueLimit = max(queueLimit, 1)
     }
 
-    package func run<Value: Sendable>(
+    /// Inlined, and the rest is not generic, since working out types at run time costs more than the hand-over itself.
+    @inlinable package func run<Value: Sendable>(
         _ interruption: Interruption, timeout: Duration? = nil, _ body: @escaping @Sendable () throws -> Value
     ) async throws -> Value {
-        let job = Call(control: CallControl(timeout: timeout), interruption: interruption, body: body)
-        return try await withTaskCancellationHandler {
-            try await withCheckedThrowingContinuation { continuation in
+        let slot = ResultSlot<Value>()
+        try await perform(interruption, timeout: timeout) { slot.value = try body() }
+        guard let value = slot.value else { throw CancellationError() }
+        return value
+    }
+
+    @usableFromInline func perform(
+        _ interruption: Interruption, timeout: Duration?, _ body: @escaping @Sendable () throws -> Void
+    ) async throws {
+        let job = Job(control: CallControl(timeout: timeout), interruption: interruption, body: body)
+        try await withTaskCancellationHandler {
+            try await withUnsafeThrowingContinuation { continuation in
                 job.attach(continuation)
                 guard !job.stopIfInterrupted() else { return }
                 do { try submit(job, isTimed: timeout != nil) } catch { job.finish(.failure(error)) }
@@ -53,7 +62,7 @@ package final class WorkerPool: Sendable {
         }
     }
 
-    private func submit(_ job: any Job, isTimed: Bool) throws {
+    private func submit(_ job: Job, isTimed: Bool) throws {
         try state.withLock { state in
             if state.queue.count >= queueLimit { state.queue.removeAll { $0.isAnswered } }
             guard state.queue.count - state.idleThreads - (threadLimit - state.threads) < queueLimit else {
@@ -86,11 +95,11 @@ package final class WorkerPool: Sendable {
         }
     }
 
-    private func nextJob() -> (any Job)? {
-        func take(from state: inout State) -> (any Job)? {
+    private func nextJob() -> Job? {
+        func take(from state: inout State) -> Job? {
             // Swapping the job out first keeps the slice's storage from holding its arguments and result.
             guard let job = state.queue.first else { return nil }
-            state.queue[state.queue.startIndex] = Vacancy.shared
+            state.queue[state.queue.startIndex] = .vacancy
             state.queue.removeFirst()
             state.idleThreads -= 1
             return job
@@ -116,64 +125,5 @@ package final class WorkerPool: Sendable {
             if jobs.isEmpty { return }
             for job in jobs { job.stopIfInterrupted() }
         }
-    }
-}
-
-private protocol Job: AnyObject, Sendable {
-    var isAnswered: Bool { get }
-    func perform()
-    @discardableResult func stopIfInterrupted() -> Bool
-}
-
-private final class Vacancy: Job {
-    static let shared: Vacancy = Vacancy()
-    var isAnswered: Bool { true }
-    func perform() {}
-    func stopIfInterrupted() -> Bool { true }
-}
-
-private final class Call<Value: Sendable>: Job {
-    private struct Progress {
-        var continuation: CheckedContinuation<Value, any Error>?
-        var hasStarted: Bool = false
-    }
-
-    let control: CallControl
-    private let interruption: WorkerPool.Interruption
-    private let body: @Sendable () throws -> Value
-    private let progress: Mutex<Progress> = Mutex(Progress())
-
-    init(control: CallControl, interruption: WorkerPool.Interruption, body: @escaping @Sendable () throws -> Value) {
-        self.control = control
-        self.interruption = interruption
-        self.body = body
-    }
-
-    var isAnswered: Bool { progress.withLock { $0.continuation == nil } }
-
-    func attach(_ continuation: CheckedContinuation<Value, any Error>) {
-        progress.withLock { $0.continuation = continuation }
-    }
-
-    func perform() {
-        let isWanted = progress.withLock { progress in
-            progress.hasStarted = true
-            return progress.continuation != nil
-        }
-        guard isWanted else { return }
-        finish(Result { try CallControl.$current.withValue(control, operation: body) })
-    }
-
-    @discardableResult func stopIfInterrupted() -> Bool {
-        guard let error = control.interruption else { return false }
-        let continuation = progress.withLock {
-            $0.hasStarted && interruption == .awaitOutcome ? nil : $0.continuation.take()
-        }
-        continuation?.resume(throwing: error)
-        return true
-    }
-
-    func finish(_ result: Result<Value, any Error>) {
-        progress.withLock { $0.continuation.take() }?.resume(with: result)
     }
 }

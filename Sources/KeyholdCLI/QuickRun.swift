@@ -1,4 +1,3 @@
-import Keyhold
 import KeyholdPKCS11
 
 /// Shortens the commands that scripts run again and again, whose time is nearly all starting and stopping.
@@ -6,11 +5,8 @@ enum QuickRun {
     /// Each reaches one token and no other.
     private static let commands: [[String]] = [["sign"], ["secret", "get"], ["secret", "set"]]
 
-    /// Begins what takes longest, before the arguments are even parsed.
     static func prepare(for arguments: [String]) {
-        guard commands.contains(where: { arguments.starts(with: $0) }) else { return }
-        OpenSSL.startEarly()
-        PrivateSoftHSM.skipCopyingLibrary()
+        if commands.contains(where: { arguments.starts(with: $0) }) { PrivateSoftHSM.skipCopyingLibrary() }
     }
 
     /// SoftHSM's exit handlers only free memory, one object at a time.

@@ -12,9 +12,10 @@ extension PrivateKey {
     }
 
     /// Signs `message`.
-    public func sign(_ message: some DataProtocol & Sendable, using algorithm: KeyAlgorithm? = nil) async throws -> Data
+    @inlinable public func sign(_ message: some DataProtocol & Sendable, using algorithm: KeyAlgorithm? = nil)
+        async throws -> Data
     {
-        try await run { try sign(message, using: algorithm) }
+        try await runSigning { try sign(message, using: algorithm) }
     }
 
     /// Signs a message that is hashed already.
@@ -62,6 +63,10 @@ extension PrivateKey {
     /// The key in an external format, encrypted under `passphrase` if one is given.
     public func export(as format: KeyFormat = .pem, passphrase: Secret? = nil) async throws -> Secret {
         try await run(on: .general) { try export(as: format, passphrase: passphrase) }
+    }
+
+    @usableFromInline func runSigning(_ body: @escaping @Sendable () throws -> Data) async throws -> Data {
+        try await run(body)
     }
 
     package func run<Value: Sendable>(on pool: WorkerPool? = nil, _ body: @escaping @Sendable () throws -> Value)

@@ -9,7 +9,9 @@ extension PrivateKey {
         // Inlined, because reaching the bytes of an unknown type costs a hundredth of a signature.
         if case .none = algorithm {
             var regions = message.regions.makeIterator()
-            if let only = regions.next(), regions.next() == nil, let signature = only.withUnsafeBytes(quickSignature) {
+            if let only = regions.next(), regions.next() == nil,
+                let signature = only.withUnsafeBytes({ quickSignature(of: $0) })
+            {
                 return signature
             }
         }

@@ -4,6 +4,14 @@ import KeyholdBase
 
 /// Conventions of OpenSSL's C interface.
 package enum OpenSSL {
+    /// Read this before the first use of OpenSSL, and before loading a module that shares it.
+    package static let isStarted: Bool = {
+        // OpenSSL's own exit handler frees tables that our threads, and SoftHSM's, may still be using.
+        guard OPENSSL_init_crypto(UInt64(OPENSSL_INIT_NO_ATEXIT), nil) == 1 else { return false }
+        // SoftHSM offers bare RDRAND as the whole process's generator. The first question settles the choice.
+        return RAND_get_rand_method() != nil
+    }()
+
     /// The failure of a call that fails only when OpenSSL itself is broken or restricted.
     static func failure(_ action: String) -> KeychainError {
         let detail = ERR_reason_error_string(ERR_peek_last_error()).map { ": \(String(cString: $0))" } ?? ""

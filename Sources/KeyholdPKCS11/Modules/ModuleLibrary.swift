@@ -20,8 +20,7 @@ final class ModuleLibrary: @unchecked Sendable {
     private static let isProcessEnding: Atomic<Bool> = Atomic(false)
 
     init(path: String, shownAs name: String, mayUseSockets: Bool) throws {
-        // Loading SoftHSM leaves OpenSSL alone, so it need not wait. Other modules may use it in their constructors.
-        if mayUseSockets { _ = OpenSSL.isStarted }
+        _ = OpenSSL.isStarted
         let nextStep = "install the module, or correct module-path in the URI or the keychain's settings"
         guard let handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) else {
             let detail = dlerror().map { String(cString: $0).printable } ?? "unknown error"
@@ -52,7 +51,6 @@ final class ModuleLibrary: @unchecked Sendable {
 
     /// Returns false if another library in the process had started the module already.
     func start(initializationText: String?) throws -> Bool {
-        _ = OpenSSL.isStarted
         var arguments = CK_C_INITIALIZE_ARGS()
         arguments.flags = CKF_OS_LOCKING_OK
         let status = (initializationText ?? "").withCString { text in
