@@ -1,4 +1,4 @@
-/// One command. Parsing and help both come from these descriptions.
+/// One command. Parsing, help, completions and the manual page all come from these descriptions.
 struct Command: Sendable {
     /// The words after `keyhold`, such as `key create`.
     let name: String
@@ -20,6 +20,7 @@ struct Command: Sendable {
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
         .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
+        .completions, .manual,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
@@ -27,8 +28,11 @@ struct Command: Sendable {
     /// Whether the operands are another program's command line, whose options are not ours.
     var runsAnotherProgram: Bool { operands.last == "COMMAND..." }
 
+    /// Whether the last operand may be given many times.
+    var repeatsLastOperand: Bool { operands.last?.contains("...") == true }
+
     var operandCounts: ClosedRange<Int> {
-        operands.count { !$0.hasPrefix("[") }...(operands.contains { $0.contains("...") } ? .max : operands.count)
+        operands.count { !$0.hasPrefix("[") }...(repeatsLastOperand ? .max : operands.count)
     }
 }
 
@@ -58,6 +62,14 @@ struct Option: Hashable, Sendable {
 
     /// As help shows it, such as `--home DIR`.
     var synopsis: String { "--\(name)" + (value.map { " \($0)" } ?? "") }
+
+    /// The ways to write it, such as `-o` and `--output`.
+    var spellings: [String] { (letter.map { ["-\($0)"] } ?? []) + ["--\(name)"] }
+
+    /// Its help, with what else a user must know to give it.
+    var explanation: String {
+        help + (repeats ? " (may be repeated)" : "") + (choices.isEmpty ? "" : ": \(choices.joined(separator: ", "))")
+    }
 
     static let home: Option = Option(
         "home", "DIR", help: "The keychain's directory (default: $KEYHOLD_HOME, or ~/.local/share/keyhold)")

@@ -1,9 +1,24 @@
 enum Help {
-    static let version: String = "0.1.0"
+    static let version: String = "1.0.0"
+
+    static let purpose: String =
+        "Keyhold keeps keys on a PKCS#11 token, and secrets in a store that only the token unlocks."
+
+    static let pinSources: String = """
+        The PIN comes from --pin-file, --pin-command, $KEYHOLD_PIN, $KEYHOLD_PIN_FILE, the systemd
+        credential keyhold-pin, the token URI's pin-source, or a prompt.
+        """
+
+    /// What each exit code means, from 0 up.
+    static let exitCodes: [String] = [
+        "done", "verification or decryption failed", "usage or unreadable input", "not found", "exists or ambiguous",
+        "wrong or missing PIN", "locked", "module, token or database unavailable", "store damaged",
+        "unsupported or not permitted", "anything else",
+    ]
 
     static func overview(under words: [String]) -> String {
         """
-        Keyhold keeps keys on a PKCS#11 token, and secrets in a store that only the token unlocks.
+        \(purpose)
 
         Usage: keyhold COMMAND [OPTIONS]
 
@@ -13,12 +28,9 @@ enum Help {
         Options of every command:
         \(list(Option.common))
 
-        The PIN comes from --pin-file, --pin-command, $KEYHOLD_PIN, $KEYHOLD_PIN_FILE, the systemd
-        credential keyhold-pin, the token URI's pin-source, or a prompt.
+        \(pinSources)
 
-        Exit codes: 0 done, 1 verification or decryption failed, 2 usage or unreadable input, 3 not found,
-        4 exists or ambiguous, 5 wrong or missing PIN, 6 locked, 7 module, token or database unavailable,
-        8 store damaged, 9 unsupported or not permitted, 10 anything else.
+        Exit codes: \(exitCodeList).
 
         Example:
           keyhold init && keyhold key create release && keyhold sign --key release app.tar -o app.tar.sig
@@ -54,14 +66,14 @@ enum Help {
             separator: "\n")
     }
 
+    private static var exitCodeList: String {
+        let entries = exitCodes.enumerated().map { "\($0) \($1)" }
+        return stride(from: 0, to: entries.count, by: 4).map { entries[$0...].prefix(4).joined(separator: ", ") }
+            .joined(separator: ",\n")
+    }
+
     private static func list(_ options: [Option]) -> String {
-        let rows = options.map { option in
-            [
-                "", (option.letter.map { "-\($0), " } ?? "") + option.synopsis,
-                option.help + (option.repeats ? " (may be repeated)" : "")
-                    + (option.choices.isEmpty ? "" : ": \(option.choices.joined(separator: ", "))"),
-            ]
-        }
+        let rows = options.map { ["", ($0.letter.map { "-\($0), " } ?? "") + $0.synopsis, $0.explanation] }
         return Table.lines(rows).joined(separator: "\n")
     }
 }

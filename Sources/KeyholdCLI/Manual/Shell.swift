@@ -1,0 +1,30 @@
+/// A shell that can complete our command lines.
+///
+/// Its script holds the whole table and never runs `keyhold`, so pressing Tab cannot open a keychain or spend a try of
+/// the PIN. That is why the names of keys and secrets are not offered.
+enum Shell: String, CaseIterable {
+    case bash
+    case zsh
+    case fish
+
+    var completionScript: String {
+        switch self {
+        case .bash: BashCompletions.script
+        case .zsh: ZshCompletions.script
+        case .fish: FishCompletions.script
+        }
+    }
+
+    /// `text` as one word, with nothing in it expanded.
+    func literal(_ text: String) -> String {
+        switch self {
+        case .bash, .zsh: "'\(text.replacing("'", with: #"'\''"#))'"
+        case .fish: "'\(text.escaping(#"\'"#))'"
+        }
+    }
+}
+
+extension String {
+    /// With a backslash before each of `characters`.
+    func escaping(_ characters: String) -> String { map { characters.contains($0) ? "\\\($0)" : "\($0)" }.joined() }
+}
