@@ -8,7 +8,7 @@ test_packages=(
     opensc sqlite3 python3 python3-cryptography openssh-client libengine-pkcs11-openssl p11-kit-modules
     libtpm2-pkcs11-1 swtpm tpm2-abrmd libtss2-tcti-tabrmd0 libtss2-tcti-swtpm0 tpm2-tools dbus libnss3 libnss3-tools
     gcc postgresql libpq5
-    openssh-server git python3-jwt
+    openssh-server git python3-jwt zsh fish man-db
 )
 
 fail() {

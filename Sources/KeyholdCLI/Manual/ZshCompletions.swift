@@ -41,8 +41,13 @@ enum ZshCompletions {
 
     private static func branch(for command: Command) -> String {
         let operands = command.operands.map { operand in
-            if case .program = ValueKind(operand) { return "(-)*:::program:\(action(for: .program))" }
-            return "\(operand.contains("...") ? "*" : ""):\(operand):\(action(for: ValueKind(operand)))"
+            let start = "\(operand.contains("...") ? "*" : ""):\(operand):"
+            return switch ValueKind(operand) {
+            case .program: "(-)*:::program:\(action(for: .program))"
+            // Free text would take in an option that is half typed.
+            case .text: start + "_guard '^-*' '\(operand)'"
+            case let kind: start + action(for: kind)
+            }
         }
         return branch(
             command.name, setting: "own", to: command.options.flatMap(specifications) + operands.map(Shell.zsh.literal))
