@@ -1,6 +1,6 @@
 /// A token and its encrypted store, behind one query API.
 ///
-/// One keychain serves any number of threads and tasks. It closes when ``close()`` is called, or when the last copy of
+/// One keychain serves any number of threads and tasks. It closes when `close()` is called, or when the last copy of
 /// it and the last key that came from it are gone. Every call that can block also has an `async` form.
 public struct Keychain: Sendable {
     /// The access group of items that name none, unless the keychain is confined to others.
@@ -38,7 +38,7 @@ public struct Keychain: Sendable {
     /// Whether ``lock()`` is in force.
     public var isLocked: Bool { core.isLocked }
 
-    /// Refuses the items whose accessibility is `whenUnlocked` until ``unlock(pin:)``. Other processes are unaffected.
+    /// Refuses the items whose accessibility is `whenUnlocked` until `unlock(pin:)`. Other processes are unaffected.
     public func lock() { core.isLocked = true }
 
     /// Ends a ``lock()``, if the PIN is the one that the token accepted.

@@ -16,7 +16,7 @@ public final class SSHAgent: Sendable {
     private let replyBell: Bell
     private let stopBell: Bell
 
-    /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until ``run()`` is called.
+    /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
     public init(keys: [PrivateKey], socketPath: String) throws {
@@ -69,7 +69,7 @@ public final class SSHAgent: Sendable {
         }
     }
 
-    /// Makes ``run()`` return, and drops every client. It does not wait.
+    /// Makes `run()` return, and drops every client. It does not wait.
     public func stop() { stopBell.ring() }
 
     /// Writing a byte here stops the agent, which a signal handler may do.
