@@ -11,7 +11,7 @@ import Testing
             "key --group sign cr\t": "key --group sign create",
             "key create k --type ed\t": "key create k --type ed25519",
             "key create k --type=ed\t": "key create k --type=ed25519",
-            "sign --key pkcs11:token=a --outp\tfil\t": "sign --key pkcs11:token=a --output file",
+            "sign --key pkcs11:token=a -o fil\t": "sign --key pkcs11:token=a -o file",
             "sign -k k --algorithm ecdsaSignatureMessageX962SHA38\t":
                 "sign -k k --algorithm ecdsaSignatureMessageX962SHA384",
             "sign -k k file two\t": "sign -k k file two words",
@@ -42,8 +42,7 @@ import Testing
             .map { "\(command.name) --\($0)" }
         }
         let completed = try commandLines(afterTyping: expected.map { $0.dropLast() + "\t" }, in: shell)
-        // zsh adds the sign to an option that takes a value.
-        #expect(completed.map { $0.replacing(/=$/, with: "") } == expected)
+        #expect(completed == expected)
     }
 
     @Test("Another shell is refused") func unknownShell() throws {

@@ -71,7 +71,7 @@ enum ZshCompletions {
         switch kind {
         case .text: " "
         case .file: "_files"
-        case .directory: "_files -/"
+        case .directory: "_path_files -/"
         case .program: " _normal"
         case .oneOf(let words): "(\(words.joined(separator: " ")))"
         }
