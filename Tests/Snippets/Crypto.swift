@@ -1,0 +1,12 @@
+// The shape of what the examples use from swift-crypto, on which Keyhold does not depend.
+import Foundation
+
+public enum P256 {
+    public enum Signing {
+        public struct PrivateKey: Sendable {
+            public init() {}
+            public init(x963Representation: some ContiguousBytes) throws {}
+            public var x963Representation: Data { fatalError() }
+        }
+    }
+}
