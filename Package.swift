@@ -31,7 +31,7 @@ let tests: [Target] = [
     .testTarget(
         name: "RecoveryTests", dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "TestSupport", "TokenSupport"]),
     .testTarget(name: "FormatTests", dependencies: ["KeyholdCLI", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
-    .testTarget(name: "FormatsTests", dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "TestSupport"]),
+    .testTarget(name: "InteropTests", dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "TestSupport"]),
     .testTarget(
         name: "SecurityTests", dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "TestSupport"]),
     .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdFormats", "KeyholdTesting"]),

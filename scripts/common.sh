@@ -14,8 +14,12 @@ test_packages=(
 # These shorten a program's start: types are found without parsing their names, and fewer pages are read and mapped.
 quick_start_flags=(
     -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
-    -Xswiftc -use-ld=lld -Xlinker -z -Xlinker pack-relative-relocs --disable-local-rpath
+    --disable-local-rpath
 )
+# Only glibc 2.36 and later can load packed relocations.
+if printf '%s\n' 'glibc 2.36' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet --version-sort; then
+    quick_start_flags+=(-Xswiftc -use-ld=lld -Xlinker -z -Xlinker pack-relative-relocs)
+fi
 
 fail() {
     echo "$(basename "$0"): $*" >&2

@@ -45,7 +45,7 @@ import Testing
             """)
         try user.expectSigns("release")
         try user.expectFailure("keyhold verify --key release@2 --signature old.sig file", status: 1, saying: "match")
-        #expect(try (user.object("keyhold key delete release --yes --json")["deleted"] as? [Any])?.count == 2)
+        #expect(try (user.object("keyhold key delete release --yes --json")["keys"] as? [Any])?.count == 2)
     }
 
     @Test(

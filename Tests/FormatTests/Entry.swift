@@ -55,7 +55,7 @@ extension Keychain {
         _ query: Query<Item>, class number: Int, value: (Item) throws -> Secret,
         describe: (ItemAttributes<Item>) -> Pairs
     ) throws -> [Entry] {
-        let query = query.synchronizable(nil)
+        let query = query.isSynchronizable(nil)
         return try attributes(of: query).map { item in
             let reference = try #require(item.persistentReference)
             let pairs = [("class", "\(number)")] + common(item) + describe(item)

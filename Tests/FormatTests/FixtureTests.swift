@@ -32,7 +32,8 @@ import Testing
         defer { keychain.close() }
         let guarded = try keychain.all(.genericPasswords.service("guarded"))
         #expect(guarded.map(\.value) == (0..<12).map { Secret("value \($0)") })
-        #expect(try keychain.first(.genericPasswords.label("🔑").synchronizable(true))?.value == Secret(Bytes(0...255)))
+        #expect(
+            try keychain.first(.genericPasswords.label("🔑").isSynchronizable(true))?.value == Secret(Bytes(0...255)))
         #expect(try keychain.first(.internetPasswords.server("example.com"))?.value == "plum orchard")
         #expect(try keychain.first(.privateKeys.named("token-p256@1"))?.attributes.isRetired == true)
         #expect(try keychain.first(.privateKeys.named("token-p256"))?.attributes.isAdopted == false)

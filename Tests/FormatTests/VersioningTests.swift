@@ -64,6 +64,19 @@ import Testing
         }
     }
 
+    @Test func unknownSettingsSurviveARekey() throws {
+        let path = "\(sample.home)/settings.json"
+        let edits = #"s/"epoch"/"later": [1.50, {"a": null}], &/; s/"kind"/"deeper": true, &/"#
+        try Program.run(["sed", "-i", edits, path])
+        let keychain = try sample.open()
+        defer { keychain.close() }
+        try sample.rekey(keychain)
+        let settings = try JSONReader.object(in: FileSystem.read(path, limit: 1 << 16))
+        #expect(settings["epoch"].serialized == "3")
+        #expect(settings["later"].serialized == #"[1.50,{"a":null}]"#)
+        #expect(settings["unlock"]["deeper"].serialized == "true")
+    }
+
     @Test func anUnknownConstraintIsNeverIgnored() throws {
         let keychain = try sample.open()
         defer { keychain.close() }

@@ -29,7 +29,7 @@ final class Machine {
         try Keychain.open(home: path(home), pin: .value(Secret(Self.pin)))
     }
 
-    func diagnose(_ treatment: Diagnosis.Treatment = .none, home: String = "home") throws -> Diagnosis {
+    func diagnose(_ treatment: Diagnosis.Treatment = .reportOnly, home: String = "home") throws -> Diagnosis {
         try Keychain.diagnose(home: path(home), pin: .value(Secret(Self.pin)), treatment: treatment)
     }
 

@@ -74,7 +74,7 @@ extension Recovering {
         func forgedStore(offersPassphrase: Bool) throws {
             let machine = try Machine()
             let settings = try Settings(in: Home(machine.home))
-            let keyID = try #require(settings.unlock.keyID?.bytes)
+            let keyID = try #require(settings.unlock.keyID)
             let secret: SlotSecret =
                 offersPassphrase ? .passphrase(Secret(Machine.pin)) : .token(unlockKeyID: keyID) { Secret($0) }
             try forge(on: machine, settings: settings, epoch: 1, secret: secret)

@@ -28,7 +28,7 @@ final class StoreFixture: Sendable {
 
     func reopen() throws -> Keychain { try Keychain.open(home: keychain.home, pin: Self.pin) }
 
-    func diagnose(_ treatment: Diagnosis.Treatment = .none) throws -> Diagnosis {
+    func diagnose(_ treatment: Diagnosis.Treatment = .reportOnly) throws -> Diagnosis {
         try Keychain.diagnose(home: keychain.home, pin: Self.pin, treatment: treatment)
     }
 

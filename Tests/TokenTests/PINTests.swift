@@ -60,9 +60,9 @@ struct PINTests {
             $0.reconnectPatience = .milliseconds(50)
         }
         let logins = faults.loginCount
-        faults.remove()
+        faults.unplug()
         faults.set(difference)
-        faults.reinsert()
+        faults.plugIn()
         let code = failure { try key.through(login).signsCorrectly() }?.code
         #expect(code == (difference == .otherSerial ? .tokenAbsent : .wrongToken))
         #expect(faults.loginCount == logins)

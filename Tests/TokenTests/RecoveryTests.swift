@@ -15,8 +15,8 @@ struct RecoveryTests {
         faults.set(.removalStatus, to: status)
         for call in 1...24 {
             // Starting from a lost connection puts the calls of a reconnection in the line of fire too.
-            faults.remove()
-            faults.reinsert()
+            faults.unplug()
+            faults.plugIn()
             faults.set(.removalCountdown, to: call)
             #expect(try key.signsCorrectly(), "call \(call)")
         }
@@ -25,10 +25,10 @@ struct RecoveryTests {
 
     @Test func aRemovedTokenIsAbsentUntilItReturns() throws {
         let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
-        faults.remove()
+        faults.unplug()
         #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
         #expect(failure { try key.token.keys() }?.code == .tokenAbsent)
-        faults.reinsert()
+        faults.plugIn()
         try waitUntil { (try? key.signsCorrectly()) == true }
     }
 
@@ -44,7 +44,7 @@ struct RecoveryTests {
         faults.set(.alreadyInitialized)
         let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
         let finalizations = faults.count(of: .finalizations)
-        faults.remove()
+        faults.unplug()
         #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
         #expect(faults.count(of: .finalizations) == finalizations)
     }

@@ -114,9 +114,9 @@ struct ServingTests {
             let uses = faults.keyUseCount
             try await keychain.checkHealth()
             #expect(faults.keyUseCount == uses + 1)
-            faults.remove()
+            faults.unplug()
             #expect(await outcome { try await keychain.checkHealth() } == .tokenAbsent)
-            faults.reinsert()
+            faults.plugIn()
             try await keychain.checkHealth()
         }
     }
@@ -127,10 +127,10 @@ struct ServingTests {
             ($0.maximumSessions, $0.reconnectTimeout, $0.timeout) = (1, .seconds(1), .seconds(30))
         } then: {
             _, key in
-            faults.remove()
+            faults.unplug()
             let calls = (0..<40).map { _ in Task { await outcome { try await key.sign(message) } } }
             for call in calls { #expect(await call.value == .tokenAbsent) }
-            faults.reinsert()
+            faults.plugIn()
             try await key.publicKey.verify(key.sign(message), for: message)
         }
     }
@@ -144,7 +144,7 @@ struct ServingTests {
             try await keychain.add(GenericPassword(service: "db", account: "app", value: "plum orchard"))
             faults.setLatency(.milliseconds(20))
             _ = try await key.sign(message)
-            faults.remove()
+            faults.unplug()
             _ = await outcome { try await key.sign(message) }
         }
         let seen = events.withLock { $0 }

@@ -22,7 +22,7 @@ struct YubiKeyKeychainTests {
         #expect(try user.unlockKind() == "rsa")
         try user.keepsAPassword()
 
-        try user.run("key", "create", "release", "--slot", "9c", "--touch")
+        try user.run("key", "create", "release", "--piv-slot", "9c", "--touch")
         try user.run("key", "create", "spare")
         let keys = try user.tokenKeys().sorted { $0.id < $1.id }
         #expect(keys.map(\.id) == ["02", "05", "06", "19"])
@@ -30,16 +30,16 @@ struct YubiKeyKeychainTests {
         try user.signsCorrectly(with: "release")
         #expect(faults.touchCount == touches + 1)
 
-        try user.isRefused("key", "create", "other", "--slot", "9c", with: .duplicateItem, saying: "holds a key")
-        try user.isRefused("key", "create", "other", "--slot", "82", with: .duplicateItem, saying: "holds a key")
-        try user.isRefused("key", "create", "other", "--slot", "f9", with: .notPermitted, saying: "f9")
+        try user.isRefused("key", "create", "other", "--piv-slot", "9c", with: .duplicateItem, saying: "holds a key")
+        try user.isRefused("key", "create", "other", "--piv-slot", "82", with: .duplicateItem, saying: "holds a key")
+        try user.isRefused("key", "create", "other", "--piv-slot", "f9", with: .notPermitted, saying: "f9")
         try user.isRefused("key", "adopt", "factory", "pkcs11:id=%19", with: .notPermitted, saying: "reserved")
         try user.isRefused("key", "adopt", "unlock", "pkcs11:id=%05", with: .notPermitted, saying: "reserved")
         #expect(try user.tokenKeys().sorted { $0.id < $1.id } == keys)
 
         try user.run("key", "delete", "release", "--yes")
         #expect(try !user.tokenKeys().contains(keys[0]))
-        try user.run("key", "create", "successor", "--slot", "9c")
+        try user.run("key", "create", "successor", "--piv-slot", "9c")
         try user.signsCorrectly(with: "successor")
         #expect(try user.tokenKeys().contains(keys[3]))
         #expect(faults.wrongPINCount == 0)

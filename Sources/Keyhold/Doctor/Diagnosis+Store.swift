@@ -10,11 +10,11 @@ extension Diagnosis {
         var strandedValueCount: Int = 0
     }
 
-    mutating func checkStore(of core: OpenKeychain, treatment: Treatment, progress: ProgressHandler) throws {
+    mutating func checkStore(of core: OpenKeychain, treatment: Treatment, progress: ProgressReport) throws {
         var (inspection, catalogue) = try Self.inspect(core, progress: progress)
         let needsIndexes = inspection.unindexedCount > 0 || inspection.hasStrayIndexEntries
         var needsSalvage = !inspection.isWhole
-        if treatment != .none, needsIndexes, !needsSalvage {
+        if treatment != .reportOnly, needsIndexes, !needsSalvage {
             try core.requireWritable()
             do {
                 try core.store.rebuildIndexes(progress: progress)
@@ -31,7 +31,7 @@ extension Diagnosis {
             repairs += inspection.damaged.map { "left out \(Self.describe($0))" }
             repairs.append("rebuilt the store from its whole records, and kept the damaged one as \(keptPath.quoted)")
         }
-        if treatment != .none, needsIndexes || needsSalvage {
+        if treatment != .reportOnly, needsIndexes || needsSalvage {
             (inspection, catalogue) = try Self.inspect(core, progress: progress)
         }
         if treatment == .salvage, needsSalvage, let expectedCount, expectedCount > inspection.recordCount {
@@ -44,8 +44,7 @@ extension Diagnosis {
         try check(catalogue, against: core, hasPendingWork: inspection.intentCount > inspection.damagedIntentCount)
     }
 
-    private static func inspect(_ core: OpenKeychain, progress: ProgressHandler) throws -> (StoreInspection, Catalogue)
-    {
+    private static func inspect(_ core: OpenKeychain, progress: ProgressReport) throws -> (StoreInspection, Catalogue) {
         var catalogue = Catalogue()
         let inspection = try core.store.inspect(progress: progress) { record in
             if record.fields.isOnToken || record.fields.recordClass == .slotFiller {

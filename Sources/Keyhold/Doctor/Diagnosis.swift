@@ -5,7 +5,7 @@ public struct Diagnosis: Sendable {
         private let level: Int
 
         /// Only look.
-        public static let none: Treatment = Treatment(level: 0)
+        public static let reportOnly: Treatment = Treatment(level: 0)
         /// Also rebuild the indexes and tighten permissions, which loses nothing.
         public static let repair: Treatment = Treatment(level: 1)
         /// Also rebuild a damaged store from its whole records, and trust them as they stand. The damaged file is kept.

@@ -7,7 +7,7 @@ extension Keychain {
     /// A keychain that will not open is a finding, not an error. The call throws only if it is cancelled.
     public static func diagnose(
         home: String? = nil, pin: PINSource = .automatic, options: Options = Options(),
-        treatment: Diagnosis.Treatment = .none, progress: Progress? = nil
+        treatment: Diagnosis.Treatment = .reportOnly, progress: ProgressHandler? = nil
     ) throws -> Diagnosis {
         var diagnosis = Diagnosis()
         var stage = Diagnosis.Check.settings
@@ -18,7 +18,7 @@ extension Keychain {
             stage = .settings
             let settings = try Settings(in: home)
             diagnosis.ran(.settings, .permissions)
-            diagnosis.checkPermissions(of: home, repairing: treatment != .none)
+            diagnosis.checkPermissions(of: home, repairing: treatment != .reportOnly)
             stage = .token
             let token = try TokenSearch.only(settings.tokenAddress(in: home))
             diagnosis.ran(.module, .token)

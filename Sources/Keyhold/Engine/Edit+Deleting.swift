@@ -62,8 +62,10 @@ extension Edit {
 }
 
 extension StoreReader {
-    func entries(ofTokenKey fields: Fields) throws -> [Record] {
-        try all(.privateKey, where: fields.keeping([.publicKeyHash, .isOnToken]))
+    func entries(ofTokenKey fields: Fields, withValues: Bool = false) throws -> [Record] {
+        try all(
+            fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash, .isOnToken]),
+            withValues: withValues)
     }
 
     func listsTokenKey(_ fields: Fields) throws -> Bool { try !entries(ofTokenKey: fields).isEmpty }

@@ -115,11 +115,9 @@ extension OpenKeychain {
 
     /// When a database restarts, an intent's lock is lost, and another process may list the key before its maker does.
     private func isUnlisted(_ publicKey: KeyMaterial, of intent: Intent) throws -> Bool {
-        var fields = Fields()
+        var fields = intent.fields
         try fields.describe(publicKey)
-        return try store.read {
-            try $0.all(intent.fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash])).isEmpty
-        }
+        return try store.read { try !$0.listsTokenKey(fields) }
     }
 
     /// Proves the new key by trial, and stores its record.
@@ -147,10 +145,7 @@ extension OpenKeychain {
         return try store.write { writer in
             try writer.end(intent)
             // When a database restarts, the intent's lock is lost, and another process may have finished the job.
-            let listed = try writer.reader.all(
-                fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash, .isOnToken]), withValues: true
-            )
-            if let record = listed.first { return record }
+            if let record = try writer.reader.entries(ofTokenKey: fields, withValues: true).first { return record }
             try writer.retireKey(replacedBy: &fields)
             guard let record = try writer.insertItem(fields, value: Secret(intent.fields[.intentValue] ?? [])) else {
                 throw KeychainError.duplicate("key", fields)

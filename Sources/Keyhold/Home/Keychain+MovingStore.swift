@@ -10,7 +10,7 @@ extension Keychain {
     ///   - store: A `postgresql://` URL, or `sqlite`.
     ///   - progress: Told how far the copying is, and then the checking.
     /// - Throws: `storeDamaged` or `storeUnavailable`, and then the old store stays in use.
-    public func moveStore(to store: String, progress: Progress? = nil) throws {
+    public func moveStore(to store: String, progress: ProgressHandler? = nil) throws {
         try maintain(.moveStore) {
             let home = core.home
             let database = try PostgreSQLAddress(store: store)
@@ -37,7 +37,7 @@ extension Keychain {
     }
 
     /// Moves the store between the home's SQLite file and PostgreSQL, or to another database, and closes the keychain.
-    public func moveStore(to store: String, progress: Progress? = nil) async throws {
+    public func moveStore(to store: String, progress: ProgressHandler? = nil) async throws {
         try await WorkerPool.general.run(.awaitOutcome) { try moveStore(to: store, progress: progress) }
     }
 }

@@ -28,7 +28,7 @@ public struct Query<Item: KeychainItem>: Hashable, Sendable {
     public func accessibility(_ value: Accessibility) -> Query { narrowed(by: value.write) }
 
     /// Matches the items that are marked synchronizable, or with `nil` both kinds. Otherwise only unmarked ones match.
-    public func synchronizable(_ value: Bool?) -> Query {
+    public func isSynchronizable(_ value: Bool?) -> Query {
         narrowed { $0[number: .synchronizable] = value.map { $0 ? 1 : 0 } }
     }
 

@@ -18,7 +18,7 @@ extension Keychain {
     ///
     /// - Returns: The items whose secrets are not in it.
     /// - Throws: `duplicateItem` if the file exists, or `storeDamaged`.
-    @discardableResult public func backup(to path: String, progress: Progress? = nil) throws -> [StrandedItem] {
+    @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) throws -> [StrandedItem] {
         try maintain(.backup, writes: false) {
             try core.home.requireForeign(path)
             var stranded: [StrandedItem] = []
@@ -48,7 +48,7 @@ extension Keychain {
     public static func restore(
         from path: String, using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(),
         pin: PINSource = .automatic,
-        options: Options = Options(), progress: Progress? = nil
+        options: Options = Options(), progress: ProgressHandler? = nil
     ) throws -> Recovery {
         let home = try Home(home)
         try home.requireUnused()

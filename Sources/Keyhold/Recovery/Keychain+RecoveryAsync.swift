@@ -34,7 +34,7 @@ extension Keychain {
     public func rekey(
         keeping kept: [SlotCredential] = [],
         confirmDropping: @escaping @Sendable ([UnlockSlot]) throws -> Bool = { _ in false },
-        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: Progress? = nil
+        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) async throws {
         try await Self.offloaded {
             try rekey(
@@ -44,7 +44,9 @@ extension Keychain {
     }
 
     /// Writes a verified copy of the store to a new file, and returns the items whose secrets are not in it.
-    @discardableResult public func backup(to path: String, progress: Progress? = nil) async throws -> [StrandedItem] {
+    @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) async throws
+        -> [StrandedItem]
+    {
         try await Self.offloaded { try backup(to: path, progress: progress) }
     }
 
@@ -52,7 +54,7 @@ extension Keychain {
     public static func restore(
         from path: String, using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(),
         pin: PINSource = .automatic,
-        options: Options = Options(), progress: Progress? = nil
+        options: Options = Options(), progress: ProgressHandler? = nil
     ) async throws -> Recovery {
         try await offloaded {
             try restore(
@@ -71,7 +73,7 @@ extension Keychain {
     /// Checks a keychain from its files to its every record, and mends what `treatment` allows.
     public static func diagnose(
         home: String? = nil, pin: PINSource = .automatic, options: Options = Options(),
-        treatment: Diagnosis.Treatment = .none, progress: Progress? = nil
+        treatment: Diagnosis.Treatment = .reportOnly, progress: ProgressHandler? = nil
     ) async throws -> Diagnosis {
         try await offloaded {
             try diagnose(home: home, pin: pin, options: options, treatment: treatment, progress: progress)

@@ -36,7 +36,7 @@ extension Keychain {
     }
 
     private func currentKey(named name: String) throws -> Fields {
-        let matches = try find(.privateKeys.narrowed { $0[text: .name] = name }.synchronizable(nil), withValues: true)
+        let matches = try find(.privateKeys.narrowed { $0[text: .name] = name }.isSynchronizable(nil), withValues: true)
         guard let match = matches.first else {
             throw KeychainError(
                 .itemNotFound, "there is no current key named \(name.quoted)",

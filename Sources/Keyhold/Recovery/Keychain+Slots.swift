@@ -2,7 +2,7 @@ import KeyholdStore
 
 extension Keychain {
     /// Gets the number of items done and the number in all. It runs inside the work, and must not use the keychain.
-    public typealias Progress = @Sendable (_ done: Int, _ total: Int) -> Void
+    public typealias ProgressHandler = @Sendable (_ done: Int, _ total: Int) -> Void
 
     /// The ways into the store, oldest first.
     public func slots() throws -> [UnlockSlot] {
@@ -65,7 +65,7 @@ extension Keychain {
     /// - Throws: `notPermitted` if slots would be dropped without consent, or `storeDamaged`; either way nothing changes.
     public func rekey(
         keeping kept: [SlotCredential] = [], confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
-        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: Progress? = nil
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) throws {
         try maintain(.rekey) {
             let presented = try kept.map {

@@ -37,7 +37,7 @@ extension Command {
         let query = invocation[.label].map(Query.certificates.label) ?? .certificates
         let columns = ["id", "label", "key", "notAfter", "issuer", "group"]
         try invocation.list(columns: columns, ifEmpty: "there are no such certificates") { keychain in
-            try keychain.all(query.synchronizable(nil))
+            try keychain.all(query.isSynchronizable(nil))
                 .filter { try !invocation.has(.identities) || keychain.key(of: $0) != nil }
                 .map { try JSON($0, in: keychain) }
         }

@@ -13,7 +13,7 @@ extension Command {
     ) { invocation in
         let (options, pin) = try invocation.access()
         let treatment: Diagnosis.Treatment =
-            invocation.has(.salvage) ? .salvage : (invocation.has(.repair) ? .repair : .none)
+            invocation.has(.salvage) ? .salvage : (invocation.has(.repair) ? .repair : .reportOnly)
         let diagnosis = try Keychain.diagnose(
             home: invocation[.home], pin: pin, options: options, treatment: treatment,
             progress: ProgressLine.showing("checked"))

@@ -51,7 +51,7 @@ extension Command {
         name: "key list", summary: "List the private keys", options: [.type, .location, .tag, .label],
         example: "keyhold key list --location token"
     ) { invocation in
-        var query = Query.privateKeys.includingRetired().synchronizable(nil)
+        var query = Query.privateKeys.includingRetired().isSynchronizable(nil)
         if let type = invocation[.type].flatMap(KeyType.init) { query = query.type(type) }
         if let location = invocation[.location] { query = query.location(location == "token" ? .token : .store) }
         if let tag = invocation[.tag] { query = query.tag(tag) }
@@ -98,7 +98,8 @@ extension Command {
             if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
         }
         let remark = keys.contains(where: isSpared) ? "; it was adopted, so it stays on the token" : ""
-        try invocation.report.done("deleted the key \(name.quoted)\(remark)", ["deleted": .list(reports)])
+        try invocation.report.done(
+            "deleted the key \(name.quoted)\(remark)", ["deleted": .number(reports.count), "keys": .list(reports)])
     }
 }
 

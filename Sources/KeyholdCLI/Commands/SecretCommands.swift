@@ -79,7 +79,7 @@ extension Command {
         try invocation.refuseTogether(.service, .url)
         func filtered<Item: PasswordItem>(_ query: Query<Item>) -> Query<Item> {
             let named = invocation[.account].map(query.account) ?? query
-            return (invocation[.label].map(named.label) ?? named).synchronizable(nil)
+            return (invocation[.label].map(named.label) ?? named).isSynchronizable(nil)
         }
         let generic = invocation[.service].map(Query.genericPasswords.service) ?? .genericPasswords
         let internet = try invocation.parsedURL().map(Query.internetPasswords.url) ?? .internetPasswords

@@ -3,7 +3,7 @@ import Keyhold
 extension Option {
     static let token: Option = Option("token", "URI", help: "The token, as a pkcs11: URI")
     static let slot: Option = Option(
-        "slot", "SLOT", help: "On a YubiKey, the empty PIV slot to use, such as 9c (default: a retired one)")
+        "piv-slot", "SLOT", help: "On a YubiKey, the empty PIV slot to use, such as 9c (default: a retired one)")
     static let unlockKey: Option = Option(
         "unlock-key", "URI", help: "Unlock the store with this HMAC or RSA key, where the token cannot make one")
     static let newToken: Option = Option(
@@ -107,7 +107,9 @@ extension Invocation {
 
     func pivSlot() throws -> UInt8? {
         try self[.slot].map { text in
-            guard let slot = UInt8(text, radix: 16) else { throw usageError("--slot takes two hex digits, such as 9c") }
+            guard let slot = UInt8(text, radix: 16) else {
+                throw usageError("--piv-slot takes two hex digits, such as 9c")
+            }
             return slot
         }
     }

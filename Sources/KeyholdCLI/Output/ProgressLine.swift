@@ -3,7 +3,7 @@ import Keyhold
 
 enum ProgressLine {
     /// Shows long work on one line of the terminal, and wipes it at the end. `nil` where there is no terminal.
-    static func showing(_ verb: String) -> Keychain.Progress? {
+    static func showing(_ verb: String) -> Keychain.ProgressHandler? {
         guard isatty(STDERR_FILENO) == 1 else { return nil }
         return { done, total in
             let text = done < total ? "keyhold: \(verb) \(done) of \(total) items" : ""

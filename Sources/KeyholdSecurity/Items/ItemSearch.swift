@@ -100,9 +100,9 @@ struct ItemSearch {
         if let reference { return Item.listed.persistentReference(reference) }
         let ofKey = Item.self == Identity.self ? Attribute.key.map(\.field) : []
         var query = Item.listed.narrowed { $0 = $0.overlaid(with: conditions.removing(ofKey)) }
-        if matchesAnySynchronizable { query = query.synchronizable(nil) }
+        if matchesAnySynchronizable { query = query.isSynchronizable(nil) }
         guard let identities = query as? Query<Identity> else { return query }
-        let keys = PrivateKey.listed.synchronizable(nil).includingRetired().narrowed {
+        let keys = PrivateKey.listed.isSynchronizable(nil).includingRetired().narrowed {
             $0 = $0.overlaid(with: conditions.keeping(ofKey))
         }
         return identities.privateKey(keys) as? Query<Item> ?? query

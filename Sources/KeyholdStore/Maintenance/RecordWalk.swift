@@ -1,7 +1,7 @@
 import KeyholdBase
 
 /// Gets the number of records done, and the number that there should be.
-package typealias ProgressHandler = (_ done: Int, _ total: Int) -> Void
+package typealias ProgressReport = (_ done: Int, _ total: Int) -> Void
 
 /// A pass over every record, one at a time so that memory stays flat, which adds up their digest on the way.
 struct RecordWalk {
@@ -33,7 +33,7 @@ struct RecordWalk {
     /// It follows the rows as they lie, and trusts only the IDs of those that open: a search from a damaged ID would
     /// pass over whole records.
     mutating func run(
-        progress: ProgressHandler, onDamage: (Casualty) throws -> Void, visit: (Record, RecordRow) throws -> Void
+        progress: ProgressReport, onDamage: (Casualty) throws -> Void, visit: (Record, RecordRow) throws -> Void
     ) throws {
         var (opened, damaged) = (IDSet(), IDSet())
         var position = Int64.min
@@ -78,7 +78,7 @@ struct RecordWalk {
     /// For work that must not carry damage along: it throws unless every record and the digest are right.
     ///
     /// `visit` may replace the row that it is given.
-    mutating func runVerifying(progress: ProgressHandler, visit: (Record, RecordRow) throws -> Void) throws {
+    mutating func runVerifying(progress: ProgressReport, visit: (Record, RecordRow) throws -> Void) throws {
         var position = Int64.min
         while let row = try backEnd.row(after: position) {
             guard row.id > position else { throw KeychainError.damagedStore("its records are out of order") }
@@ -94,7 +94,7 @@ struct RecordWalk {
 
     var matchesDigest: Bool { expected?.hasSameRecords(as: found) == true }
 
-    private mutating func count(_ record: Record, progress: ProgressHandler) throws {
+    private mutating func count(_ record: Record, progress: ProgressReport) throws {
         try CallControl.checkpoint()
         try found.include(record, keys: keys)
         let done = found.recordCount

@@ -8,7 +8,7 @@ extension Store {
     ///   - keepsTokenSlots: False for a restored copy, which must never open as the keychain that owns the token keys.
     ///   - visit: Gets the fields of every record.
     package func copy(
-        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressHandler, visit: (Record) throws -> Void
+        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport, visit: (Record) throws -> Void
     ) throws {
         try read(asSnapshot: true) { source in
             let keys = source.keys
@@ -37,7 +37,7 @@ extension Store {
     /// Rebuilds the store from the records that are whole, and takes them as they stand from now on.
     ///
     /// - Returns: Where the store as it was has been kept.
-    package func salvage(progress: ProgressHandler) throws -> String {
+    package func salvage(progress: ProgressReport) throws -> String {
         try withCurrentKeys { keys in
             try backEnd.rebuild { source, target in
                 var walk = try RecordWalk(source, keys: keys)

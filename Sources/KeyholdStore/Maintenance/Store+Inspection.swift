@@ -31,7 +31,7 @@ package struct StoreInspection {
 
 extension Store {
     /// Checks every record, index entry and slot as of one moment. `visit` gets each record that is whole.
-    package func inspect(progress: ProgressHandler, visit: (Record) throws -> Void) throws -> StoreInspection {
+    package func inspect(progress: ProgressReport, visit: (Record) throws -> Void) throws -> StoreInspection {
         try read(asSnapshot: true) { reader in
             let (keys, backEnd) = (reader.keys, reader.backEnd)
             var walk = try RecordWalk(backEnd, keys: keys)
@@ -67,7 +67,7 @@ extension Store {
     }
 
     /// Files every record again. It changes no record, and throws unless all of them are right.
-    package func rebuildIndexes(progress: ProgressHandler) throws {
+    package func rebuildIndexes(progress: ProgressReport) throws {
         try withCurrentKeys { keys in
             try backEnd.write { writer in
                 var walk = try RecordWalk(writer, keys: keys)

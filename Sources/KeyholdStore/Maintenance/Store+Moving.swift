@@ -4,7 +4,7 @@ extension Store {
     /// Copies the whole store to `location`, checks the copy, and marks this one as moved, so that no process goes on
     /// using it. Writers wait meanwhile. `beforeMarking` runs once the copy is known to be good.
     package func move(
-        to location: StoreLocation, mark: Int64, progress: ProgressHandler, beforeMarking: () throws -> Void
+        to location: StoreLocation, mark: Int64, progress: ProgressReport, beforeMarking: () throws -> Void
     ) throws {
         try withCurrentKeys { keys in
             try backEnd.write { source in

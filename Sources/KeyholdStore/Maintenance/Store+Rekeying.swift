@@ -34,7 +34,7 @@ extension Store {
 
     /// Replaces the roots and seals everything again, in one transaction. `beforeCommit` can hand out `added`.
     package func rekey(
-        _ plan: RekeyPlan, adding added: SlotSecret?, progress: ProgressHandler, beforeCommit: () throws -> Void
+        _ plan: RekeyPlan, adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void
     ) throws {
         let old = plan.kept[0].keys
         let portable = try Randomness.secret(count: 32)

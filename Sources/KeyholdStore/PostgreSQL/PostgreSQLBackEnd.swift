@@ -1,6 +1,5 @@
 import KeyholdBase
 import KeyholdCrypto
-import Synchronization
 
 /// A store in a PostgreSQL database that many machines share. Writers take turns by locking the keychain's header row.
 package final class PostgreSQLBackEnd: StoreBackEnd {
@@ -10,8 +9,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     private let pool: PostgreSQLPool
     private let intentLocks: PostgreSQLIntentLocks
     /// Threads queue here, so that waiting writers do not use up the connections.
-    private let writing: Turnstile = Turnstile()
-    private let writer: Mutex<PostgreSQLConnection?> = Mutex(nil)
+    private let seat: WriterSeat<PostgreSQLConnection> = WriterSeat()
 
     package init(_ address: PostgreSQLAddress, isReadOnly: Bool, reconnectPatience: Duration) throws {
         keychain = address.keychain
@@ -42,7 +40,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     }
 
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
-        if writing.isHeldByThisThread, let writer = writer.withLock({ $0 }) { return try body(tables(writer)) }
+        if let writer = seat.connectionOfThisThread { return try body(tables(writer)) }
         return try pool.withConnection(opening: { if asSnapshot { try $0.execute(Self.beginSnapshot) } }) {
             try body(tables($0))
         }
@@ -75,12 +73,10 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     /// Each transaction leaves a random mark, by which its fate can be learnt if the answer to its commit is lost. The
     /// server's own transaction IDs would not do, since they are given out again after a crash.
     private func transaction<Result>(_ body: (PostgreSQLTables) throws -> Result) throws -> Result {
-        guard !writing.isHeldByThisThread else { throw KeychainError.nestedWrite }
         let mark = try Randomness.bytes(count: 16)
-        let (result, isCommitted) = try writing.holding {
+        let (result, isCommitted) = try seat.occupying { use in
             try pool.withConnection(opening: { try begin(on: $0, mark: mark) }, isRepeatable: false) { connection in
-                writer.withLock { $0 = connection }
-                defer { writer.withLock { $0 = nil } }
+                use(connection)
                 let result = try body(tables(connection))
                 return (result, try commit(on: connection))
             }

@@ -11,9 +11,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     let isReadOnly: Bool
     /// `nil` once closed.
     private let idle: Mutex<[SQLiteConnection]?>
-    /// Threads queue here, which is fairer and cheaper than polling SQLite's file lock.
-    private let writing: Turnstile = Turnstile()
-    private let writer: Mutex<SQLiteConnection?> = Mutex(nil)
+    private let seat: WriterSeat<SQLiteConnection> = WriterSeat()
 
     /// Opens a store that exists. A missing file is never made anew: that would hide a loss.
     package init(path: String, isReadOnly: Bool = false) throws {
@@ -36,8 +34,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     }
 
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
-        // On another connection, a read from inside a transaction could wait for that transaction for ever.
-        if writing.isHeldByThisThread, let writer = writer.withLock({ $0 }) { return try body(writer) }
+        if let writer = seat.connectionOfThisThread { return try body(writer) }
         return try withConnection { connection in
             guard asSnapshot else { return try body(connection) }
             try connection.run("BEGIN")
@@ -46,11 +43,9 @@ package final class SQLiteBackEnd: StoreBackEnd {
     }
 
     package func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result {
-        guard !writing.isHeldByThisThread else { throw KeychainError.nestedWrite }
-        return try writing.holding {
+        try seat.occupying { use in
             try withConnection { connection in
-                writer.withLock { $0 = connection }
-                defer { writer.withLock { $0 = nil } }
+                use(connection)
                 try connection.run("BEGIN IMMEDIATE")
                 let result = try body(connection)
                 try CallControl.checkpoint()

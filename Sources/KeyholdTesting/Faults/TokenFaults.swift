@@ -49,13 +49,13 @@ public final class TokenFaults: Sendable {
     }
 
     /// Unplugs the token, which ends its sessions and its login.
-    public func remove() {
+    public func unplug() {
         set(.absentStatus, to: Self.deviceRemoved)
         module["insertions"] += 1
     }
 
     /// Plugs the token in again. It comes back in another slot, with other handles.
-    public func reinsert() { set(.absentStatus, to: 0) }
+    public func plugIn() { set(.absentStatus, to: 0) }
 
     /// Adds `latency` to each signature, decryption and key agreement. Sessions wait side by side.
     public func setLatency(_ latency: Duration) {

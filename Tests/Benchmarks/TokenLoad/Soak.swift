@@ -33,8 +33,8 @@ struct Soak {
             try await keychain.add(GenericPassword(service: "db", account: "app", value: "plum orchard"))
             var footprints: [Footprint] = []
             for round in 1...10 {
-                faults.remove()
-                faults.reinsert()
+                faults.unplug()
+                faults.plugIn()
                 try await withThrowingDiscardingTaskGroup { group in
                     for _ in 0..<Self.tasks { group.addTask { try await work(on: keychain, with: key) } }
                 }

@@ -31,7 +31,7 @@ struct KeychainModel {
         var coversWholeClass: Bool { service == nil && account == nil && label == nil }
 
         var query: Query<GenericPassword> {
-            var query = Query.genericPasswords.synchronizable(isSynchronizable).limit(limit)
+            var query = Query.genericPasswords.isSynchronizable(isSynchronizable).limit(limit)
             if let group { query = query.accessGroup(group) }
             if let service { query = query.service(service) }
             if let account { query = query.account(account) }
