@@ -93,6 +93,20 @@ import Testing
         #expect(run.text == String(repeating: "G ada@example.com\n", count: 3) + "1\n2\n")
     }
 
+    @Test("After a global setup, a repository can still sign with a key file of its own", arguments: ["id", "id.pub"])
+    func gitSignsWithAnotherKey(file: String) throws {
+        let run = try Desk().run(
+            #"""
+            git config --global user.name Ada; git config --global user.email ada@example.com
+            keyhold key create main; keyhold ssh git-setup --key main --global >&2
+            ssh-keygen -q -t ed25519 -N '' -f id; echo "ada@example.com $(< id.pub)" > signers
+            git init -q repo; git -C repo config user.signingkey "$PWD/$1"
+            git -C repo commit -qS --allow-empty -m own
+            git -C repo -c gpg.ssh.allowedSignersFile="$PWD/signers" log --format='%G?'
+            """#, file)
+        #expect(run.text == "G\n")
+    }
+
     @Test func awkwardNamesStayText() throws {
         let run = try Desk().run(
             #"""

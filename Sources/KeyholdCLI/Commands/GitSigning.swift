@@ -11,7 +11,7 @@ enum GitSigning {
         guard arguments.starts(with: ["-Y", "sign", "-n", "git", "-f"]), arguments.count > 6, let path = arguments.last,
             let wanted = try? Input.parse(
                 arguments[5], { try OpenSSHKey.publicKeys(inLines: Bytes(copying: $0)).first }),
-            !agentServes(wanted)
+            !hasPrivateFile(beside: arguments[5]), !agentServes(wanted)
         else {
             return try ChildProcess.runInForeground(["ssh-keygen"] + arguments, environment: ChildProcess.withoutPIN)
         }
@@ -28,6 +28,11 @@ enum GitSigning {
         }
         let signature = try key.sshSignature(forFileAt: path, namespace: "git")
         try FileSystem.replace(path + ".sig", with: Bytes(signature.utf8))
+    }
+
+    /// Given `id.pub`, ssh-keygen signs with `id`.
+    private static func hasPrivateFile(beside path: String) -> Bool {
+        path.hasSuffix(".pub") && FileSystem.status(of: String(path.dropLast(4)))?.isRegularFile == true
     }
 
     private static func agentServes(_ key: KeyMaterial) -> Bool {
