@@ -33,7 +33,7 @@ import Testing
             ("chmod 777 home; keyhold sign -k release file -o out", 9, "other users"),
             ("keyhold sign -k release file > /dev/full", 10, "(disk-full)"),
             ("truncate -s 8M big; ulimit -f 4096; keyhold encrypt -k release big -o out", 10, "(disk-full)"),
-            ("ulimit -f 0; keyhold sign -k release file -o out", 10, "(disk-full)"),
+            ("(ulimit -f 0; keyhold sign -k release file -o out) 2>&1 | cat >&2", 10, "(disk-full)"),
             ("truncate -s 8M big; ulimit -f 4096; keyhold secret set big < big", 10, "(disk-full)"),
         ] as [(String, Int32, String)])
     func failure(script: String, status: Int32, words: String) throws {

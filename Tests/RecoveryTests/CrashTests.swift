@@ -1,11 +1,23 @@
 import Foundation
 import Keyhold
+import KeyholdStore
 import KeyholdTesting
 import TestSupport
 import Testing
 
 extension Recovering {
     @Suite struct CrashTests {
+        @Test("An abandoned destruction spares a key that has been listed again since") func relistedKey() throws {
+            let machine = try Machine()
+            let first = try machine.open()
+            let fields = try first.createKey(named: "kept").attributes.fields
+            try first.core.store.write { try $0.begin(first.core.store.makeIntent(.destroy, fields: fields)) }
+            first.close()
+            #expect(try machine.sql("SELECT count(*) FROM intents") == "1\n")
+            try #require(try machine.open().first(.privateKeys.named("kept"))).requireWorking()
+            #expect(try machine.sql("SELECT count(*) FROM intents") == "0\n")
+        }
+
         @Test("Kills at random moments lose no acknowledged write, and every listed key works") func randomKills()
             throws
         {
