@@ -2,7 +2,7 @@
 
 import keychains
 import report
-from turns import Loop, Times
+from turns import Loop, Times, run
 
 
 def signing():
@@ -44,10 +44,12 @@ def signing():
 def looking_up():
     contenders = {"SQLite": Loop("database", "look-up.db", "look-up", 1000, count=1000)}
     for size in 1000, 1_000_000:
-        env = keychains.shared(passwords=size).env
-        contenders[f"{size:,} items"] = Loop("Contender", "look-up", size, count=1000, env=env)
+        keychain = keychains.shared(passwords=size)
+        # The small store is always in the page cache. Part of the large one may have left it while it was filled.
+        run("cksum", f"{keychain.home}/store.db")
+        contenders[f"{size:,} items"] = Loop("Contender", "look-up", size, count=1000, env=keychain.env)
     times = Times(contenders, rounds=100)
-    report.heading("A password look-up")
+    report.heading("A password look-up, with the store in the page cache")
     report.yardstick(times, "SQLite")
     report.cost(times, "1,000 items", "SQLite", at_most=3)
     report.cost(times, "1,000,000 items", "1,000 items", at_most=1.5)
