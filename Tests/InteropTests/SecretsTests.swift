@@ -83,6 +83,24 @@ private func read(_ file: Data) throws -> [String] {
         #expect(run.text == "input\n7\n")
     }
 
+    @Test("A program under exec hears that its terminal has closed") func hangUp() throws {
+        let run = try Desk().run(
+            #"""
+            printf value | keyhold secret set name
+            python3 - << 'END'
+            import os, pty
+            child, terminal = pty.fork()
+            if child == 0:
+                script = 'trap "exit 7" HUP; echo ready; for n in $(seq 1000); do sleep 0.02; done'
+                os.execvp("keyhold", ["keyhold", "exec", "--env", "A=name", "--", "sh", "-c", script])
+            os.read(terminal, 5)
+            os.close(terminal)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            END
+            """#)
+        #expect(run.text == "7\n")
+    }
+
     @Test func signsManyFilesWithOneLogin() throws {
         let run = try Desk().run(
             #"""
