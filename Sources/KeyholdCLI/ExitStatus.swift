@@ -8,7 +8,6 @@ struct ChildStatus: Error {
 enum ExitStatus {
     static func ofCommandLine() -> Int32 {
         let arguments = Array(CommandLine.arguments.dropFirst())
-        QuickRun.prepare(for: arguments)
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()
@@ -18,7 +17,9 @@ enum ExitStatus {
             }
             switch try Invocation.parse(arguments) {
             case .print(let text): try Report.print(text)
-            case .run(let invocation): try invocation.command.run(invocation)
+            case .run(let invocation):
+                QuickRun.prepare(for: invocation)
+                try invocation.command.run(invocation)
             }
             return 0
         } catch let child as ChildStatus {

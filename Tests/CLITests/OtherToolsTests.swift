@@ -38,6 +38,14 @@ import Testing
         try user.expectFailure("keyhold sign --key pkcs11:object=none file", status: 3, saying: "item-not-found")
     }
 
+    @Test("A URI reaches another token that has the label of the home's own") func namesakeToken() throws {
+        let user = try Workspace()
+        try user.run("keyhold init --home other; keyhold key create k --home other")
+        try user.run("keyhold key public k --home other -o public.pem")
+        user.environment["SOFTHSM2_CONF"] = "\(user.path)/other/softhsm/softhsm2.conf"
+        try user.expectSigns(#require(user.object("keyhold key show k --home other --json")["uri"] as? String))
+    }
+
     @Test("An adopted key signs by name, and is destroyed only on demand") func adopting() throws {
         let user = try foreignKeys()
         try user.run("keyhold init --token 'pkcs11:token=shared?module-name=softhsm2'")
