@@ -108,6 +108,18 @@ import Testing
         try user.expectSigns("k")
     }
 
+    @Test("An exported key never gets the keychain's own passphrase") func exportFromPassphraseKeychain() throws {
+        let user = try Workspace(initialized: false)
+        try user.run(
+            """
+            echo 'the passphrase of the keychain' > own; echo 'open sesame' > phrase
+            keyhold init --use-passphrase --passphrase-file own; keyhold key create k --exportable --passphrase-file own
+            keyhold key export k --passphrase-file own --file-passphrase-file phrase | openssl pkey -passin file:phrase
+            """)
+        try user.expectFailure(
+            "keyhold key export k --encrypt --passphrase-file own", status: 5, saying: "--file-passphrase-file")
+    }
+
     @Test("A passphrase protects an exported key") func encryptedExport() throws {
         let user = try Workspace()
         try user.run(

@@ -21,7 +21,7 @@ extension Invocation {
         return self[.pinFile].map(PINSource.file) ?? self[.pinCommand].map(PINSource.command) ?? .automatic
     }
 
-    /// The passphrase of a key file that is read or written.
+    /// The passphrase of a key file that is read.
     var filePassphrase: PINSource {
         (self[.filePassphraseFile] ?? self[.passphraseFile]).map(PINSource.file) ?? .prompt
     }

@@ -29,18 +29,8 @@ extension Command {
     ) { invocation in
         let (format, destination) = try invocation.keyDestination()
         let key = try invocation.privateKey(invocation.operands[0])
-        // Someone who gives a passphrase that the keychain has no use for expects it on the file.
-        let hasSparePassphrase =
-            try invocation.has(.passphraseFile) && key.location == .store
-            && !Settings(in: Home(invocation[.home])).usesPassphrase
-        let isEncrypted =
-            key.location == .store
-            && (invocation.has(.encrypt) || invocation.has(.filePassphraseFile) || hasSparePassphrase)
-        let request = SecretRequest(
-            noun: "passphrase", question: "Passphrase for the file", alternatives: "--passphrase-file", isNew: true)
-        try destination.deliver(
-            key.export(as: format, passphrase: isEncrypted ? invocation.filePassphrase.secret(for: request) : nil),
-            isSecret: true)
+        let passphrase = key.location == .store ? try invocation.exportPassphrase() : nil
+        try destination.deliver(key.export(as: format, passphrase: passphrase), isSecret: true)
     }
 
     static let keyImport: Command = Command(
@@ -70,6 +60,19 @@ extension Command {
 }
 
 extension Invocation {
+    /// `nil` for a file in the clear.
+    fileprivate func exportPassphrase() throws -> Secret? {
+        // Someone who gives a passphrase that the keychain has no use for expects it on the file. The keychain's own is
+        // never put there, since whoever gets the file is told its passphrase.
+        let isSpare = try has(.passphraseFile) && !Settings(in: Home(self[.home])).usesPassphrase
+        let path = self[.filePassphraseFile] ?? (isSpare ? self[.passphraseFile] : nil)
+        guard path != nil || has(.encrypt) else { return nil }
+        let request = SecretRequest(
+            noun: "passphrase", question: "Passphrase for the file", alternatives: "--file-passphrase-file", isNew: true
+        )
+        return try (path.map(PINSource.file) ?? .prompt).secret(for: request)
+    }
+
     fileprivate func keyDestination() throws -> (KeyFormat, Destination) {
         let format = KeyFormat.all.first { $0.description == self[.keyFormat] } ?? .pem
         let destination = try Destination(self[.output], for: self)
