@@ -107,6 +107,18 @@ import Testing
         #expect(run.text == "G\n")
     }
 
+    @Test("A file beside the public key that is no key does not divert git") func gitIgnoresNamesake() throws {
+        let run = try Desk().run(
+            #"""
+            git config --global user.name Ada; git config --global user.email ada@example.com
+            keyhold key create main; keyhold ssh git-setup --key main --global >&2
+            keyhold key public main --format ssh -o main.pub; echo notes > main
+            git init -q repo; git -C repo config user.signingkey "$PWD/main.pub"
+            git -C repo commit -qS --allow-empty -m ours; git -C repo log --format='%G?'
+            """#)
+        #expect(run.text == "G\n")
+    }
+
     @Test func awkwardNamesStayText() throws {
         let run = try Desk().run(
             #"""

@@ -32,7 +32,10 @@ enum GitSigning {
 
     /// Given `id.pub`, ssh-keygen signs with `id`.
     private static func hasPrivateFile(beside path: String) -> Bool {
-        path.hasSuffix(".pub") && FileSystem.status(of: String(path.dropLast(4)))?.isRegularFile == true
+        let sibling = String(path.dropLast(4))
+        guard path.hasSuffix(".pub"), FileSystem.status(of: sibling)?.isRegularFile == true else { return false }
+        let isKey = try? Input.parse(sibling) { $0.withUnsafeBytes { $0.contains("PRIVATE KEY-----".utf8) } }
+        return isKey == true
     }
 
     private static func agentServes(_ key: KeyMaterial) -> Bool {
