@@ -8,7 +8,7 @@ import Testing
     /// Each runs after those above it, and so finds something to report.
     static let runs = [
         "init --generate-pin pin --recovery-file code", "key create a --label l --tag t", "key create b --exportable",
-        "key rotate a", "key list", "key show a --algorithms", "key public a", "key public a -o a.pem",
+        "key rotate a", "key list", "key show a", "key show a --algorithms", "key public a -o a.pem",
         "key export b -o b.pem", "key delete b --yes", "key import b b.pem", "key adopt c 'pkcs11:object=foreign'",
         "sign --key a file -o file.sig", "verify --key a --signature file.sig file", "encrypt --key a file -o sealed",
         "decrypt --key a sealed", "secret set s --service x --label l < file",
@@ -23,11 +23,13 @@ import Testing
         "slot add passphrase --new-passphrase-file pin", "slot add recovery-code --recovery-file second", "slot list",
         "slot remove \"$(keyhold slot list | awk '/passphrase/ { print $1 }')\" --yes", "doctor", "backup copy",
         "restore copy --home restored --recovery-file code", "rekey --yes --recovery-file third",
-        "recover --recovery-file third",
+        "recover --recovery-file third", "store move \"$DATABASE\"", "manual", "completions bash",
     ]
 
     @Test func everyFieldIsListedAndNoneIsGone() throws {
         let user = try Workspace(initialized: false)
+        let server = try PostgreSQLServer.shared
+        user.environment["DATABASE"] = try server.url(database: server.makeDatabase())
         user.environment["KEYHOLD_PIN"] = nil
         user.environment["HERE"] = "pkcs11:?module-path=\(Workspace.softHSM)"
         try user.run(
@@ -41,6 +43,8 @@ import Testing
             guard run.hasPrefix("init") else { continue }
             user.environment["KEYHOLD_PIN"] = try user.run("printf %s \"$(< pin)\"")
             try user.run("\(pkcs11Tool) --keypairgen --key-type EC:prime256v1 --label foreign --id 77")
+            // This gives `doctor` something to find.
+            try user.run("chmod 755 home")
         }
         let failure = try json(user.attempt("keyhold key show absent --json").errors)
         found.formUnion(fields(in: failure).map { "any failure: \($0)" })
@@ -53,7 +57,7 @@ import Testing
             "list these:\n\(found.subtracting(listed).sorted().joined(separator: "\n"))")
     }
 
-    private static let groups = ["key ", "secret ", "cert ", "jwt ", "ssh ", "token ", "slot "]
+    private static let groups = ["key ", "secret ", "cert ", "jwt ", "ssh ", "token ", "slot ", "store "]
 
     /// The path of each value, as jq writes it.
     private func fields(in value: Any, at path: String = "") -> [String] {

@@ -82,15 +82,22 @@ struct Destination {
     }
 
     /// Hands over a command's whole result. With `--json`, standard output gets an object that holds it or says where
-    /// it went.
-    func deliver(_ data: some ContiguousBytes, isSecret: Bool = false) throws {
+    /// it went, and any `facts` about it.
+    func deliver(_ data: some ContiguousBytes, isSecret: Bool = false, about facts: [(name: String, value: JSON)] = [])
+        throws
+    {
         if path != nil || !report.isJSON { try write(data, isSecret: isSecret) }
         guard report.isJSON else { return }
-        guard path == nil else { return try report.details(["output": JSON(path)]) }
-        let bytes = data.withUnsafeBytes { Data($0) }
-        try report.details([
-            "value": JSON(String(validating: bytes, as: UTF8.self)), "base64": JSON(bytes.base64EncodedString()),
-        ])
+        let bytes = path == nil ? data.withUnsafeBytes { Data($0) } : nil
+        let result: [(name: String, value: JSON)] = [
+            ("output", JSON(path)), ("value", JSON(bytes.flatMap { String(validating: $0, as: UTF8.self) })),
+            ("base64", JSON(bytes?.base64EncodedString())),
+        ]
+        try report.details(.object(result + facts))
+    }
+
+    func deliver(_ text: String, about facts: [(name: String, value: JSON)]) throws {
+        try deliver(Bytes(text.utf8), about: facts)
     }
 
     /// Hands over a user's own bytes as they are, except on a terminal, which they must not be able to steer.
