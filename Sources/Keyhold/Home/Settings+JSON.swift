@@ -7,7 +7,9 @@ extension Settings {
     /// `nil` if the file is damaged.
     init?(fileAt path: String) throws {
         let text = SavedText.utf8(from: try FileSystem.read(path, limit: 1 << 20))
-        guard let json = try? JSONReader.object(in: text), let format = json["format"].integer else { return nil }
+        guard let json = try? JSONReader.object(in: text), let format = json["format"].integer, format > 0 else {
+            return nil
+        }
         guard format <= Self.currentFormat else {
             throw KeychainError(
                 .newerFormat, "the settings have format \(format), and this Keyhold reads format \(Self.currentFormat)",
