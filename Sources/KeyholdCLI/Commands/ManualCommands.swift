@@ -3,7 +3,7 @@ import Keyhold
 extension Command {
     static let completions: Command = Command(
         name: "completions", summary: "Print the completion script for SHELL: bash, zsh or fish", operands: ["SHELL"],
-        options: [.output], example: "keyhold completions fish -o ~/.config/fish/completions/keyhold.fish"
+        options: [.output], example: "source <(keyhold completions bash)"
     ) { invocation in
         guard let shell = Shell(rawValue: invocation.operands[0]) else {
             throw invocation.usageError("SHELL is bash, zsh or fish")
