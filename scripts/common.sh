@@ -64,13 +64,6 @@ build_products() {
     PATH=$("${build[@]}" --show-bin-path):$PATH
 }
 
-# Builds `keyhold` as it is shipped, and sets `program` to its path.
-build_program() {
-    KEYHOLD_BIN='' build_products release keyhold
-    # shellcheck disable=SC2034 # For the caller.
-    program=$(command -v keyhold)
-}
-
 # Moves to a directory that is removed at exit, and keeps the user's own keychain and PIN out of reach.
 enter_scratch_directory() {
     scratch=$(mktemp -d)

@@ -3,6 +3,8 @@ import KeyholdBase
 import TestSupport
 import Testing
 
+@testable import KeyholdCLI
+
 /// Scripts depend on the fields of `--json`, so they are held to a listing.
 @Suite(.blocking) struct JSONFieldTests {
     /// Each runs after those above it, and so finds something to report.
@@ -37,9 +39,9 @@ import Testing
         )
         var found = Set<String>()
         for run in Self.runs {
-            let name = run.split(separator: " ").prefix(Self.groups.contains { run.hasPrefix($0) } ? 2 : 1)
+            let command = try #require(Command.all.first { "\(run) ".hasPrefix("\($0.name) ") })
             let report = try json(user.run("keyhold \(run) --json"))
-            found.formUnion(fields(in: report).map { "\(name.joined(separator: " ")): \($0)" })
+            found.formUnion(fields(in: report).map { "\(command.name): \($0)" })
             guard run.hasPrefix("init") else { continue }
             user.environment["KEYHOLD_PIN"] = try user.run("printf %s \"$(< pin)\"")
             try user.run("\(pkcs11Tool) --keypairgen --key-type EC:prime256v1 --label foreign --id 77")
@@ -56,8 +58,6 @@ import Testing
             found.subtracting(listed).isEmpty,
             "list these:\n\(found.subtracting(listed).sorted().joined(separator: "\n"))")
     }
-
-    private static let groups = ["key ", "secret ", "cert ", "jwt ", "ssh ", "token ", "slot ", "store "]
 
     /// The path of each value, as jq writes it.
     private func fields(in value: Any, at path: String = "") -> [String] {

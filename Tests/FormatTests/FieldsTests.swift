@@ -1,22 +1,18 @@
 import KeyholdBase
 import KeyholdStore
+import TestSupport
 import Testing
 
 @Suite struct FieldsTests {
     @Test("Fields behave as a dictionary does, and read back from their encoding", arguments: 1...20)
     func followADictionary(seed: UInt64) {
-        var state = seed
-        func next(below limit: Int) -> Int {
-            state = state &* 6_364_136_223_846_793_005 &+ 1_442_695_040_888_963_407
-            return Int(state >> 33) % limit
-        }
+        var dice = Dice(state: seed)
         let names = [1, 2, 3, 255, 256, 60000, 65535].map { Field($0) }
         var fields = Fields()
         var model: [Field: Bytes] = [:]
         for step in 0..<200 {
-            let name = names[next(below: names.count)]
-            let value =
-                next(below: 4) == 0 ? nil : Bytes(repeating: UInt8(step), count: [0, 1, 6, 300][next(below: 4)])
+            let name = names[dice.roll(names.count)]
+            let value = dice.roll(4) == 0 ? nil : Bytes(repeating: UInt8(step), count: dice.pick(0, 1, 6, 300))
             fields[name] = value
             model[name] = value
             #expect(names.map { fields[$0] } == names.map { model[$0] })

@@ -5,25 +5,15 @@ import Testing
 
 private typealias Model = KeychainModel
 
-/// Seeded choices from few enough values that items collide often.
-private struct Dice {
-    var state: UInt64
-
-    mutating func roll(_ sides: Int) -> Int {
-        // Knuth's MMIX generator, whose high bits are the good ones.
-        state = state &* 6_364_136_223_846_793_005 &+ 1_442_695_040_888_963_407
-        return Int(state >> 33) % sides
-    }
-
-    mutating func pick<Value>(_ values: Value...) -> Value { values[roll(values.count)] }
-
-    mutating func row() -> Model.Row {
+// Few enough values that items collide often.
+extension Dice {
+    fileprivate mutating func row() -> Model.Row {
         Model.Row(
             group: pick("default", "team"), isSynchronizable: roll(4) == 0, service: pick("", "db", "mail"),
             account: pick("", "ann", "bob", "db"), label: pick(nil, "old", "new"), value: "\(roll(1000))")
     }
 
-    mutating func filter() -> Model.Filter {
+    fileprivate mutating func filter() -> Model.Filter {
         let row = row()
         return Model.Filter(
             group: pick(nil, row.group), isSynchronizable: pick(nil, row.isSynchronizable),
@@ -31,7 +21,7 @@ private struct Dice {
             account: pick(nil, row.account), label: pick(nil, row.label), limit: pick(0, 1, 2, .max, .max, .max))
     }
 
-    mutating func write() -> Model.Write {
+    fileprivate mutating func write() -> Model.Write {
         let row = row()
         let change = Model.Change(account: pick(nil, row.account), label: row.label, value: row.value)
         return pick(

@@ -125,11 +125,7 @@ extension Diagnosis {
                 continue
             }
             // It may have been deleted in the proper way since the store was read.
-            guard
-                try !core.store.read({
-                    try $0.all(fields.recordClass ?? .privateKey, where: fields.keeping([.publicKeyHash]))
-                }).isEmpty
-            else { continue }
+            guard try core.store.read({ try $0.listsTokenKey(fields) }) else { continue }
             report(
                 .catalogue,
                 KeychainError(

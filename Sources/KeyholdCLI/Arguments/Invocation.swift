@@ -22,7 +22,7 @@ struct Invocation {
                 wantsHelp = true
             } else if argument.hasPrefix("-") {
                 let (spelling, attached) = split(option: argument)
-                guard let option = Option.common.first(where: { $0.isSpelled(spelling) }) else {
+                guard let option = Option.common.first(where: { $0.spellings.contains(spelling) }) else {
                     try refuseSecret(spelling)
                     throw KeychainError(
                         .invalidInput, "the option \(spelling.quoted) is not one that every command takes",
@@ -103,7 +103,7 @@ struct Invocation {
 
     private mutating func take(option argument: String, from rest: inout ArraySlice<String>) throws {
         let (spelling, attached) = Self.split(option: argument)
-        guard let option = (command.options + Option.common).first(where: { $0.isSpelled(spelling) }) else {
+        guard let option = (command.options + Option.common).first(where: { $0.spellings.contains(spelling) }) else {
             try Self.refuseSecret(spelling)
             throw usageError("the option \(spelling.quoted) is unknown")
         }
@@ -144,11 +144,5 @@ struct Invocation {
         KeychainError(
             .invalidInput, "\(words.joined(separator: " ").quoted) is not a command",
             nextStep: "choose one:\n\n" + Help.commandList(under: words.dropLast()))
-    }
-}
-
-extension Option {
-    fileprivate func isSpelled(_ spelling: String) -> Bool {
-        spelling == "--\(name)" || spelling == letter.map { "-\($0)" }
     }
 }

@@ -38,9 +38,7 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     /// `output` has room for ``digestSize`` bytes.
     package func write(digestOf bytes: UnsafeRawBufferPointer, to output: UnsafeMutablePointer<UInt8>?) throws {
-        guard EVP_Digest(bytes.baseAddress, bytes.count, output, nil, implementation, nil) == 1 else {
-            throw OpenSSL.failure("hash")
-        }
+        try OpenSSL.require(EVP_Digest(bytes.baseAddress, bytes.count, output, nil, implementation, nil), to: "hash")
     }
 
     /// Hashes input of any size: `feed` passes it on piece by piece.
