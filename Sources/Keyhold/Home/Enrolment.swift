@@ -104,7 +104,9 @@ extension Keychain.Setup {
     /// The token to use, or `nil` for a private one. It throws if the setup contradicts itself.
     package func tokenURI() throws -> TokenURI? {
         let unlockKeyURI = try unlockKey.map(TokenURI.init)
-        let uri = try token.map(TokenURI.init) ?? unlockKeyURI?.filtered { ![.id, .object, .type].contains($0) }
+        let uri =
+            try token.map { try DeviceName.token($0, isNew: initializesToken) }
+            ?? unlockKeyURI?.filtered { ![.id, .object, .type].contains($0) }
         guard !(usesPassphrase && unlockKey != nil), !(initializesToken && uri == nil) else {
             throw KeychainError(
                 .invalidInput,

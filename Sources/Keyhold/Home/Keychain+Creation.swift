@@ -3,8 +3,8 @@ import KeyholdStore
 extension Keychain {
     /// What a new keychain is made on.
     public struct Setup: Sendable {
-        /// The `pkcs11:` URI of the token. With none, the keychain gets a SoftHSM token of its own in its home, which
-        /// is software and only as strong as its PIN.
+        /// The token: `yubikey` or `tpm` for the one such device, or a `pkcs11:` URI. With none, the keychain gets a
+        /// SoftHSM token of its own in its home, which is software and only as strong as its PIN.
         public var token: String?
         /// A `postgresql://` URL to keep a new or restored store at, in place of an SQLite file in the home. libpq's
         /// conventions apply, except that the URL may hold no password.
@@ -14,7 +14,8 @@ extension Keychain {
         /// Unlock the store with ``Keychain/Options/passphrase``, for tokens that can hold no unlock key.
         public var usesPassphrase: Bool = false
         /// First initialize a blank token under the label in ``token``, with ``Keychain/Options/managementKey`` as
-        /// its security officer's PIN. A token that is initialized already is never touched.
+        /// its security officer's PIN. A token that is initialized already is never touched. With `tpm` for the
+        /// token, the label is `keyhold`.
         public var initializesToken: Bool = false
         /// The PIV slot for the unlock key on a YubiKey, such as `0x82`. By default it is the first free retired slot.
         public var pivSlot: UInt8?

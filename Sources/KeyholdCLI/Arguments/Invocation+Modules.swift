@@ -7,10 +7,10 @@ import KeyholdPKCS11
 extension Invocation {
     func address(of uri: TokenURI) -> TokenAddress { TokenAddress(uri, near: try? Home(self[.home])) }
 
-    /// The URI, with the module of the one token that it matches added if it names none.
+    /// The URI that `text` is or names, with the module of the one token that it matches added if it has none.
     func namingModule(in text: String) throws -> String {
-        var uri = try TokenURI(text)
-        guard address(of: uri).searchesEveryModule else { return text }
+        var uri = try DeviceName.token(text)
+        guard address(of: uri).searchesEveryModule else { return uri.description }
         let search = try TokenSearch.quiet(.uri(uri))
         do {
             let found = try TokenSearch.only(uri, among: search.tokens).uri

@@ -1,13 +1,13 @@
 import Keyhold
 
 extension Option {
-    static let token: Option = Option("token", "URI", help: "The token, as a pkcs11: URI")
+    static let token: Option = Option("token", "URI", help: "The token: yubikey, tpm, or a pkcs11: URI")
     static let slot: Option = Option(
         "piv-slot", "SLOT", help: "On a YubiKey, the empty PIV slot to use, such as 9c (default: a retired one)")
     static let unlockKey: Option = Option(
         "unlock-key", "URI", help: "Unlock the store with this HMAC or RSA key, where the token cannot make one")
     static let newToken: Option = Option(
-        "new-token", help: "First initialize a blank token under the URI's label; needs its SO PIN")
+        "new-token", help: "First initialize a blank token under the URI's label, or on the tpm; needs its SO PIN")
     fileprivate static let usePassphrase: Option = Option(
         "use-passphrase", help: "Unlock the store with a passphrase, where the token can hold no unlock key")
     fileprivate static let generatePIN: Option = Option(
