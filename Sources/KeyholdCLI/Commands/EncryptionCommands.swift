@@ -45,10 +45,13 @@ extension Command {
         let algorithm = try invocation.algorithm()
         let destination = try Destination(invocation[.output], for: invocation, sparing: [invocation.operand(0)])
         let ciphertext = Bytes(copying: try Input.open(invocation.operand(0)).readAll(limit: plaintextLimit + 2048))
-        var keys = try invocation.versions(of: name)
-        // Without a tag to check, the wrong version would give wrong bytes instead of an error.
-        if case .rsaEncryption(let padding) = algorithm?.scheme, padding == .raw || padding == .pkcs1 {
-            keys = Array(keys.prefix(1))
+        let keys = try invocation.versions(of: name)
+        // Raw RSA has nothing to check, and from OpenSSL 3.2 on, bad PKCS#1 v1.5 padding gives made-up bytes.
+        if keys.count > 1, let algorithm, [.rsaEncryption(.raw), .rsaEncryption(.pkcs1)].contains(algorithm.scheme) {
+            throw KeychainError(
+                .ambiguous,
+                "\(name.quoted) has \(keys.count) versions, and with \(algorithm) the wrong one gives wrong bytes, not an error",
+                nextStep: "name the one that it was encrypted to as NAME@VERSION; `keyhold key list` shows them")
         }
         try destination.deliver(
             value: firstSuccess(among: keys, passingOver: .decryptionFailed) {
