@@ -36,7 +36,26 @@ static inline int keyhold_set_algorithm(const X509_ALGOR *field, int nid, int pa
 
 static inline int keyhold_set_signature(const ASN1_BIT_STRING *field, const unsigned char *bytes, int count) {
     ASN1_BIT_STRING *bits = (ASN1_BIT_STRING *)field;
+#if OPENSSL_VERSION_MAJOR >= 4
+    return ASN1_BIT_STRING_set1(bits, bytes, (size_t)count, 0);
+#else
     // Without the flag, zero bits at the end would be dropped.
     bits->flags = (bits->flags & ~7L) | ASN1_STRING_FLAG_BITS_LEFT;
     return ASN1_STRING_set(bits, bytes, count);
+#endif
 }
+
+// ASN.1 strings are opaque from OpenSSL 4 on, which changes their type in Swift. These spare Swift from naming it.
+static inline int keyhold_set_request_signature(X509_REQ *request, const unsigned char *bytes, int count) {
+    const ASN1_BIT_STRING *field;
+    X509_REQ_get0_signature(request, &field, NULL);
+    return keyhold_set_signature(field, bytes, count);
+}
+
+static inline int keyhold_set_certificate_signature(X509 *certificate, const unsigned char *bytes, int count) {
+    const ASN1_BIT_STRING *field;
+    X509_get0_signature(&field, NULL, certificate);
+    return keyhold_set_signature(field, bytes, count);
+}
+
+static inline ASN1_STRING *keyhold_as_string(void *value) { return value; }

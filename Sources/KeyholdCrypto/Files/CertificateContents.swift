@@ -61,8 +61,8 @@ package struct CertificateContents: Sendable {
             try OpenSSL.require(X509_pubkey_digest(handle, EVP_sha1(), &hash, nil), to: "hash a public key")
             publicKeyHash = hash
         }
-        notBefore = try Self.date(X509_get0_notBefore(handle))
-        notAfter = try Self.date(X509_get0_notAfter(handle))
+        notBefore = try Self.date { ASN1_TIME_to_tm(X509_get0_notBefore(handle), $0) }
+        notAfter = try Self.date { ASN1_TIME_to_tm(X509_get0_notAfter(handle), $0) }
     }
 
     package func publicKey() throws -> KeyMaterial { try Self.key(in: subjectPublicKeyInfo) }
@@ -91,9 +91,9 @@ package struct CertificateContents: Sendable {
         return (try? OpenSSL.encoded { ASN1_STRING_to_UTF8($0, value) })?.revealString()
     }
 
-    private static func date(_ time: UnsafePointer<ASN1_TIME>?) throws -> Date {
+    private static func date(by convert: (UnsafeMutablePointer<tm>) -> Int32) throws -> Date {
         var parts = tm()
-        try OpenSSL.require(ASN1_TIME_to_tm(time, &parts), to: "read a date")
+        try OpenSSL.require(convert(&parts), to: "read a date")
         return Date(timeIntervalSince1970: Double(timegm(&parts)))
     }
 }

@@ -99,7 +99,7 @@ package struct AlternativeName: Hashable, Sendable {
             guard let value = GENERAL_NAME_get0_value(keyhold_name_at(list, position), &tag),
                 let kind = Kind.allCases.first(where: { $0.tag == tag })
             else { return nil }
-            let string = value.assumingMemoryBound(to: ASN1_STRING.self)
+            let string = keyhold_as_string(value)
             let bytes = Bytes(
                 UnsafeBufferPointer(start: ASN1_STRING_get0_data(string), count: Int(ASN1_STRING_length(string))))
             return (kind == .ip ? text(ofAddress: bytes) : String(decoding: bytes, as: UTF8.self)).flatMap {

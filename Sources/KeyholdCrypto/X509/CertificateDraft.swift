@@ -40,10 +40,10 @@ package struct CertificateDraft {
         try OpenSSL.require(X509_REQ_set_pubkey(request, key.handle), to: action)
         try addExtensions(isAuthority ? usages : [], context: nil) { X509v3_add_ext(&extensions, $0, -1) != nil }
         if extensions != nil { try OpenSSL.require(X509_REQ_add_extensions(request, extensions), to: action) }
-        var signature: UnsafePointer<ASN1_BIT_STRING>?
         var algorithm: UnsafePointer<X509_ALGOR>?
-        X509_REQ_get0_signature(request, &signature, &algorithm)
-        try Self.sign(into: signature, algorithms: [algorithm], by: signer) { i2d_re_X509_REQ_tbs(request, $0) }
+        X509_REQ_get0_signature(request, nil, &algorithm)
+        let signature = try Self.sign(algorithms: [algorithm], by: signer) { i2d_re_X509_REQ_tbs(request, $0) }
+        try OpenSSL.require(keyhold_set_request_signature(request, signature, Int32(signature.count)), to: action)
         return try RequestContents(der: OpenSSL.encoded { i2d_X509_REQ(request, $0) })
     }
 
@@ -77,12 +77,13 @@ package struct CertificateDraft {
             try addExtensions(usages + identifiers, context: &context) { X509_add_ext(certificate, $0, -1) == 1 }
         }
         if let issuer { try issuer.withHandle(extend) } else { try extend(under: certificate) }
-        var signature: UnsafePointer<ASN1_BIT_STRING>?
         var algorithm: UnsafePointer<X509_ALGOR>?
-        X509_get0_signature(&signature, &algorithm, certificate)
-        try Self.sign(into: signature, algorithms: [algorithm, X509_get0_tbs_sigalg(certificate)], by: signer) {
+        X509_get0_signature(nil, &algorithm, certificate)
+        let signature = try Self.sign(algorithms: [algorithm, X509_get0_tbs_sigalg(certificate)], by: signer) {
             i2d_re_X509_tbs(certificate, $0)
         }
+        try OpenSSL.require(
+            keyhold_set_certificate_signature(certificate, signature, Int32(signature.count)), to: action)
         return try OpenSSL.require(CertificateContents(der: OpenSSL.encoded { i2d_X509(certificate, $0) }), to: action)
     }
 
@@ -116,9 +117,9 @@ package struct CertificateDraft {
     }
 
     private static func sign(
-        into field: UnsafePointer<ASN1_BIT_STRING>?, algorithms: [UnsafePointer<X509_ALGOR>?], by signer: Signer,
+        algorithms: [UnsafePointer<X509_ALGOR>?], by signer: Signer,
         contents: (UnsafeMutablePointer<UnsafeMutablePointer<UInt8>?>) -> Int32
-    ) throws {
+    ) throws -> Bytes {
         let identifiers: [KeyType: Int32] = [
             .p256: NID_ecdsa_with_SHA256, .p384: NID_ecdsa_with_SHA384, .p521: NID_ecdsa_with_SHA512,
             .ed25519: NID_ED25519,
@@ -128,7 +129,6 @@ package struct CertificateDraft {
             let identifier = identifiers[signer.type] ?? NID_sha256WithRSAEncryption
             try OpenSSL.require(keyhold_set_algorithm(algorithm, identifier, parameter), to: "name an algorithm")
         }
-        let signature = try signer.sign(Bytes(copying: OpenSSL.encoded(by: contents)))
-        try OpenSSL.require(keyhold_set_signature(field, signature, Int32(signature.count)), to: "add a signature")
+        return try signer.sign(Bytes(copying: OpenSSL.encoded(by: contents)))
     }
 }
