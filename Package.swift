@@ -38,7 +38,7 @@ let tests: [Target] = [
     .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
     .target(
         name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux", "TestSupport"],
-        path: "Tests/TokenSupport"),
+        path: "Tests/TokenSupport", exclude: ["start-opencryptoki"]),
     .executableTarget(
         name: "SecurityClient", dependencies: ["Keyhold", "KeyholdSecurity"], path: "Tests/SecurityClient"),
     .executableTarget(name: "ServerExample", dependencies: ["Keyhold"], path: "Tests/ServerExample"),

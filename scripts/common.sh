@@ -9,6 +9,7 @@ test_packages=(
     libtpm2-pkcs11-1 swtpm tpm2-abrmd libtss2-tcti-tabrmd0 libtss2-tcti-swtpm0 tpm2-tools dbus libnss3 libnss3-tools
     gcc postgresql libpq5
     openssh-server git python3-jwt zsh fish man-db
+    pcscd vsmartcard-vpcd ykcs11 yubico-piv-tool opencryptoki iproute2
 )
 
 # These shorten a program's start: types are found without parsing their names, and fewer pages are read and mapped.
@@ -44,6 +45,10 @@ prepare_to_build() {
         as_root=(sudo)
     fi
     echo "Installing ${missing[*]}" >&2
+    if [[ " ${missing[*]} " == *" vsmartcard-vpcd "* ]]; then
+        # With this file the system's pcscd would load vpcd, which listens on every address. The tests bring their own.
+        "${as_root[@]}" dpkg-divert --local --no-rename --divert /etc/vpcd.reader.conf.disabled /etc/reader.conf.d/vpcd
+    fi
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }

@@ -37,9 +37,9 @@ package final class BackgroundServer: Sendable {
     }
 
     /// Asks it to stop, as a service manager would, and returns its exit status.
-    package func terminate() -> Int32? {
+    package func terminate(with signal: Int32 = SIGTERM) -> Int32? {
         guard let child = process.withLock({ $0.take() }) else { return nil }
-        kill(id, SIGTERM)
+        kill(id, signal)
         return child.wait()
     }
 
