@@ -8,21 +8,21 @@ import KeyholdBase
 struct ModuleLock: Sendable {
     /// What is locked: SoftHSM's token directory, or else the module's own file, which every user of it can open.
     private let path: String?
-    private let tokenDirectory: String?
+    private let tokenDirectory: SoftHSMTokenDirectory?
     private let guardsSoftHSM: Bool
-    private let privateToken: PrivateSoftHSM?
 
     init(for source: ModuleSource) {
-        privateToken = source.privateToken
+        let shared =
+            source.privateToken == nil && source.isLocalSoftHSM ? SoftHSMConfiguration.sharedTokenDirectory() : nil
         tokenDirectory =
-            privateToken?.tokenDirectory ?? (source.isLocalSoftHSM ? SoftHSMConfiguration.sharedTokenDirectory() : nil)
-        path = tokenDirectory ?? (source.path.contains("/") ? source.path : nil)
+            source.privateToken?.files ?? shared.map { SoftHSMTokenDirectory(path: $0, lastingCopies: nil) }
+        path = tokenDirectory?.path ?? (source.path.contains("/") ? source.path : nil)
         // p11-kit's server runs one SoftHSM for each client, and those race just as local ones do.
         guardsSoftHSM = source.isLocalSoftHSM || source.fileName.hasPrefix("p11-kit-")
     }
 
     func whileStarting<Result>(_ body: () throws -> Result) throws -> Result {
-        if let tokenDirectory, access(tokenDirectory, W_OK) != 0, errno == EROFS {
+        if let tokenDirectory = tokenDirectory?.path, access(tokenDirectory, W_OK) != 0, errno == EROFS {
             throw KeychainError(
                 .readOnly,
                 "SoftHSM writes to its token at every login, and \(tokenDirectory.quoted) is on a read-only file system",
@@ -34,8 +34,12 @@ struct ModuleLock: Sendable {
     func whileReading<Result>(_ body: () throws -> Result) throws -> Result {
         guard guardsSoftHSM else { return try body() }
         // A process that was killed in mid-login leaves the token to be mended, which takes the lock alone.
-        let result: Result? = try holding(.shared) { privateToken?.needsMending == true ? nil : try body() }
-        return try result ?? whileWriting(body)
+        let result: Result? = try holding(.shared) { tokenDirectory?.needsMending == true ? nil : try body() }
+        return try result
+            ?? holding(.exclusive) {
+                try tokenDirectory?.mend()
+                return try body()
+            }
     }
 
     /// For logins as well as for changes to objects.
@@ -43,19 +47,16 @@ struct ModuleLock: Sendable {
         guard guardsSoftHSM else { return try body() }
         return try holding(.exclusive) {
             try Signals.heldOff {
-                try privateToken?.protectTokenFile()
-                let result = Swift.Result(catching: body)
-                // SoftHSM reports success even when its write failed and left the file empty.
-                try privateToken?.protectTokenFile()
-                return try result.get()
+                guard let tokenDirectory else { return try body() }
+                return try tokenDirectory.protectingTokenFiles(body)
             }
         }
     }
 
     /// As ``whileWriting(_:)``, and the objects that `body` made or removed are on the disk when it returns.
     func whileChangingObjects<Result>(_ body: () throws -> Result) throws -> Result {
-        guard let privateToken else { return try whileWriting(body) }
-        return try whileWriting { try privateToken.syncingNewFiles(body) }
+        guard let tokenDirectory else { return try whileWriting(body) }
+        return try whileWriting { try tokenDirectory.syncingNewFiles(body) }
     }
 
     private func holding<Result>(_ mode: FileLock.Mode, _ body: () throws -> Result) throws -> Result {

@@ -1,14 +1,16 @@
+internal import CPKCS11
 import KeyholdBase
 
 /// SoftHSM's `token.object`: a change counter, then attributes. Without its PIN blobs no key on the token is usable.
 package struct SoftHSMTokenFile {
+    private static let flags: UInt64 = 0x8000_534B
     private static let securityOfficerBlob: UInt64 = 0x8000_534C
     private static let userBlob: UInt64 = 0x8000_534D
 
     private let attributes: Bytes
     let pinBlobs: [Bytes]
 
-    /// `nil` unless the file parses to its end and has both PIN blobs.
+    /// `nil` unless the file parses to its end and has every PIN blob that its flags promise.
     package init?(_ file: Bytes) {
         var reader = ByteReader(file)
         guard reader.integer(UInt64.self) != nil else { return nil }
@@ -27,7 +29,10 @@ package struct SoftHSMTokenFile {
             values[type] = value
         }
         pinBlobs = [Self.securityOfficerBlob, Self.userBlob].compactMap { values[$0] }.filter { !$0.isEmpty }
-        guard pinBlobs.count == 2 else { return nil }
+        // A token that has just been initialized, or initialized again, is whole without a user's PIN.
+        var flagReader = ByteReader(values[Self.flags] ?? [])
+        let lacksUserPIN = flagReader.integer(UInt64.self).map { $0 & UInt64(CKF_USER_PIN_INITIALIZED) == 0 } ?? false
+        guard pinBlobs.count >= (lacksUserPIN ? 1 : 2) else { return nil }
     }
 
     init?(path: String) {

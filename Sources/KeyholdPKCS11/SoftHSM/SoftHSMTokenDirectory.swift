@@ -1,0 +1,73 @@
+import Glibc
+import KeyholdBase
+
+/// The directory in which SoftHSM keeps its tokens, and what keeps them whole while it writes.
+///
+/// Every login empties a token's `token.object` and writes it again, and a kill or a failed write in between loses all
+/// the token's keys. So SoftHSM writes only while a durable copy exists, which goes back if the file is found damaged.
+/// Callers hold the directory's lock: shared for ``needsMending``, and alone for the rest.
+struct SoftHSMTokenDirectory: Sendable {
+    let path: String
+    /// Where a private token's copy stays between writes. A shared token's copy lasts for one write only, since
+    /// another program may change the PIN at any time, and an older copy would bring the old PIN back.
+    let lastingCopies: String?
+
+    var needsMending: Bool { tokens.contains(where: \.needsMending) }
+
+    /// Deals with whatever a process that was killed in mid-write left behind.
+    func mend() throws {
+        for token in tokens where token.needsMending { try token.finishWrite() }
+    }
+
+    /// Runs `body`, in which SoftHSM may rewrite any token's file, unless that could lose a token.
+    func protectingTokenFiles<Result>(_ body: () throws -> Result) throws -> Result {
+        try mend()
+        let result = Swift.Result {
+            for token in tokens { try token.prepareForWrite() }
+            return try body()
+        }
+        // SoftHSM reports success even when its write failed, so the files have the last word.
+        let restored = try tokens.filter { try $0.finishWrite() }
+        guard restored.isEmpty else { throw failedWrite }
+        return try result.get()
+    }
+
+    /// SoftHSM never syncs, so a key that it has just reported would not survive a power cut.
+    func syncingNewFiles<Result>(_ body: () throws -> Result) throws -> Result {
+        let before = Set(try files())
+        let result = try body()
+        for file in try files() where !before.contains(file) && !file.hasSuffix(".lock") {
+            guard !file.hasSuffix(".object") || FileSystem.status(of: file)?.st_size != 0 else { throw failedWrite }
+            try FileSystem.sync(file)
+        }
+        for name in tokenNames { try FileSystem.sync("\(path)/\(name)") }
+        try FileSystem.sync(path)
+        return result
+    }
+
+    private var failedWrite: KeychainError {
+        KeychainError(
+            .diskFull, "SoftHSM could not write to \(path.quoted)", nextStep: "free some disk space, then try again")
+    }
+
+    /// Other users' tokens are left out, as SoftHSM leaves them out.
+    private var tokenNames: [String] {
+        ((try? FileSystem.entries(of: path)) ?? []).filter { access("\(path)/\($0)/.", R_OK) == 0 }
+    }
+
+    private var tokens: [GuardedTokenFile] {
+        tokenNames.map { name in
+            // Within a token's directory SoftHSM reads only `*.object`, and deleting the token takes the copy along.
+            GuardedTokenFile(
+                path: "\(path)/\(name)/token.object",
+                copyPath: lastingCopies.map { "\($0)/\(name).token-copy" } ?? "\(path)/\(name)/keyhold.token-copy",
+                keepsCopy: lastingCopies != nil)
+        }
+    }
+
+    private func files() throws -> [String] {
+        try tokenNames.flatMap { name in
+            try FileSystem.entries(of: "\(path)/\(name)").map { "\(path)/\(name)/\($0)" }
+        }
+    }
+}
