@@ -45,6 +45,14 @@ long faulty_token_get(FaultyToken *token, const char *name) {
     return field ? *field : -1;
 }
 
+bool faulty_count_down(atomic_long *countdown) {
+    long left = *countdown;
+    while (left > 0 && !atomic_compare_exchange_weak(countdown, &left, left - 1)) continue;
+    return left > 0;
+}
+
+CK_RV faulty_passing_status(void) { return VALUE(passingStatus) ? (CK_RV)VALUE(passingStatus) : CKR_FUNCTION_FAILED; }
+
 bool faulty_token_share(FaultyToken *token, const char *path) {
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) return false;
@@ -57,17 +65,22 @@ bool faulty_token_share(FaultyToken *token, const char *path) {
 }
 
 // Functions that Keyhold never calls stay null.
-static CK_FUNCTION_LIST functions = {.version = {2, 40}};
+CK_FUNCTION_LIST faulty_plain = {.version = {2, 40}};
+static CK_FUNCTION_LIST yubiHSM, netHSM, cloudKMS;
 
 static void install(void) {
-    faulty_install_lifecycle(&functions);
-    faulty_install_slots(&functions);
-    faulty_install_sessions(&functions);
-    faulty_install_logins(&functions);
-    faulty_install_objects(&functions);
-    faulty_install_generation(&functions);
-    faulty_install_operations(&functions);
-    faulty_install_derivation(&functions);
+    faulty_install_lifecycle(&faulty_plain);
+    faulty_install_slots(&faulty_plain);
+    faulty_install_sessions(&faulty_plain);
+    faulty_install_logins(&faulty_plain);
+    faulty_install_objects(&faulty_plain);
+    faulty_install_generation(&faulty_plain);
+    faulty_install_operations(&faulty_plain);
+    faulty_install_derivation(&faulty_plain);
+    yubiHSM = netHSM = cloudKMS = faulty_plain;
+    faulty_install_yubihsm(&yubiHSM);
+    faulty_install_nethsm(&netHSM);
+    faulty_install_cloud_kms(&cloudKMS);
 }
 
 void *faulty_token_select(FaultyToken *token, void *wrapped) {
@@ -75,5 +88,8 @@ void *faulty_token_select(FaultyToken *token, void *wrapped) {
     pthread_once(&once, install);
     token->wrapped = wrapped;
     faulty_selected = token;
-    return &functions;
+    return token->values->yubiHSM    ? &yubiHSM
+           : token->values->netHSM   ? &netHSM
+           : token->values->cloudKMS ? &cloudKMS
+                                     : &faulty_plain;
 }

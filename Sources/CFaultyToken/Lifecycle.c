@@ -54,6 +54,7 @@ static CK_RV initialize(void *arguments) {
 static CK_RV finalize(void *unused) {
     VALUE(finalizations)++;
     faulty_forget_sessions();
+    faulty_catalog_clear();
     return WRAPPED->C_Finalize(unused);
 }
 

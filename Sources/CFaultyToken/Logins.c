@@ -12,6 +12,11 @@ void faulty_remember_pin(const CK_BYTE *pin, CK_ULONG length) {
     token->pinLength = length;
 }
 
+CK_RV faulty_count_login(void) {
+    VALUE(logins)++;
+    return faulty_count_down(&VALUE(failingLogins)) ? faulty_passing_status() : CKR_OK;
+}
+
 bool faulty_lacks_own_login(CK_SESSION_HANDLE session) {
     return VALUE(loginPerSession) && !faulty_current()->sessionLoggedIn[session % trackedSessions];
 }
@@ -62,7 +67,8 @@ static CK_RV logInWithManagementKey(CK_SESSION_HANDLE session, CK_BYTE *key, CK_
 
 static CK_RV logIn(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_BYTE *pin, CK_ULONG length) {
     TRY(faulty_enter_session(&session));
-    VALUE(logins)++;
+    CK_RV fault = faulty_count_login();
+    if (fault) return faulty_leave(fault);
     pthread_mutex_lock(&faulty_current()->mutex);
     // Until it has a user PIN, the token is being set up, which takes SoftHSM's own security officer.
     bool isYubiKey = VALUE(yubiKey) && faulty_current()->pinLength > 0;

@@ -1,6 +1,22 @@
-// Finding, reading and destroying objects.
+// Storing, finding, reading and destroying objects.
 
 #include "Instance.h"
+
+static CK_RV store(CK_SESSION_HANDLE session, Template *template, CK_OBJECT_HANDLE *object) {
+    if (faulty_lacks_own_login(session)) return CKR_USER_NOT_LOGGED_IN;
+    if (VALUE(full)) return CKR_DEVICE_MEMORY;
+    TRY(VALUE(yubiKey) ? faulty_yubikey_create(session, template, object)
+                       : WRAPPED->C_CreateObject(session, template->entries, template->length, object));
+    *object = faulty_outer_object(*object);
+    return CKR_OK;
+}
+
+static CK_RV create(CK_SESSION_HANDLE session, CK_ATTRIBUTE *entries, CK_ULONG length, CK_OBJECT_HANDLE *object) {
+    Template template;
+    TRY(faulty_template_copy(&template, entries, length));
+    TRY(faulty_enter_session(&session));
+    return faulty_leave(store(session, &template, object));
+}
 
 static CK_RV findInit(CK_SESSION_HANDLE session, CK_ATTRIBUTE *entries, CK_ULONG length) {
     TRY(faulty_enter_session(&session));
@@ -81,6 +97,7 @@ static CK_RV destroy(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object) {
 }
 
 void faulty_install_objects(CK_FUNCTION_LIST *list) {
+    list->C_CreateObject = create;
     list->C_FindObjectsInit = findInit;
     list->C_FindObjects = find;
     list->C_FindObjectsFinal = findFinal;

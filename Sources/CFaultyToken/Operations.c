@@ -11,6 +11,8 @@ CK_RV faulty_use_key(void) {
     }
     long latency = VALUE(latencyMicroseconds);
     if (latency > 0) nanosleep(&(struct timespec){latency / 1000000, latency % 1000000 * 1000}, NULL);
+    bool isSpared = faulty_count_down(&VALUE(keyUsesBeforeFailure));
+    if (!isSpared && faulty_count_down(&VALUE(failingKeyUses))) return faulty_passing_status();
     return (CK_RV)VALUE(keyUseStatus);
 }
 

@@ -19,6 +19,7 @@ static CK_RV admit(CK_SLOT_ID slot, CK_FLAGS flags, CK_SESSION_HANDLE *session) 
     VALUE(openSessions)++;
     token->slot = slot;
     token->sessionLoggedIn[*session % trackedSessions] = false;
+    NOTES(*session) = (SessionNotes){0};
     *session = faulty_outer(*session);
     return CKR_OK;
 }

@@ -31,7 +31,7 @@ static CK_RV getSlotInfo(CK_SLOT_ID slot, CK_SLOT_INFO *info) {
     return faulty_leave(WRAPPED->C_GetSlotInfo(slot, info));
 }
 
-static void fill(CK_BYTE *field, size_t width, const char *text) {
+void faulty_fill(CK_BYTE *field, size_t width, const char *text) {
     memset(field, VALUE(zeroPadding) ? 0 : ' ', width);
     memcpy(field, text, strlen(text));
 }
@@ -40,14 +40,14 @@ static CK_RV getTokenInfo(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
     TRY(faulty_enter_slot(&slot));
     TRY(faulty_leave(WRAPPED->C_GetTokenInfo(slot, info)));
     // Under SoftHSM's own model name, a client would know that the PIN cannot lock.
-    fill(info->model, sizeof info->model, VALUE(yubiKey) ? "YubiKey YK5" : "Faulty token");
+    FILL(info->model, VALUE(yubiKey) ? "YubiKey YK5" : "Faulty token");
     if (VALUE(yubiKey)) {
-        fill(info->manufacturerID, sizeof info->manufacturerID, "Yubico (www.yubico.com)");
-        fill(info->label, sizeof info->label, "YubiKey PIV #12345678");
+        FILL(info->manufacturerID, "Yubico (www.yubico.com)");
+        FILL(info->label, "YubiKey PIV #12345678");
         info->ulMaxSessionCount = 16;
         info->firmwareVersion = (CK_VERSION){VALUE(oldFirmware) ? 4 : 5, 40};
     }
-    if (VALUE(otherSerial)) fill(info->serialNumber, sizeof info->serialNumber, "another");
+    if (VALUE(otherSerial)) FILL(info->serialNumber, "another");
     if (VALUE(writeProtected)) info->flags |= CKF_WRITE_PROTECTED;
     info->flags = (info->flags & ~CKF_USER_PIN_COUNT_LOW) | faulty_pin_flags();
     return CKR_OK;

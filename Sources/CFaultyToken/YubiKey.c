@@ -27,43 +27,95 @@ static void nameSlot(char *label, size_t capacity, const char *half, int slot) {
     }
 }
 
+/// A slot, and the bytes that its templates point to.
+typedef struct {
+    CK_BYTE id, policies[2];
+    char publicLabel[64], privateLabel[64];
+} Slot;
+
+static CK_RV chooseSlot(Slot *slot, const Template *template) {
+    int firstByte = faulty_template_byte(template, CKA_ID);
+    if (firstByte < 1 || firstByte > attestationSlot) return CKR_ATTRIBUTE_VALUE_INVALID;
+    if (faulty_template_byte(template, CKA_MODIFIABLE) >= 0) return CKR_ATTRIBUTE_TYPE_INVALID;
+    slot->id = (CK_BYTE)firstByte;
+    nameSlot(slot->publicLabel, sizeof slot->publicLabel, "Public", slot->id);
+    nameSlot(slot->privateLabel, sizeof slot->privateLabel, "Private", slot->id);
+    return CKR_OK;
+}
+
+static void shapePublicHalf(Template *half, const Slot *slot) {
+    faulty_template_set(half, CKA_ID, &slot->id, 1);
+    faulty_template_set(half, CKA_LABEL, slot->publicLabel, strlen(slot->publicLabel));
+    faulty_template_set(half, CKA_PRIVATE, &no, 1);
+}
+
+static void shapePrivateHalf(Template *half, Slot *slot) {
+    int touch = faulty_template_byte(half, YUBIKEY_TOUCH_POLICY);
+    int pin = faulty_template_byte(half, YUBIKEY_PIN_POLICY);
+    if (pin <= 0) pin = slot->id == signatureSlot ? always : slot->id == cardAuthenticationSlot ? never : once;
+    slot->policies[0] = touch <= 0 ? never : (CK_BYTE)touch;
+    slot->policies[1] = (CK_BYTE)pin;
+    faulty_template_remove(half, YUBIKEY_TOUCH_POLICY);
+    faulty_template_remove(half, YUBIKEY_PIN_POLICY);
+    faulty_template_set(half, CKA_ID, &slot->id, 1);
+    faulty_template_set(half, CKA_LABEL, slot->privateLabel, strlen(slot->privateLabel));
+    // SoftHSM has no vendor attributes, so the policies are kept in one that nobody reads.
+    faulty_template_set(half, CKA_SUBJECT, slot->policies, sizeof slot->policies);
+    faulty_template_set(half, CKA_ALWAYS_AUTHENTICATE, pin == always ? &yes : &no, 1);
+    const CK_ATTRIBUTE_TYPE alwaysTrue[] = {CKA_TOKEN, CKA_SENSITIVE, CKA_SIGN, CKA_DECRYPT, CKA_DERIVE};
+    for (size_t index = 0; index < COUNT_OF(alwaysTrue); index++) faulty_template_set(half, alwaysTrue[index], &yes, 1);
+}
+
+static void shapeCertificate(Template *certificate, const Slot *slot) {
+    static const CK_CERTIFICATE_TYPE x509 = CKC_X_509;
+    static const CK_BYTE emptyName[] = {0x30, 0};
+    faulty_template_keep(certificate, TYPES(CKA_CLASS, CKA_VALUE));
+    faulty_template_set(certificate, CKA_ID, &slot->id, 1);
+    faulty_template_set(certificate, CKA_TOKEN, &yes, 1);
+    faulty_template_set(certificate, CKA_PRIVATE, &no, 1);
+    // SoftHSM demands these two.
+    faulty_template_set(certificate, CKA_CERTIFICATE_TYPE, &x509, sizeof x509);
+    faulty_template_set(certificate, CKA_SUBJECT, emptyName, sizeof emptyName);
+}
+
 CK_RV faulty_yubikey_generate(
     CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, Template *publicHalf, Template *privateHalf,
     CK_OBJECT_HANDLE *publicKey, CK_OBJECT_HANDLE *privateKey) {
-    int firstByte = faulty_template_byte(privateHalf, CKA_ID);
-    if (firstByte < 1 || firstByte > attestationSlot) return CKR_ATTRIBUTE_VALUE_INVALID;
-    if (faulty_template_byte(privateHalf, CKA_MODIFIABLE) >= 0) return CKR_ATTRIBUTE_TYPE_INVALID;
-    CK_BYTE slot = (CK_BYTE)firstByte;
-    int touch = faulty_template_byte(privateHalf, YUBIKEY_TOUCH_POLICY);
-    int pin = faulty_template_byte(privateHalf, YUBIKEY_PIN_POLICY);
-    if (pin <= 0) pin = slot == signatureSlot ? always : slot == cardAuthenticationSlot ? never : once;
-    CK_BYTE policies[] = {touch <= 0 ? never : (CK_BYTE)touch, (CK_BYTE)pin};
-    char publicLabel[64], privateLabel[64];
-    nameSlot(publicLabel, sizeof publicLabel, "Public", slot);
-    nameSlot(privateLabel, sizeof privateLabel, "Private", slot);
-
-    faulty_template_set(publicHalf, CKA_ID, &slot, 1);
-    faulty_template_set(publicHalf, CKA_LABEL, publicLabel, strlen(publicLabel));
-    faulty_template_set(publicHalf, CKA_PRIVATE, &no, 1);
-    faulty_template_remove(privateHalf, YUBIKEY_TOUCH_POLICY);
-    faulty_template_remove(privateHalf, YUBIKEY_PIN_POLICY);
-    faulty_template_set(privateHalf, CKA_ID, &slot, 1);
-    faulty_template_set(privateHalf, CKA_LABEL, privateLabel, strlen(privateLabel));
-    // SoftHSM has no vendor attributes, so the policies are kept in one that nobody reads.
-    faulty_template_set(privateHalf, CKA_SUBJECT, policies, sizeof policies);
-    faulty_template_set(privateHalf, CKA_ALWAYS_AUTHENTICATE, pin == always ? &yes : &no, 1);
-    const CK_ATTRIBUTE_TYPE alwaysTrue[] = {CKA_TOKEN, CKA_SENSITIVE, CKA_SIGN, CKA_DECRYPT, CKA_DERIVE};
-    for (size_t index = 0; index < COUNT_OF(alwaysTrue); index++) {
-        faulty_template_set(privateHalf, alwaysTrue[index], &yes, 1);
-    }
-
+    Slot slot;
+    TRY(chooseSlot(&slot, privateHalf));
+    shapePublicHalf(publicHalf, &slot);
+    shapePrivateHalf(privateHalf, &slot);
     CK_OBJECT_HANDLE occupants[8];
-    CK_ULONG occupantCount = findInSlot(session, slot, occupants, COUNT_OF(occupants));
+    CK_ULONG occupantCount = findInSlot(session, slot.id, occupants, COUNT_OF(occupants));
     TRY(WRAPPED->C_GenerateKeyPair(
         session, mechanism, publicHalf->entries, publicHalf->length, privateHalf->entries, privateHalf->length,
         publicKey, privateKey));
     for (CK_ULONG index = 0; index < occupantCount; index++) WRAPPED->C_DestroyObject(session, occupants[index]);
-    faulty_current()->hiddenSlots &= ~(1UL << slot);
+    faulty_current()->hiddenSlots &= ~(1UL << slot.id);
+    return CKR_OK;
+}
+
+// A card works out an imported key's public half. SoftHSM does not, so the client may store that too.
+CK_RV faulty_yubikey_create(CK_SESSION_HANDLE session, Template *template, CK_OBJECT_HANDLE *object) {
+    if (!faulty_current()->isOfficer) return CKR_USER_TYPE_INVALID;
+    Slot slot;
+    TRY(chooseSlot(&slot, template));
+    CK_OBJECT_CLASS class = faulty_template_number(template, CKA_CLASS);
+    switch (class) {
+    case CKO_CERTIFICATE: shapeCertificate(template, &slot); break;
+    case CKO_PUBLIC_KEY: shapePublicHalf(template, &slot); break;
+    case CKO_PRIVATE_KEY: shapePrivateHalf(template, &slot); break;
+    default: return CKR_ATTRIBUTE_VALUE_INVALID;
+    }
+    CK_OBJECT_HANDLE occupants[8];
+    CK_ULONG occupantCount = findInSlot(session, slot.id, occupants, COUNT_OF(occupants));
+    TRY(WRAPPED->C_CreateObject(session, template->entries, template->length, object));
+    for (CK_ULONG index = 0; index < occupantCount; index++) {
+        CK_OBJECT_CLASS old = CKO_DATA;
+        WRAPPED->C_GetAttributeValue(session, occupants[index], &(CK_ATTRIBUTE){CKA_CLASS, &old, sizeof old}, 1);
+        if (old == class) WRAPPED->C_DestroyObject(session, occupants[index]);
+    }
+    faulty_current()->hiddenSlots &= ~(1UL << slot.id);
     return CKR_OK;
 }
 

@@ -8,12 +8,13 @@ import TestSupport
 package final class FaultyLibrary: Sendable {
     package let uri: String
     package let modulePath: String
-    package let pin: String = "246810"
+    package let pin: String
     package let stateFile: String
     package let environment: [String: String]
     private let directory: TemporaryDirectory
 
-    package init() throws {
+    package init(pin: String = "246810") throws {
+        self.pin = pin
         directory = try TemporaryDirectory()
         let token = PrivateSoftHSM(directory: directory.path)
         try token.create(pin: Secret(pin))

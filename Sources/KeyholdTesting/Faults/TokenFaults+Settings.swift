@@ -4,11 +4,21 @@ extension TokenFaults {
         case yubiKey
         /// A YubiKey's firmware is too old to show that a slot is empty.
         case oldFirmware
+        /// An HSM's module, as its source has it. A process that has loaded the shared library sees no change to these.
+        case yubiHSM, netHSM, cloudKMS
+        /// The NetHSM module's configuration holds the administrator's password, so the serial number is known.
+        case configuredAdministrator
         case pinLimit, hidesPINFlags, wrongPINStatus, acceptsAnyPIN, loginPerSession
         case unlistedECDH, absentECDH, unreadableECDH
         case latencyMicroseconds, hangs
         /// What every use of a key returns, after any latency or hang.
         case keyUseStatus
+        /// After `keyUsesBeforeFailure` more uses of a key, `failingKeyUses` fail. Both count down.
+        case keyUsesBeforeFailure, failingKeyUses
+        /// So many logins fail before the PIN is looked at. It counts down.
+        case failingLogins
+        /// What those uses and logins return, in place of `CKR_FUNCTION_FAILED`.
+        case passingStatus
         /// The token is out of its slot, and calls return this.
         case absentStatus
         /// At the call that brings it to zero, the token is removed and inserted, and `removalStatus` is returned.
