@@ -7,7 +7,7 @@ extension Keychain {
         try core.perform(.healthCheck) {
             // Modules answer questions about a token from their caches, so only using a key proves anything.
             if core.settings.usesPassphrase {
-                _ = try core.token.key(withID: Randomness.bytes(count: 16))
+                try core.token.checkLogin()
             } else {
                 try core.settings.unlock.requirePinnedKey(on: core.token)
             }

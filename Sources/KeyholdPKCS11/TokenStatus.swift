@@ -30,8 +30,7 @@ extension KeychainError {
                 )
             case CKR_USER_NOT_LOGGED_IN:
                 (
-                    "CKR_USER_NOT_LOGGED_IN", .notPermitted, "the token wants a PIN or a touch for this",
-                    "try again, and touch the token if it blinks"
+                    "CKR_USER_NOT_LOGGED_IN", .notPermitted, "the token wants more than this login for this", rights
                 )
             case CKR_USER_TYPE_INVALID:
                 ("CKR_USER_TYPE_INVALID", .notPermitted, "the token wants another kind of user for this", rights)
@@ -111,6 +110,7 @@ extension KeychainError {
             case CKR_ARGUMENTS_BAD: ("CKR_ARGUMENTS_BAD", .tokenFailed, "the module refused the arguments", vendor)
             case CKR_DATA_LEN_RANGE:
                 ("CKR_DATA_LEN_RANGE", .tokenFailed, "the token does not take input of this length", other)
+            case CKR_DATA_INVALID: ("CKR_DATA_INVALID", .tokenFailed, "the token does not take this input", other)
             case CKR_OPERATION_ACTIVE:
                 ("CKR_OPERATION_ACTIVE", .tokenFailed, "the session is still busy with another operation", vendor)
             case CKR_GENERAL_ERROR: ("CKR_GENERAL_ERROR", .tokenFailed, "the token failed without saying why", vendor)
@@ -122,6 +122,10 @@ extension KeychainError {
     }
 
     func hasStatus(_ statuses: CK_RV...) -> Bool { statuses.contains { $0 == tokenStatus } }
+
+    var isAboutHandle: Bool { hasStatus(CKR_OBJECT_HANDLE_INVALID, CKR_KEY_HANDLE_INVALID) }
+
+    var isAboutInput: Bool { hasStatus(CKR_DATA_LEN_RANGE, CKR_DATA_INVALID) }
 
     /// Whether the token turned the request down as such, so that another form of it is worth trying.
     var isRefusal: Bool { tokenStatus != nil && [.unsupported, .notPermitted, .tokenFailed].contains(code) }

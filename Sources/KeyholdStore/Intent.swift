@@ -11,7 +11,7 @@ package struct Intent: Sendable {
 
     package let kind: Kind
     /// The key's record, as far as it is known.
-    package let fields: Fields
+    package var fields: Fields
     let id: Int64
     let lock: any Sendable
 }

@@ -28,7 +28,7 @@ extension TokenLogin {
         var request = KeyPairRequest(type: type, label: "test key", uses: .all) { factoryManagementKey }
         request.presence = presence
         request.pivSlot = slot
-        let made = try token.generate(request, id: token.newKeyID(for: request))
+        let made = try token.create(request, id: token.uniqueID(for: request))
         return TokenKey(token: token, id: made.id, publicKey: try #require(made.publicKey), presence: made.presence)
     }
 
@@ -53,6 +53,12 @@ extension TokenKey {
     func decryptsCorrectly(_ padding: EncryptionPadding) throws -> Bool {
         try decrypt(publicKey.encrypt("attack at dawn", padding: padding), padding: padding) == "attack at dawn"
     }
+
+    func provenAbilities(uses: TokenKeyUses, claimed: TokenKeyAbilities) throws -> TokenKeyAbilities {
+        try KeyTrial(self).abilities(for: uses, claimed: claimed)
+    }
+
+    func enforcesPINForEachUse(signs: Bool) throws -> Bool { try KeyTrial(self).enforcesPINForEachUse(signs: signs) }
 
     func through(_ login: TokenLogin) -> TokenKey {
         TokenKey(token: login.token, id: id, publicKey: publicKey, presence: presence)

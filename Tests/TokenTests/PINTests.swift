@@ -56,7 +56,7 @@ struct PINTests {
         let key = try device.logIn().makeKey()
         device.logOut()
         let login = try device.logIn {
-            $0.landmark = (key.id, key.publicKey.publicBytes)
+            $0.knownKeys = [KnownKey(id: key.id, publicKey: key.publicKey.publicBytes)]
             $0.reconnectPatience = .milliseconds(50)
         }
         let logins = faults.loginCount

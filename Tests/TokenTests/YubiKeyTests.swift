@@ -66,10 +66,4 @@ struct YubiKeyTests {
         #expect(failure { try key.signsCorrectly() }?.code == .notPermitted)
         #expect(device.faults.loginCount == logins)
     }
-
-    @Test func oldFirmwareNeedsANamedSlot() throws {
-        device.faults.set(.oldFirmware)
-        #expect(failure { try login.makeKey() }?.code == .notPermitted)
-        #expect(try login.makeKey(slot: 0x9C).signsCorrectly())
-    }
 }

@@ -113,6 +113,15 @@ extension Keychain {
         try await changing(on: .general) { try createKey(named: name, type: type, in: location, options: options) }
     }
 
+    /// Puts a copy of `key` on the token, and lists it as imported.
+    @discardableResult public func importToToken(
+        _ key: PrivateKey, named name: String? = nil, options: KeyOptions = KeyOptions()
+    )
+        async throws -> PrivateKey
+    {
+        try await changing(on: .general) { try importToToken(key, named: name, options: options) }
+    }
+
     /// Lists a key that another tool made on this keychain's token.
     @discardableResult public func adoptKey(
         at uri: String, named name: String? = nil, options: KeyOptions = KeyOptions()

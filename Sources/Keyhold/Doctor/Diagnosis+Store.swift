@@ -142,7 +142,9 @@ extension Diagnosis {
         if adoptable > 0 {
             note(
                 .catalogue, "the keychain does not list \(adoptable) of the token's keys",
-                nextStep: "see them with `keyhold token show`, and name any that you need with `keyhold key adopt`")
+                nextStep:
+                    "see them with `keyhold token show`, and name any of your own with `keyhold key adopt`; another keychain may need the rest"
+            )
         }
         if leftovers > 0 {
             note(

@@ -50,9 +50,14 @@ extension Edit {
                 .notPermitted, "the query would destroy \(doomed.count) token keys",
                 nextStep: "narrow it, or call deleteAll if you mean that")
         }
-        let unchecked = try doomed.filter { !clearance.destructible.contains($0.key) }.values.map(core.tokenKey)
-        if core.tokenInfo.profile.usesPIVSlots, !unchecked.isEmpty { throw Prerequisite.destructibility(unchecked) }
-        for key in unchecked { try key.checkDestructible(managementKey: core.options.managementKeyAskedOnce()) }
+        let unchecked = try deleted.filter {
+            doomed[$0[.publicKey] ?? []] != nil && !clearance.destructible.contains($0[.publicKey] ?? [])
+        }
+        .map { (key: try core.tokenKey($0), isAdopted: $0[.owner] != core.owner) }
+        if !unchecked.isEmpty, try core.token.needsManagementKey { throw Prerequisite.destructibility(unchecked) }
+        for (key, isAdopted) in unchecked {
+            try key.checkDestructible(isAdopted: isAdopted, managementKey: core.options.managementKeyAskedOnce())
+        }
         for fields in doomed.values {
             let intent = try core.store.makeIntent(.destroy, fields: fields)
             try writer.begin(intent)

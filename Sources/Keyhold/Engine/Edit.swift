@@ -9,7 +9,7 @@ enum Prerequisite: Error {
     case presence(Keychain)
     case presenceKey
     /// Proof that the token will destroy these keys, which may take the management key.
-    case destructibility([TokenKey])
+    case destructibility([(key: TokenKey, isAdopted: Bool)])
 
     var errorInTransaction: KeychainError {
         switch self {
@@ -126,8 +126,10 @@ extension Keychain {
                     case .presenceKey:
                         try core.presenceKey()
                     case .destructibility(let keys):
-                        for key in keys { try key.checkDestructible(managementKey: managementKey) }
-                        clearance.destructible.formUnion(keys.map(\.publicKey.publicBytes))
+                        for (key, isAdopted) in keys {
+                            try key.checkDestructible(isAdopted: isAdopted, managementKey: managementKey)
+                        }
+                        clearance.destructible.formUnion(keys.map(\.key.publicKey.publicBytes))
                     }
                 }
             }

@@ -26,7 +26,7 @@ package final class OpenKeychain: Sendable {
         let uri = try settings.token.map(TokenURI.init)
         let backEnd = try settings.openBackEnd(in: home, options: options)
         var policy = options.tokenPolicy(home: home)
-        policy.landmark = settings.landmark
+        policy.knownKeys = settings.knownKeys
         let address = try settings.tokenAddress(in: home)
         login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: uri) }
         let secret = try settings.unlock.secret(on: login.token, options: options)
@@ -41,9 +41,12 @@ package final class OpenKeychain: Sendable {
         readers = WorkerPool(threads: 8, queueLimit: options.maximumQueuedCalls)
         writers = WorkerPool(threads: 32, queueLimit: options.maximumQueuedCalls)
         guard !options.isReadOnly else { return }
-        // Neither is needed to use the keychain, and both are tried again at the next opening.
+        // None of this is needed to use the keychain, and all is tried again at the next opening.
         if case .privateSoftHSM(let token) = address { try? token.writeConfiguration() }
         try? settleAbandonedIntents()
+        if login.token.info.isAnonymous, settings.usesPassphrase {
+            try? settings.remember(cardKeys: login.token.publicKeysBeforeLogin(), in: home)
+        }
     }
 
     deinit { close() }

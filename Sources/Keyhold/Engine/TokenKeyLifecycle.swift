@@ -10,37 +10,49 @@ extension OpenKeychain {
             presence: fields.tokenPresence)
     }
 
-    /// Makes the key that `fields` describe, and stores its record with `value`.
-    func createTokenKey(_ fields: Fields, value: Secret, options keyOptions: KeyOptions) throws -> Record {
+    /// Makes the key that `fields` describe, or puts `imported` on the token, and stores its record with `value`.
+    func createTokenKey(_ fields: Fields, value: Secret, options keyOptions: KeyOptions, imported: KeyMaterial? = nil)
+        throws -> Record
+    {
         try requireWritable()
         try? settleAbandonedIntents()
         let token = try token
         let managementKey = options.managementKeyAskedOnce()
-        let request = try request(for: fields, options: keyOptions, managementKey: managementKey)
+        var request = try request(for: fields, options: keyOptions, managementKey: managementKey)
+        request.imported = imported
         var fields = fields
         fields.isOnToken = true
         fields[.owner] = owner
         fields.tokenPresence = request.presence
-        fields[.objectID] = try token.newKeyID(
-            for: request, prefix: fields.recordClass == .presenceKey ? request.label + "-" : "")
-        let intent = try store.makeIntent(
+        fields[.objectID] = try token.uniqueID(for: request)
+        if fields.needsPresenceKey { try presenceKey() }
+        var intent = try store.makeIntent(
             .create, fields: fields.overlaid(with: Fields([.intentValue: Bytes(copying: value)])))
         try store.write { writer in
             var probe = fields
             if fields[.replacedKey] == nil { try writer.reader.assignVersion(in: &probe) }
+            guard try imported == nil || !writer.reader.listsTokenKey(fields) else {
+                throw KeychainError(
+                    .duplicateItem, "this key is on the token already", nextStep: "use it under the name that it has")
+            }
             try writer.begin(intent)
         }
         return try CallControl.uninterrupted {
             let made: TokenKeyInfo
             do {
-                made = try token.generate(request, id: fields[.objectID] ?? [])
+                made = try token.create(request, id: fields[.objectID])
             } catch let error as KeychainError where error.code != .tokenAbsent {
                 try? store.write { try $0.end(intent) }
                 throw error
             }
             do {
+                if made.id != fields[.objectID] {
+                    // Only now is it known where the key is, which whoever finishes the job must know too.
+                    (intent.fields[.objectID], intent.fields[.publicKey]) = (made.id, made.publicKey?.publicBytes)
+                    try store.write { try $0.begin(intent) }
+                }
                 return try complete(intent, with: made, demanding: keyOptions.uses ?? [])
-            } catch let error as KeychainError where [.unsupported, .duplicateItem].contains(error.code) {
+            } catch let error as KeychainError where error.condemnsNewKey {
                 // Nobody has seen a key that is known not to be in the store. After other errors the intent stays.
                 if let publicKey = made.publicKey, (try? isUnlisted(publicKey, of: intent)) == true {
                     let key = TokenKey(token: token, id: made.id, publicKey: publicKey, presence: made.presence)
@@ -82,34 +94,41 @@ extension OpenKeychain {
                 continue
             }
             do {
-                // In a PIV slot, the key that is there now may be anybody's.
-                if !tokenInfo.profile.usesPIVSlots, let made = try token.key(withID: intent.fields[.objectID] ?? []) {
-                    _ = try complete(intent, with: made, demanding: [])
+                if let made = try keyMade(under: intent) {
+                    _ = try complete(intent, with: made, demanding: nil)
                     continue
                 }
-            } catch let error as KeychainError where [.unsupported, .duplicateItem].contains(error.code) {
+            } catch let error as KeychainError where error.condemnsNewKey {
                 // The key is half made, or its name has been taken since. It stays on the token, unlisted.
             }
             try store.write { try $0.end(intent) }
         }
     }
 
+    /// An ID that was chosen for the key proves whose it is. Any other, such as a card's slot, may be anybody's by now.
+    private func keyMade(under intent: Intent) throws -> TokenKeyInfo? {
+        guard let id = intent.fields[.objectID], let made = try token.key(withID: id) else { return nil }
+        guard let expected = intent.fields[.publicKey] else { return try token.needsManagementKey ? nil : made }
+        return made.publicKey?.publicBytes == expected ? made : nil
+    }
+
     private func request(
         for fields: Fields, options keyOptions: KeyOptions, managementKey: @escaping () throws -> Secret
     ) throws -> KeyPairRequest {
         let control = fields.accessControl
-        let label =
-            fields.recordClass == .presenceKey
-            ? ReservedKey.presenceLabel : fields[text: .name] ?? fields[text: .label] ?? "keyhold"
+        let reservation: ReservedKey? = fields.recordClass == .presenceKey ? .presence : nil
         var request = KeyPairRequest(
-            type: fields.keyType, label: label, uses: fields.tokenUses, managementKey: managementKey)
-        let needsPIN =
+            type: fields.keyType,
+            label: reservation?.rawValue ?? fields[text: .name] ?? fields[text: .label] ?? "keyhold",
+            uses: fields.tokenUses, managementKey: managementKey)
+        let wantsPIN =
             control.constraints.contains(.devicePasscode) || (control.needsPresence && !keyOptions.requiresTouch)
-        request.presence = keyOptions.requiresTouch ? (needsPIN ? .pinAndTouch : .touch) : (needsPIN ? .pin : .none)
+        // A token guards only signing and RSA decryption with a PIN. For any other key, the presence key stands in.
+        let takesPIN = fields.signsOnToken || fields.keyUses.contains(.decrypt)
+        request.presence = TokenPresence(needsPIN: wantsPIN && takesPIN, needsTouch: keyOptions.requiresTouch)
+        request.reservation = reservation
         request.pivSlot = keyOptions.pivSlot
-        if tokenInfo.profile.usesPIVSlots {
-            request.reusableKeys = try store.read { try $0.all(.slotFiller) }.compactMap { $0.fields[.publicKey] }
-        }
+        request.fillers = try store.read { try $0.all(.slotFiller) }.compactMap { $0.fields[.publicKey] }
         return request
     }
 
@@ -120,10 +139,11 @@ extension OpenKeychain {
         return try store.read { try !$0.listsTokenKey(fields) }
     }
 
-    /// Proves the new key by trial, and stores its record.
-    private func complete(_ intent: Intent, with made: TokenKeyInfo, demanding demanded: KeyUses) throws -> Record {
+    /// Proves the new key by trial, and stores its record. With nothing `demanded`, its maker is gone and cannot touch it.
+    private func complete(_ intent: Intent, with made: TokenKeyInfo, demanding demanded: KeyUses?) throws -> Record {
         var fields = intent.fields.removing([.intentValue])
-        guard let publicKey = made.publicKey, publicKey.type == fields.keyType, made.isSensitive, !made.isExtractable
+        guard let publicKey = made.publicKey, publicKey.type == fields.keyType, made.isSensitive, !made.isExtractable,
+            fields[.publicKey] ?? publicKey.publicBytes == publicKey.publicBytes
         else {
             throw KeychainError(
                 .unsupported, "the token made a key that could leave it, or one of another type",
@@ -133,15 +153,20 @@ extension OpenKeychain {
         // Some tokens choose the ID themselves.
         fields[.objectID] = made.id
         let key = try tokenKey(fields)
+        let trial = try KeyTrial(key)
         let isEnforced =
-            try !key.presence.needsPIN || key.presence.needsTouch
-            || key.enforcesPINForEachUse(signs: fields.signsOnToken)
+            try !key.presence.needsPIN
+            || (key.presence.needsTouch
+                ? made.presence.needsPIN : trial.enforcesPINForEachUse(signs: fields.signsOnToken))
         guard isEnforced, made.presence.needsTouch == key.presence.needsTouch else {
             throw KeychainError(
                 .unsupported, "the token does not enforce a PIN or a touch at each use",
                 nextStep: "drop the presence constraint, or use another token")
         }
-        try fields.record(key.provenAbilities(uses: fields.tokenUses, claimed: made.abilities), demanding: demanded)
+        let skipsTrial = demanded == nil && key.presence.needsTouch
+        try fields.record(
+            skipsTrial ? made.abilities : trial.abilities(for: fields.tokenUses, claimed: made.abilities),
+            demanding: demanded ?? [])
         return try store.write { writer in
             try writer.end(intent)
             // When a database restarts, the intent's lock is lost, and another process may have finished the job.
@@ -169,5 +194,12 @@ extension OpenKeychain {
             try fields.describe(filler)
             _ = try writer.insertItem(fields, value: "")
         }
+    }
+}
+
+extension KeychainError {
+    /// Whether a key that has just been made is of no use, as against a lost token or store that may come back.
+    fileprivate var condemnsNewKey: Bool {
+        [.unsupported, .duplicateItem, .tokenFailed, .notPermitted, .itemNotFound].contains(code)
     }
 }

@@ -57,10 +57,25 @@ struct Enrolment {
 
     /// Takes or makes the unlock key that the setup asks for.
     func makeKey() throws -> Key {
-        if setup.usesPassphrase { return Key(passphrase: try options.passphrase.secret(for: .newPassphrase)) }
-        if let uri = setup.unlockKey { return try Key(UnlockKey.existing(on: login.token, matching: TokenURI(uri))) }
+        if setup.usesPassphrase {
+            try requireRecognizableToken()
+            return Key(passphrase: try options.passphrase.secret(for: .newPassphrase))
+        }
+        if let uri = setup.unlockKey {
+            // Marking the key is optional, so nobody is asked for the management key.
+            let managementKey =
+                try login.token.needsManagementKey ? options.managementKey.unattendedSecret(for: .managementKey) : nil
+            return try Key(UnlockKey.existing(on: login.token, matching: TokenURI(uri), managementKey: managementKey))
+        }
         return try Key(
             UnlockKey.create(on: login.token, pivSlot: setup.pivSlot, managementKey: options.managementKeyAskedOnce()))
+    }
+
+    private func requireRecognizableToken() throws {
+        guard login.token.info.isAnonymous, try login.token.publicKeysBeforeLogin().isEmpty else { return }
+        throw KeychainError(
+            .notPermitted, "the card has no serial number and no key, so its PIN could be sent to any other such card",
+            nextStep: "put a key on it first, or give it an identity with `yubico-piv-tool -a set-chuid`")
     }
 
     /// Opens the store through a slot whose unlock key is on this token, if it has one.

@@ -1,3 +1,4 @@
+import KeyholdPKCS11
 import KeyholdStore
 
 // `Codable` would drop unknown members, and setting it up takes longer than a signature.
@@ -31,6 +32,8 @@ extension Settings {
                 "publicKey": JSON(unlock.publicKey?.hex), "isVisible": unlock.isVisible.map(JSON.bool) ?? .null,
                 "checkValue": JSON(unlock.checkValue?.hex),
             ]),
+            "cardKeys": cardKeys.isEmpty
+                ? .null : .list(cardKeys.map { ["id": JSON($0.id.hex), "publicKey": JSON($0.publicKey.hex)] }),
             "storeID": JSON(pin.storeID.hex), "slotID": JSON(pin.slotID.hex),
             "epoch": .number(Int(clamping: pin.epoch)), "proofHash": JSON(pin.proofHash.hex),
         ])
@@ -55,7 +58,10 @@ extension Settings {
                 storeID: try json["storeID"].required(\.hexBytes), slotID: try json["slotID"].required(\.hexBytes),
                 epoch: try json["epoch"].required { $0.integer.flatMap { UInt64(exactly: $0) } },
                 proofHash: try json["proofHash"].required(\.hexBytes)),
-            move: try json["move"].optional(\.integer).map { Int64($0) }, original: json)
+            move: try json["move"].optional(\.integer).map { Int64($0) },
+            cardKeys: try (json["cardKeys"].optional(\.items) ?? []).map {
+                KnownKey(id: try $0["id"].required(\.hexBytes), publicKey: try $0["publicKey"].required(\.hexBytes))
+            }, original: json)
     }
 }
 

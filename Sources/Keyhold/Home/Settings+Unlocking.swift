@@ -2,10 +2,12 @@ import KeyholdPKCS11
 import KeyholdStore
 
 extension Settings {
-    /// The public key by which the right token can be known before it is sent the PIN.
-    package var landmark: (id: Bytes, publicKey: Bytes)? {
-        guard unlock.isVisible == true, let keyID = unlock.keyID, let publicKey = unlock.publicKey else { return nil }
-        return (keyID, publicKey)
+    /// The public keys by which the right token can be known before it is sent the PIN.
+    package var knownKeys: [KnownKey] {
+        guard unlock.isVisible == true, let keyID = unlock.keyID, let publicKey = unlock.publicKey else {
+            return cardKeys
+        }
+        return [KnownKey(id: keyID, publicKey: publicKey)]
     }
 }
 

@@ -28,6 +28,8 @@ package struct Settings: Sendable {
     var pin: StorePin
     /// The mark that the move which wrote these settings leaves on the old store.
     var move: Int64?
+    /// The public keys last seen on a card that has no serial number and no unlock key to be known by.
+    var cardKeys: [KnownKey] = []
     /// The file as it was read, so that members which this version does not know are written back.
     var original: JSON = [:]
 
@@ -39,6 +41,16 @@ package struct Settings: Sendable {
     }
 
     func write(to path: String) throws { try FileSystem.replace(path, with: text) }
+
+    func remember(cardKeys keys: [KnownKey], in home: Home) throws {
+        guard !keys.isEmpty, Set(keys) != Set(cardKeys) else { return }
+        try FileLock.holding(home.path, .exclusive) {
+            var settings = try Settings(in: home)
+            guard settings.pin.slotID == pin.slotID else { return }
+            settings.cardKeys = keys
+            try settings.write(to: home.settingsPath)
+        }
+    }
 
     /// Moves the pin forward after a rekey, never back.
     static func advance(to pin: StorePin, in home: Home) throws {

@@ -153,6 +153,9 @@ extension ItemAttributes where Item == PrivateKey {
     /// What the key may be used for.
     public var uses: KeyUses { fields.keyUses }
 
+    /// Whether this is a token key that was made elsewhere and put there with `importToToken`.
+    public var isImported: Bool { fields[flag: .isImported] }
+
     /// Whether this is a token key that the keychain did not make. Deleting such a key leaves it on the token.
     public var isAdopted: Bool { fields.isOnToken && !isOwned }
 }

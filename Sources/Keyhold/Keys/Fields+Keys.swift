@@ -7,7 +7,7 @@ extension Fields {
     /// The fields that follow from the key itself, which no update can change.
     static let keyFacts: [Field] = [
         .keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses, .isOnToken, .objectID, .owner, .tokenPresence,
-        .tokenAbilities,
+        .tokenAbilities, .isImported,
     ]
 
     package var keyType: KeyType {

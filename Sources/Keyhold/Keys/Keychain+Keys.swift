@@ -42,6 +42,36 @@ extension Keychain {
         }
     }
 
+    /// Puts a copy of `key` on the token, which it can never leave, and lists it as imported.
+    ///
+    /// Unlike a key that the token made, it is only as secret as every place where it has been.
+    ///
+    /// - Parameters:
+    ///   - key: A key in memory or in a store. Its own attributes are not taken along.
+    ///   - name: A name that no other key in the access group has.
+    ///   - options: Its other attributes, and its guards.
+    /// - Returns: The key on the token.
+    /// - Throws: `unsupported` if the token takes no such key, or `duplicateItem` if the keychain lists it there already.
+    @discardableResult public func importToToken(
+        _ key: PrivateKey, named name: String? = nil, options: KeyOptions = KeyOptions()
+    )
+        throws -> PrivateKey
+    {
+        try core.perform(.createKey, key: name) {
+            let material = try key.custody.exportableMaterial()
+            var fields = Fields()
+            fields.recordClass = .privateKey
+            try fields.describe(material)
+            try fields.apply(options, name: name)
+            fields = try placed(fields)
+            (fields.isOnToken, fields[flag: .isImported]) = (true, true)
+            try requireValid(fields)
+            let value = try guardedValue("", fields: &fields)
+            return try PrivateKey(
+                core.createTokenKey(fields, value: value, options: options, imported: material), in: self)
+        }
+    }
+
     /// Lists a key that another tool made on this keychain's token. Deleting it later leaves it on the token.
     ///
     /// - Throws: `ambiguous`, with the matches, if `uri` fits several keys.
@@ -59,13 +89,20 @@ extension Keychain {
             let (info, publicKey) = try token.onlyKey(matching: uri)
             try core.store.read { try core.requireUnreserved(info.id, in: $0) }
             var fields = try Fields(foreign: info, publicKey: publicKey)
+            // Old firmware does not tell whether an imported key needs a touch, so its owner may say so.
+            if options.requiresTouch, token.needsManagementKey {
+                fields.tokenPresence = TokenPresence(needsPIN: info.presence.needsPIN, needsTouch: true)
+            }
             let key = try core.tokenKey(fields)
             try fields.apply(options, name: name)
             if info.presence != .none { fields.accessControl.constraints.insert(.userPresence) }
-            let abilities = try key.provenAbilities(uses: fields.tokenUses, claimed: info.abilities)
+            let trial = try KeyTrial(key)
+            let abilities = try trial.abilities(for: fields.tokenUses, claimed: info.abilities)
             try fields.record(abilities, demanding: options.uses ?? [])
             // Where the token only claims to ask for the PIN, the keychain's own check takes over.
-            if info.presence == .pin, try !key.enforcesPINForEachUse(signs: abilities.canSign) {
+            if key.presence == .pin, abilities.canSign || abilities.canDecrypt,
+                try !trial.enforcesPINForEachUse(signs: abilities.canSign)
+            {
                 fields.tokenPresence = .none
             }
             return try add(PrivateKey(PrivateKey.Custody(.token(core.login, core.options), fields: fields)))

@@ -131,14 +131,9 @@ extension PrivateKey {
         func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
             let material = try admit()
             guard let token = try token() else { return material }
-            let key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(
+            var key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(
                 authentication, options: options)
-            switch algorithm.scheme {
-            case .ecies, .ecdh:
-                // A token guards only signatures with a PIN, so one comes first.
-                if presence.needsPIN { try key.signChallenge() }
-            default: break
-            }
+            if case .ecies = algorithm.scheme { key.isResultChecked = true }
             return key
         }
 

@@ -13,7 +13,8 @@ struct Command: Sendable {
 
     static let all: [Command] = [
         .initialize,
-        .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyRotate, .keyDelete,
+        .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyAttest, .keyRotate,
+        .keyDelete,
         .sign, .verify, .encrypt, .decrypt,
         .secretSet, .secretGet, .secretList, .secretImport, .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,

@@ -7,9 +7,9 @@ extension Option {
         "type", "TYPE", choices: KeyType.generable.map(\.name), help: "The type of key")
     fileprivate static let exportable: Option = Option(
         "exportable", help: "Keep the key in the store, from where it can be exported, not on the token")
-    fileprivate static let usage: Option = Option(
+    static let usage: Option = Option(
         "usage", "USES", help: "What the key is for, each proved by trial: sign, decrypt, agree, with commas between")
-    fileprivate static let touch: Option = Option("touch", help: "On a YubiKey, demand a touch at each use")
+    static let touch: Option = Option("touch", help: "On a YubiKey, demand a touch at each use")
     fileprivate static let location: Option = Option(
         "location", "PLACE", choices: ["token", "store"], help: "Only the keys that live there")
     fileprivate static let algorithms: Option = Option("algorithms", help: "List the algorithms that the key supports")
@@ -23,12 +23,7 @@ extension Command {
         options: [.type, .exportable, .usage, .tag, .label, .presence, .accessible, .touch, .slot],
         example: "keyhold key create release"
     ) { invocation in
-        var options = try invocation.keyOptions()
-        options.pivSlot = try invocation.pivSlot()
-        options.requiresTouch = invocation.has(.touch)
-        if options.requiresTouch, invocation.has(.presence) {
-            options.accessControl.constraints.insert(.devicePasscode)
-        }
+        let options = try invocation.keyOptions()
         let key = try invocation.openKeychain().createKey(
             named: invocation.operands[0], type: invocation[.type].flatMap(KeyType.init) ?? .p256,
             in: invocation.has(.exportable) ? .store : .token, options: options)
@@ -39,7 +34,7 @@ extension Command {
     static let keyAdopt: Command = Command(
         name: "key adopt", summary: "Give a name to a key that another tool made on the token",
         operands: ["NAME", "URI"],
-        options: [.usage, .tag, .label, .presence, .accessible],
+        options: [.usage, .tag, .label, .presence, .accessible, .touch],
         example: "keyhold key adopt legacy 'pkcs11:object=signing-key'"
     ) { invocation in
         let key = try invocation.openKeychain().adoptKey(
@@ -56,7 +51,9 @@ extension Command {
         if let location = invocation[.location] { query = query.location(location == "token" ? .token : .store) }
         if let tag = invocation[.tag] { query = query.tag(tag) }
         if let label = invocation[.label] { query = query.label(label) }
-        let columns = ["name", "version", "type", "location", "uses", "requires", "tag", "label", "group", "created"]
+        let columns = [
+            "name", "version", "type", "location", "origin", "uses", "requires", "tag", "label", "group", "created",
+        ]
         try invocation.list(columns: columns, ifEmpty: "there are no such keys") { try $0.all(query).map(JSON.init) }
     }
 
@@ -104,7 +101,7 @@ extension Command {
 }
 
 extension Invocation {
-    fileprivate func keyOptions() throws -> KeyOptions {
+    func keyOptions() throws -> KeyOptions {
         let synonyms = ["derive": "agree", "key-agreement": "agree"]
         let uses = try self[.usage].map { list in
             try list.split(separator: ",", omittingEmptySubsequences: false).map { $0.trimmed.lowercased() }.reduce(
@@ -118,13 +115,23 @@ extension Invocation {
                 uses.insert(match.use)
             }
         }
-        return KeyOptions(
+        var options = KeyOptions(
             tag: self[.tag], label: self[.label], accessControl: accessControl ?? AccessControl(), uses: uses)
+        options.pivSlot = try pivSlot()
+        options.requiresTouch = has(.touch)
+        if has(.touch), has(.presence) { options.accessControl.constraints.insert(.devicePasscode) }
+        return options
     }
 }
 
 extension PrivateKey {
     var placeInWords: String { self.location == .token ? "on the token" : "in the store" }
+
+    /// How a token key came to be there. Of an adopted one, only an attestation can tell.
+    fileprivate var origin: String? {
+        guard self.location == .token else { return nil }
+        return self.isImported ? "imported" : (self.isAdopted ? "unknown" : "generated")
+    }
 }
 
 extension JSON {
@@ -134,6 +141,7 @@ extension JSON {
                 "name": JSON(key.name), "version": JSON(key.version), "type": JSON(key.type.name),
                 "location": JSON(key.location.description),
                 "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
+                "origin": JSON(key.origin),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
                 "fingerprint": JSON(try key.publicKey.fingerprint), "uri": JSON(key.uri),
                 // OpenSSL's pkcs11 engine refuses a URI that names a module.

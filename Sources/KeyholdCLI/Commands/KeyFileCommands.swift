@@ -8,6 +8,8 @@ extension Option {
         "format", "FORMAT", choices: keyFormat.choices.filter { !$0.hasPrefix("sec1") }, help: keyFormat.help)
     fileprivate static let encrypt: Option = Option(
         "encrypt", help: "Encrypt the file under a passphrase, as giving its passphrase file also does")
+    fileprivate static let toToken: Option = Option(
+        "to-token", help: "Put the key on the token, from where it cannot be exported")
     fileprivate static let rawType: Option = Option(
         "raw", "TYPE", choices: ["ed25519", "x25519"], help: "The file is the bare 32 bytes of such a key")
 }
@@ -34,11 +36,16 @@ extension Command {
     }
 
     static let keyImport: Command = Command(
-        name: "key import", summary: "Put a private key file in the store, with any certificates in it",
+        name: "key import", summary: "Put a private key file in the store or on the token, with any certificates in it",
         operands: ["NAME", "[FILE]"],
-        options: [.tag, .label, .presence, .accessible, .filePassphraseFile, .rawType],
+        options: [
+            .tag, .label, .presence, .accessible, .filePassphraseFile, .rawType, .toToken, .usage, .touch, .slot,
+        ],
         example: "keyhold key import staging staging.p12"
     ) { invocation in
+        if !invocation.has(.toToken), let option = [Option.usage, .touch, .slot].first(where: invocation.has) {
+            throw invocation.usageError("--\(option.name) needs --to-token")
+        }
         var (key, certificates) = try Input.parse(invocation.operand(1)) { data -> (PrivateKey, [X509Certificate]) in
             if let type = invocation[.rawType].flatMap(KeyType.init) {
                 return (try PrivateKey(rawRepresentation: data, family: type.family), [])
@@ -51,11 +58,15 @@ extension Command {
         key.tag = Data((invocation[.tag] ?? "").utf8)
         key.accessControl = invocation.accessControl ?? AccessControl()
         let keychain = try invocation.openKeychain()
-        let stored = try keychain.add(key)
+        let stored =
+            try invocation.has(.toToken)
+            ? keychain.importToToken(key, named: invocation.operands[0], options: invocation.keyOptions())
+            : keychain.add(key)
         let added = try keychain.addMissing(certificates).count
         let remark = added == 0 ? "" : ", with \(added) certificate\(added == 1 ? "" : "s")"
         try invocation.report.done(
-            "imported the \(key.type) key \(invocation.operands[0].quoted) into the store\(remark)", JSON(stored))
+            "imported the \(key.type) key \(invocation.operands[0].quoted) \(invocation.has(.toToken) ? "to the token" : "into the store")\(remark)",
+            JSON(stored))
     }
 }
 

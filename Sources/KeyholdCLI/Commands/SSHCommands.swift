@@ -45,7 +45,9 @@ extension Command {
                     _ = write(agentStopDescriptor, &byte, 1)
                 }
                 // As under nohup.
-                if number == SIGHUP, previous != nil { signal(number, previous) }
+                if number == SIGHUP, unsafeBitCast(previous, to: Int.self) == unsafeBitCast(SIG_IGN, to: Int.self) {
+                    signal(number, previous)
+                }
             }
             return agent
         }

@@ -109,7 +109,7 @@ extension Invocation {
         let (options, pin) = try access()
         let home = try? Home(self[.home])
         var policy = options.tokenPolicy(home: home)
-        if try tokenText() == nil, let home { policy.landmark = try Settings(in: home).landmark }
+        if try tokenText() == nil, let home { policy.knownKeys = try Settings(in: home).knownKeys }
         return try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
     }
 }

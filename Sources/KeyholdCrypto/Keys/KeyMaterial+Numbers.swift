@@ -4,11 +4,20 @@ import KeyholdBase
 // Keys as separate numbers, which is how SSH and JOSE write them.
 extension KeyMaterial {
     /// Both without leading zeros.
-    func rsaPublicNumbers() throws -> (modulus: Bytes, exponent: Bytes) {
+    package func rsaPublicNumbers() throws -> (modulus: Bytes, exponent: Bytes) {
         func read(_ name: String) throws -> Bytes {
             Bytes(Bytes(copying: try Self.number(name, of: handle, width: type.byteCount)).drop { $0 == 0 })
         }
         return (try read(OSSL_PKEY_PARAM_RSA_N), try read(OSSL_PKEY_PARAM_RSA_E))
+    }
+
+    /// The private exponent, the two primes, their exponents and the coefficient, without leading zeros.
+    package func rsaPrivateNumbers() throws -> [Secret] {
+        try [OSSL_PKEY_PARAM_RSA_D, "rsa-factor1", "rsa-factor2", "rsa-exponent1", "rsa-exponent2", "rsa-coefficient1"]
+            .map { name in
+                let padded = try Self.number(name, of: handle, width: type.byteCount)
+                return padded.slice(padded.withUnsafeBytes { $0.prefix { $0 == 0 }.count }..<padded.count)
+            }
     }
 
     /// The private key of this public key. The caller follows this with ``checkPair()``.

@@ -13,6 +13,8 @@ package struct TokenKeyUses: Sendable {
         self.decrypts = decrypts
         self.agrees = agrees
     }
+
+    static let signing: TokenKeyUses = TokenKeyUses(signs: true, decrypts: false, agrees: false)
 }
 
 /// The primitives that a token performs with one key. The bits are part of the store's format.
@@ -29,8 +31,8 @@ package struct TokenKeyAbilities: OptionSet, Sendable {
             case .ecdsa: 1 << 0
             case .rsaPKCS1: 1 << 2
             case .rsaRaw: 1 << 3
-            case .rsaPSS(let hash): 1 << (8 + (HashAlgorithm.all.firstIndex(of: hash) ?? 7))
-            case .ed25519: 0
+            case .rsaPSS(let hash): Self.bit(for: hash) << 8
+            case .ed25519: 1 << 6
             }
     }
 
@@ -39,34 +41,39 @@ package struct TokenKeyAbilities: OptionSet, Sendable {
             switch padding {
             case .pkcs1: 1 << 4
             case .raw: 1 << 5
-            case .oaep(let hash): 1 << (16 + (HashAlgorithm.all.firstIndex(of: hash) ?? 7))
+            case .oaep(let hash): Self.bit(for: hash) << 16
             }
     }
 
-    static func signatures(for type: KeyType) -> [SignaturePrimitive] {
-        type.family == .rsa ? [.rsaPKCS1, .rsaRaw] + HashAlgorithm.all.map { .rsaPSS($0) } : [.ecdsa]
+    /// A hash that is added must get a bit here, or no token key is said to take it.
+    private static func bit(for hash: HashAlgorithm) -> UInt32 {
+        switch hash {
+        case .sha1: 1 << 0
+        case .sha224: 1 << 1
+        case .sha256: 1 << 2
+        case .sha384: 1 << 3
+        case .sha512: 1 << 4
+        default: 0
+        }
     }
 
-    static func paddings(for type: KeyType) -> [EncryptionPadding] {
-        type.family == .rsa ? [.pkcs1, .raw] + HashAlgorithm.all.map { .oaep($0) } : []
-    }
-
-    init(claimedFor type: KeyType, uses: TokenKeyUses, mechanisms: [CK_MECHANISM_TYPE]) {
+    init(claimedFor type: KeyType, uses: TokenKeyUses, mechanisms: [CK_MECHANISM_TYPE]) throws {
         self = []
+        let family = try type.onToken
         let hasRaw = mechanisms.contains(CKM_RSA_X_509)
-        for primitive in Self.signatures(for: type) where uses.signs {
-            if primitive == .rsaRaw
-                ? hasRaw : (primitive == .rsaPKCS1 || primitive == .ecdsa || mechanisms.contains(CKM_RSA_PKCS_PSS))
-            {
-                insert(Self(primitive))
+        for primitive in family.signatures where uses.signs {
+            switch primitive {
+            case .rsaRaw where !hasRaw: continue
+            case .rsaPSS where !mechanisms.contains(CKM_RSA_PKCS_PSS): continue
+            default: insert(Self(primitive))
             }
         }
-        for padding in Self.paddings(for: type) where uses.decrypts {
+        for padding in family.paddings where uses.decrypts {
             if padding == .pkcs1 || hasRaw || (padding != .raw && mechanisms.contains(CKM_RSA_PKCS_OAEP)) {
                 insert(Self(padding))
             }
         }
-        if uses.agrees, type.family == .ellipticCurve, mechanisms.contains(CKM_ECDH1_DERIVE) { insert(.agreement) }
+        if uses.agrees, family.agrees, mechanisms.contains(CKM_ECDH1_DERIVE) { insert(.agreement) }
     }
 
     package func allows(_ algorithm: KeyAlgorithm) -> Bool {
@@ -78,13 +85,19 @@ package struct TokenKeyAbilities: OptionSet, Sendable {
             case .rsaPSS(let hash, _): Self(.rsaPSS(hash))
             case .rsaEncryption(let padding): Self(padding)
             case .rsaOAEPWithAESGCM(let hash): Self(.oaep(hash))
-            case .ecies, .ecdh: .agreement
-            case .ed25519, .x25519: []
+            case .ecies, .ecdh, .x25519: .agreement
+            case .ed25519: Self(.ed25519)
             }
         return !isDisjoint(with: needed)
     }
 
-    package var canSign: Bool { !isDisjoint(with: [Self(.ecdsa), Self(.rsaPKCS1)]) }
+    package var canSign: Bool {
+        ([.ecdsa, .ed25519, .rsaPKCS1] + HashAlgorithm.all.map(SignaturePrimitive.rsaPSS)).contains {
+            contains(Self($0))
+        }
+    }
 
-    package var canDecrypt: Bool { Self.paddings(for: .rsa2048).contains { contains(Self($0)) } }
+    package var canDecrypt: Bool {
+        ([.pkcs1, .raw] + HashAlgorithm.all.map(EncryptionPadding.oaep)).contains { contains(Self($0)) }
+    }
 }

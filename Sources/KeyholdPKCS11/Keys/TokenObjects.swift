@@ -10,13 +10,13 @@ package struct TokenKeyInfo: Sendable {
     package let publicKey: KeyMaterial?
     package let isSensitive: Bool
     package let isExtractable: Bool
-    package let presence: TokenPresence
+    package internal(set) var presence: TokenPresence
     /// What the attributes and the list of mechanisms claim, untried.
     package let abilities: TokenKeyAbilities
-    let isPrivate: Bool
+    /// What Keyhold or the token's maker keeps the key for, if anything.
+    package internal(set) var reservation: ReservedKey?
 
-    /// Whether Keyhold keeps the key for its own use.
-    package var isReserved: Bool { ReservedKey.isMarked(id: id, label: label) }
+    package var isReserved: Bool { reservation != nil }
 
     package func uri(on token: TokenInfo) -> TokenURI { Self.uri(id: id, on: token) }
 
@@ -35,27 +35,13 @@ package enum TokenPresence: UInt8, Sendable {
     case touch = 2
     case pinAndTouch = 3
 
+    package init(needsPIN: Bool, needsTouch: Bool) {
+        self = needsTouch ? (needsPIN ? .pinAndTouch : .touch) : (needsPIN ? .pin : .none)
+    }
+
     package var needsPIN: Bool { rawValue & Self.pin.rawValue != 0 }
     package var needsTouch: Bool { rawValue & Self.touch.rawValue != 0 }
     package var needsPerson: Bool { rawValue != 0 }
-}
-
-/// The marker of keys that Keyhold makes for itself. It is in the ID and the label, since tokens may drop either.
-package enum ReservedKey {
-    package static let unlockLabel: String = "keyhold-unlock"
-    package static let presenceLabel: String = "keyhold-presence"
-
-    static func isMarked(id: Bytes, label: Bytes) -> Bool {
-        [unlockLabel, presenceLabel].contains { id.starts(with: $0.utf8) || label.elementsEqual($0.utf8) }
-    }
-}
-
-extension KeyType {
-    /// The DER of the curve's object identifier, which is what `CKA_EC_PARAMS` holds.
-    var curveParameters: Bytes {
-        self == .p256
-            ? [6, 8, 0x2A, 0x86, 0x48, 0xCE, 0x3D, 3, 1, 7] : [6, 5, 0x2B, 0x81, 4, 0, self == .p384 ? 0x22 : 0x23]
-    }
 }
 
 extension TokenSession {
@@ -69,28 +55,36 @@ extension TokenSession {
         try objects(CKO_PUBLIC_KEY, withID: id).compactMap(publicKey)
     }
 
-    /// The public key in an object's own attributes, which private keys have on some tokens only.
-    func publicKey(of object: CK_OBJECT_HANDLE) throws -> KeyMaterial? {
-        switch try number(CKA_KEY_TYPE, of: object) {
-        case CKK_RSA:
-            guard let modulus = try bytes(CKA_MODULUS, of: object),
-                let exponent = try bytes(CKA_PUBLIC_EXPONENT, of: object)
-            else { return nil }
-            return try? KeyMaterial.rsaPublicKey(modulus: modulus, exponent: exponent)
-        case CKK_EC:
-            let parameters = try bytes(CKA_EC_PARAMS, of: object)
-            guard let curve = KeyType.curves.first(where: { $0.curveParameters == parameters }),
-                let point = try bytes(CKA_EC_POINT, of: object)
-            else { return nil }
-            // Modules give the point bare, in DER, or in broken DER, but it always comes last.
-            return try? KeyMaterial.publicKey(Bytes(point.suffix(1 + 2 * curve.byteCount)), family: .ellipticCurve)
-        default:
+    func keys(id: Bytes?, label: Bytes? = nil, completedBy provisioner: some KeyProvisioner) throws -> [TokenKeyInfo] {
+        let objects = try findPrivate(
+            Template().with(CKA_CLASS, number: CKO_PRIVATE_KEY).with(CKA_ID, id).with(CKA_LABEL, label))
+        guard let first = objects.first else { return [] }
+        let halves = try PublicHalves(on: self, id: objects.count == 1 ? bytes(CKA_ID, of: first) : id)
+        let mechanisms = try mechanisms()
+        return try provisioner.complete(
+            objects.map { try describe(privateKey: $0, halves: halves, mechanisms: mechanisms) }, on: self)
+    }
+
+    /// `nil` if the token shows nothing until it has been given a PIN.
+    func keysBeforeLogin(id: Bytes? = nil) throws -> [KnownKey]? {
+        guard token.profile.showsKeysBeforeLogin else { return nil }
+        do {
+            return try find(Template().with(CKA_CLASS, number: CKO_PUBLIC_KEY).with(CKA_ID, id)).compactMap { object in
+                try publicKey(of: object).map {
+                    KnownKey(id: try bytes(CKA_ID, of: object) ?? [], publicKey: $0.publicBytes)
+                }
+            }
+        } catch let error as KeychainError where error.hasStatus(CKR_USER_NOT_LOGGED_IN) {
             return nil
         }
     }
 
-    func describe(privateKey object: CK_OBJECT_HANDLE, halves: PublicHalves, mechanisms: [CK_MECHANISM_TYPE]) throws
-        -> TokenKeyInfo
+    func mayHold(oneOf keys: [KnownKey]) throws -> Bool {
+        try keys.contains { try keysBeforeLogin(id: $0.id)?.contains($0) ?? true }
+    }
+
+    private func describe(privateKey object: CK_OBJECT_HANDLE, halves: PublicHalves, mechanisms: [CK_MECHANISM_TYPE])
+        throws -> TokenKeyInfo
     {
         let id = try bytes(CKA_ID, of: object) ?? []
         let label = try bytes(CKA_LABEL, of: object) ?? []
@@ -100,17 +94,11 @@ extension TokenSession {
             agrees: try flag(CKA_DERIVE, of: object) ?? false)
         return TokenKeyInfo(
             id: id, label: label, publicKey: publicKey, isSensitive: try flag(CKA_SENSITIVE, of: object) ?? true,
-            isExtractable: try flag(CKA_EXTRACTABLE, of: object) ?? false, presence: try presence(of: object),
-            abilities: publicKey.map { TokenKeyAbilities(claimedFor: $0.type, uses: uses, mechanisms: mechanisms) }
-                ?? [],
-            isPrivate: try flag(CKA_PRIVATE, of: object) ?? true)
-    }
-
-    private func presence(of object: CK_OBJECT_HANDLE) throws -> TokenPresence {
-        let needsPIN = try flag(CKA_ALWAYS_AUTHENTICATE, of: object) ?? false
-        let needsTouch =
-            try token.profile.usesPIVSlots && (bytes(PIV.touchPolicyAttribute, of: object)?.first ?? 0) >= 2
-        return needsTouch ? (needsPIN ? .pinAndTouch : .touch) : (needsPIN ? .pin : .none)
+            isExtractable: try flag(CKA_EXTRACTABLE, of: object) ?? false,
+            presence: try flag(CKA_ALWAYS_AUTHENTICATE, of: object) == true ? .pin : .none,
+            abilities: try publicKey.map {
+                try TokenKeyAbilities(claimedFor: $0.type, uses: uses, mechanisms: mechanisms)
+            } ?? [])
     }
 }
 
@@ -146,15 +134,57 @@ struct PublicHalves {
 }
 
 extension Token {
+    /// Whether making and destroying keys may ask a person for the management key.
+    package var needsManagementKey: Bool { provisioner.needsManagementKey }
+
+    /// An ID that only the requested key can ever have, so that it can be found after a crash; or `nil` on a token that
+    /// has no such IDs.
+    package func uniqueID(for request: KeyPairRequest) throws -> Bytes? { try provisioner.uniqueID(for: request) }
+
+    /// Makes or imports a key pair. The token may choose another ID than `id`, so the one to keep is the result's.
+    package func create(_ request: KeyPairRequest, id: Bytes?) throws -> TokenKeyInfo {
+        try provisioner.create(request, id: id)
+    }
+
     /// The private keys that `uri` matches, reserved ones included.
     package func keys(matching uri: TokenURI = TokenURI()) throws -> [TokenKeyInfo] {
-        try withSession { session, _ in try session.keys(id: uri.values[.id], label: uri.values[.object]) }
+        try searching { session, _ in
+            let keys = try session.keys(id: uri.values[.id], label: uri.values[.object], completedBy: provisioner)
+            return keys.isEmpty ? nil : keys
+        } ?? []
+    }
+
+    /// The key with this ID, if there is exactly one and its public half can be read.
+    package func key(withID id: Bytes) throws -> TokenKeyInfo? {
+        let keys = try keys(matching: TokenKeyInfo.uri(id: id, on: info))
+        return keys.count == 1 && keys[0].publicKey != nil ? keys[0] : nil
+    }
+
+    /// Makes a search that only a token which is there and logged in can answer.
+    package func checkLogin() throws {
+        try withSession { session, _ in try session.objects(CKO_PRIVATE_KEY, withID: Randomness.bytes(count: 16)) }
+    }
+
+    /// How many public keys have no private key under their ID.
+    package func lonePublicKeyCount() throws -> Int {
+        try withSession { session, _ in
+            func ids(of objectClass: CK_OBJECT_CLASS) throws -> [Bytes?] {
+                try session.findPrivate(Template().with(CKA_CLASS, number: objectClass)).map {
+                    try session.bytes(CKA_ID, of: $0)
+                }
+            }
+            let paired = Set(try ids(of: CKO_PRIVATE_KEY))
+            return try ids(of: CKO_PUBLIC_KEY).count { !paired.contains($0) }
+        }
     }
 
     /// The one usable key that `uri` names.
-    package func onlyKey(matching uri: TokenURI) throws -> (info: TokenKeyInfo, publicKey: KeyMaterial) {
+    package func onlyKey(matching uri: TokenURI, allowing allowed: ReservedKey? = nil) throws -> (
+        info: TokenKeyInfo, publicKey: KeyMaterial
+    ) {
         let all = try keys(matching: uri)
-        let matches = all.filter { !$0.isReserved && !(info.profile.usesPIVSlots && $0.id == PIV.attestationID) }
+        let unreserved = all.filter { !$0.isReserved }
+        let matches = unreserved.isEmpty ? all.filter { $0.reservation == allowed } : unreserved
         guard let key = matches.first else {
             throw all.isEmpty
                 ? KeychainError(
@@ -178,24 +208,5 @@ extension Token {
                 nextStep: "write its public key or certificate to the token under the same ID")
         }
         return (key, publicKey)
-    }
-}
-
-extension TokenSession {
-    func keys(id: Bytes?, label: Bytes? = nil) throws -> [TokenKeyInfo] {
-        let objects = try findPrivate(
-            Template().with(CKA_CLASS, number: CKO_PRIVATE_KEY).with(CKA_ID, id).with(CKA_LABEL, label))
-        guard let first = objects.first else { return [] }
-        let halves = try PublicHalves(on: self, id: objects.count == 1 ? bytes(CKA_ID, of: first) : id)
-        let mechanisms = try mechanisms()
-        return try objects.map { try describe(privateKey: $0, halves: halves, mechanisms: mechanisms) }
-    }
-}
-
-extension KeychainError {
-    package static var reservedKey: KeychainError {
-        KeychainError(
-            .notPermitted, "that key is reserved: it unlocks or guards a keychain, or attests the token",
-            nextStep: "use another key")
     }
 }

@@ -1,4 +1,5 @@
 internal import CPKCS11
+import Glibc
 import KeyholdBase
 import Synchronization
 
@@ -9,6 +10,9 @@ final class Module: Sendable {
         /// False when another library started the module, which then is not ours to finalize.
         var didStart: Bool = false
         var tokens: [TokenURI: Token] = [:]
+        /// The cards that have been sent a PIN since the module was started.
+        var cardsLoggedIn: [TokenInfo] = []
+        var logsOutAtExit: Bool = false
     }
 
     let source: ModuleSource
@@ -18,13 +22,17 @@ final class Module: Sendable {
     private let lifecycle: Turnstile = Turnstile()
     private let state: Mutex<State> = Mutex(State())
 
+    /// Set once it has started, for a module that reaches smart cards.
+    private let cardModule: Mutex<DeviceProfile.CardModule?> = Mutex(nil)
+    private let isCardModule: Atomic<Bool> = Atomic(false)
+
     private static let open: Mutex<[ModuleSource: Module]> = Mutex([:])
 
     /// Each call is balanced by ``release()``.
     static func acquire(_ source: ModuleSource) throws -> Module {
         let module = try open.withLock { open in
             if let rival = open.keys.first(where: {
-                $0.privateToken == nil && source.privateToken == nil && $0.path == source.path && $0 != source
+                $0.privateToken == nil && source.privateToken == nil && $0.file == source.file && $0 != source
             }) {
                 throw KeychainError(
                     .moduleUnavailable, "the module \(rival.path.quoted) is in use with another x-init-reserved",
@@ -47,10 +55,10 @@ final class Module: Sendable {
     private init(_ source: ModuleSource) throws {
         self.source = source
         lock = ModuleEnvironment.unchanged { ModuleLock(for: source) }
-        copy = try source.privateToken.map { _ in try SoftHSMCopy.take(of: source.path) }
+        copy = try source.privateToken.map { _ in try SoftHSMCopy.take(of: source.file) }
         library =
             try copy?.library
-            ?? ModuleLibrary(path: source.path, shownAs: source.path, mayUseSockets: !source.isLocalSoftHSM)
+            ?? ModuleLibrary(path: source.file, shownAs: source.path, mayUseSockets: !source.isLocalSoftHSM)
         library.wrap(in: source.privateToken?.wrapper)
     }
 
@@ -82,6 +90,7 @@ final class Module: Sendable {
                 }
                 // A module that could not be finalized says that it is started already, but is still ours.
                 state.withLock { $0.didStart = $0.didStart || didStart }
+                recognizeCardModule()
             } catch let error as KeychainError where error.tokenStatus != nil {
                 let hint =
                     source.fileName.hasPrefix("libsoftokn")
@@ -102,8 +111,67 @@ final class Module: Sendable {
         try startIfStopped()
     }
 
+    var usesCards: Bool { isCardModule.load(ordering: .relaxed) }
+
+    /// Runs `body` while no other Keyhold thread or process uses a card. Other modules need no turns.
+    func takingTurns<Result>(_ body: () throws -> Result) throws -> Result {
+        try usesCards ? CardLock.shared.holding(body) : body()
+    }
+
+    func noteLogin(to token: TokenInfo) {
+        guard usesCards else { return }
+        let isFirst = state.withLock { state in
+            state.cardsLoggedIn.append(token)
+            return !exchange(&state.logsOutAtExit, with: true)
+        }
+        guard isFirst else { return }
+        let owner = getpid()
+        Termination.add { [self] in
+            // The login belongs to the parent of a forked child.
+            guard getpid() == owner else { return }
+            try? CallControl.$current.withValue(CallControl(timeout: .seconds(3))) {
+                try takingTurns {
+                    logCardsOut()
+                    library.refuseFurtherCalls()
+                }
+            }
+        }
+    }
+
+    func hasLoggedIn(to token: TokenInfo) -> Bool {
+        state.withLock { $0.cardsLoggedIn.contains { $0.identity == token.identity } }
+    }
+
+    /// Makes the cards forget the PIN and the management key, and the module too, and lets other programs have them.
+    ///
+    /// `C_Logout` never reaches a card, and only a reset does this. The next use starts the module again. The caller
+    /// is taking its turn. A module that another library started is left to that library.
+    func logCardsOut() {
+        guard usesCards else { return }
+        let (cards, didStart) = state.withLock { (exchange(&$0.cardsLoggedIn, with: []), $0.didStart) }
+        guard didStart else { return }
+        let wasStopped = try? CallControl.uninterrupted {
+            try lifecycle.holding { library.isRunning && library.stop(finalizing: true) }
+        }
+        guard wasStopped == true, cardModule.withLock({ $0 }) != .ykcs11 else { return }
+        for card in cards { try? CardReader.withCard(of: card, thenReset: true) { _ in } }
+    }
+
+    private func recognizeCardModule() {
+        var info = CK_INFO()
+        guard !source.isLocalSoftHSM,
+            library.status(in: library.generation, of: { $0.pointee.C_GetInfo?(&info) }) == CKR_OK,
+            let kind = DeviceProfile.CardModule(
+                rawValue: String(decoding: unpadded(info.libraryDescription), as: UTF8.self))
+        else { return }
+        cardModule.withLock { $0 = kind }
+        isCardModule.store(true, ordering: .relaxed)
+    }
+
     /// The tokens that are present, blank ones included.
-    func tokens() throws -> [TokenInfo] {
+    func tokens() throws -> [TokenInfo] { try takingTurns(listTokens) }
+
+    private func listTokens() throws -> [TokenInfo] {
         try startIfStopped()
         let generation = library.generation
         do {

@@ -18,6 +18,7 @@ final class ModuleLibrary: @unchecked Sendable {
 
     private static let loaded: Mutex<[ModuleLibrary]> = Mutex([])
     private static let isProcessEnding: Atomic<Bool> = Atomic(false)
+    private static let hasDrained: Atomic<Bool> = Atomic(false)
 
     init(path: String, shownAs name: String, mayUseSockets: Bool) throws {
         _ = OpenSSL.isStarted
@@ -64,7 +65,10 @@ final class ModuleLibrary: @unchecked Sendable {
             // Exit handlers run in reverse, so this one comes before the destructors that the module has just set up.
             atexit { ModuleLibrary.drainBeforeExit() }
             // A forked child shares the parent's sessions and sockets, and using them would break both.
-            pthread_atfork(nil, nil) { ModuleLibrary.isProcessEnding.store(true, ordering: .sequentiallyConsistent) }
+            pthread_atfork(nil, nil) {
+                ModuleLibrary.isProcessEnding.store(true, ordering: .sequentiallyConsistent)
+                ModuleLibrary.hasDrained.store(true, ordering: .sequentiallyConsistent)
+            }
         }
         currentGeneration.add(1, ordering: .sequentiallyConsistent)
         return status == CKR_OK
@@ -77,6 +81,9 @@ final class ModuleLibrary: @unchecked Sendable {
         if finalizing { _ = enter { $0.pointee.C_Finalize?(nil) } }
         return true
     }
+
+    /// For the end of the process, so that no thread logs in again behind the last logout.
+    func refuseFurtherCalls() { Self.isProcessEnding.store(true, ordering: .sequentiallyConsistent) }
 
     private func enter(_ call: (Functions) -> CK_RV?) -> CK_RV {
         callsInFlight.add(1, ordering: .sequentiallyConsistent)
@@ -101,7 +108,8 @@ final class ModuleLibrary: @unchecked Sendable {
 
     /// A module that is torn down under a running call crashes the process.
     private static func drainBeforeExit() {
-        guard !isProcessEnding.exchange(true, ordering: .sequentiallyConsistent) else { return }
+        isProcessEnding.store(true, ordering: .sequentiallyConsistent)
+        guard !hasDrained.exchange(true, ordering: .sequentiallyConsistent) else { return }
         for library in loaded.withLock({ $0 }) { _ = library.drain() }
     }
 }

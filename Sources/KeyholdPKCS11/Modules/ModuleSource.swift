@@ -2,19 +2,43 @@ import KeyholdBase
 
 /// Which library to load, and how to start it.
 package struct ModuleSource: Hashable, Sendable {
+    /// The path as it was named. A link outlives an upgrade of the module, and the file that it leads to does not.
     package let path: String
+    /// The library itself, with links resolved.
+    let file: String
     let initializationText: String?
     /// Set for a SoftHSM token directory of our own, which gets a copy of the library to itself.
     let privateToken: PrivateSoftHSM?
 
     init(path: String, initializationText: String? = nil, privateToken: PrivateSoftHSM? = nil) {
         // A bare file name is left for the dynamic loader to find.
-        self.path = path.contains("/") ? FileSystem.absolute(path) : path
+        let isPath = path.contains("/")
+        self.path = isPath ? Self.surviving(path.hasPrefix("/") ? path : "\(FileSystem.absolute("."))/\(path)") : path
+        file = isPath ? FileSystem.absolute(self.path) : path
         self.initializationText = initializationText
         self.privateToken = privateToken
     }
 
-    var fileName: String { String(path.split(separator: "/").last ?? "") }
+    /// Version 1.0.0 wrote names such as `libykcs11.so.2.2.0` into the settings. Once an upgrade has removed that file,
+    /// the name is shortened to the link that leads to its successor.
+    private static func surviving(_ path: String) -> String {
+        var name = path
+        while !FileSystem.exists(name), let dot = name.lastIndex(of: "."), UInt(name[dot...].dropFirst()) != nil {
+            name = String(name[..<dot])
+        }
+        return FileSystem.exists(name) ? name : path
+    }
+
+    /// One library under two names is one module.
+    package static func == (left: ModuleSource, right: ModuleSource) -> Bool {
+        (left.file, left.initializationText, left.privateToken) == (
+            right.file, right.initializationText, right.privateToken
+        )
+    }
+
+    package func hash(into hasher: inout Hasher) { hasher.combine(file) }
+
+    var fileName: String { String(file.split(separator: "/").last ?? "") }
 
     var isLocalSoftHSM: Bool { privateToken != nil || fileName.hasPrefix("libsofthsm") }
 

@@ -8,10 +8,19 @@ import Synchronization
 package struct Credential: Sendable {
     package let pin: Secret?
     package let isAttended: Bool
+    /// Whether the token accepted it earlier, and it is being sent again by itself.
+    private(set) var isRemembered: Bool = false
 
     package init(pin: Secret?, isAttended: Bool) {
         self.pin = pin
         self.isAttended = isAttended
+    }
+
+    /// Later logins with a PIN are not the person's own.
+    var remembered: Credential {
+        var credential = Credential(pin: pin, isAttended: false)
+        credential.isRemembered = true
+        return credential
     }
 }
 
@@ -51,6 +60,8 @@ package struct RejectionCount: Sendable {
 /// Decides whether a PIN may be sent to a token, so that no program locks one by trying again.
 final class LoginGuard: Sendable {
     private let rejected: Mutex<[Secret]> = Mutex([])
+    /// Whether the last PIN that this process sent was rejected, which accounts for a try that the token has lost.
+    private let wasLastRejected: Atomic<Bool> = Atomic(false)
     private let turn: Turnstile = Turnstile()
 
     private static let lasting: Mutex<[TokenURI: LoginGuard]> = Mutex([:])
@@ -90,20 +101,46 @@ final class LoginGuard: Sendable {
         send: () throws -> Bool
     ) throws {
         try refuseIfUnsafe(credential, on: session, rejections: rejections)
+        let profile = session.token.profile
         do {
             _ = try send()
+            wasLastRejected.store(false, ordering: .relaxed)
         } catch let error as KeychainError
             where error.tokenStatus != nil && error.code != .tokenAbsent && error.code != .busy
         {
-            // Some cards answer a wrong PIN with a general error, so every answer but a lost connection counts.
-            if session.token.profile.canLockPIN || error.code == .incorrectPIN, let pin = credential.pin {
-                rejected.withLock { $0 = $0.suffix(63) + [pin] }
+            let isPlainRejection = error.code == .incorrectPIN || error.code == .pinLocked
+            // Some cards answer a wrong PIN with a general error, so on an unknown token every answer counts.
+            if isPlainRejection || (profile.wrongPINReport == .unknown && profile.canLockPIN && !error.isAboutHost) {
+                if error.code != .pinLocked, let pin = credential.pin {
+                    rejected.withLock { $0 = $0.suffix(63) + [pin] }
+                }
+                wasLastRejected.store(true, ordering: .relaxed)
+                countRejection()
             }
-            countRejection()
-            let mayMeanWrongPIN = error.hasStatus(CKR_GENERAL_ERROR, CKR_USER_TYPE_INVALID, CKR_ARGUMENTS_BAD)
-            guard mayMeanWrongPIN, session.token.profile.canLockPIN else { throw error }
-            throw error.concerning("the login failed, as it does on some tokens for a wrong PIN")
-                .recoded(as: .incorrectPIN, nextStep: "check the PIN, since wrong tries can lock a token")
+            throw Self.explain(error, of: credential, on: profile)
+        }
+    }
+
+    private static func explain(_ error: KeychainError, of credential: Credential, on profile: DeviceProfile)
+        -> KeychainError
+    {
+        let nextStep = "check the PIN, since wrong tries can lock a token"
+        switch profile.wrongPINReport {
+        case .likeOutage where error.hasStatus(CKR_USER_TYPE_INVALID):
+            // A PIN that worked a moment ago is more likely to have met a broken network than to have been changed.
+            return error.concerning("the login failed, as it does for a wrong PIN and for a network fault alike")
+                .recoded(
+                    as: credential.isRemembered ? .tokenAbsent : .incorrectPIN,
+                    nextStep: "check the PIN and the network, then try again")
+        case .plain where error.hasStatus(CKR_ARGUMENTS_BAD):
+            return error.concerning("the PIN is too short or too long for the token").recoded(
+                as: .incorrectPIN, nextStep: nextStep)
+        case .unknown
+        where profile.canLockPIN && error.hasStatus(CKR_GENERAL_ERROR, CKR_USER_TYPE_INVALID, CKR_ARGUMENTS_BAD):
+            return error.concerning("the login failed, as it does on some tokens for a wrong PIN").recoded(
+                as: .incorrectPIN, nextStep: nextStep)
+        default:
+            return error
         }
     }
 
@@ -112,6 +149,10 @@ final class LoginGuard: Sendable {
         guard credential.pin.map({ !$0.isEmpty }) ?? known.hasPINPad else {
             throw KeychainError(
                 .missingPIN, "the PIN is empty", nextStep: "check the file, variable or command that supplies it")
+        }
+        // Yubico's module takes this word as leave to use whatever login another program has left on the card.
+        guard !known.profile.isPIVCard || credential.pin != "VERIFY_NONE" else {
+            throw KeychainError(status: CKR_PIN_LEN_RANGE, from: "C_Login")
         }
         // The flags change with every try, also those of other programs.
         let token =
@@ -128,6 +169,16 @@ final class LoginGuard: Sendable {
                 .incorrectPIN, "the token has rejected this PIN, so it is not sent again",
                 nextStep: "supply the right PIN")
         }
+        // A card has few tries, and several processes may remember a PIN that has since been changed.
+        if credential.isRemembered, session.module.usesCards, token.hasSeenWrongPIN || token.isOnFinalTry,
+            !wasLastRejected.load(ordering: .relaxed)
+        {
+            throw KeychainError(
+                .incorrectPIN,
+                "the token \(token.label.quoted) was given a wrong PIN since this process logged in, so its PIN may have changed",
+                nextStep:
+                    "run `keyhold token show` with the right PIN; if it has changed, start this program again with it")
+        }
         guard !token.isOnFinalTry else {
             throw KeychainError(
                 .pinLocked,
@@ -140,5 +191,14 @@ final class LoginGuard: Sendable {
                 "the token \(token.label.quoted) rejected the last \(rejections) PINs, so unattended logins have stopped",
                 nextStep: "type the PIN on a terminal, or correct it and run `keyhold token clear-failures`")
         }
+    }
+}
+
+extension KeychainError {
+    /// These failures come before a PIN is looked at, on any token.
+    fileprivate var isAboutHost: Bool {
+        hasStatus(
+            CKR_HOST_MEMORY, CKR_DEVICE_MEMORY, CKR_FUNCTION_CANCELED, CKR_OPERATION_ACTIVE,
+            CKR_OPERATION_NOT_INITIALIZED)
     }
 }

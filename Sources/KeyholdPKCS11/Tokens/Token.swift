@@ -4,9 +4,16 @@ import Synchronization
 
 /// A token, with the one login that the whole process shares. It reconnects by itself when the token comes back.
 package final class Token: Sendable {
-    struct Login {
+    enum Repetition {
+        /// The work can be done again after a reconnection or a new login.
+        case harmless
+        /// The work may have taken effect although it failed, or it waits for a person.
+        case once
+    }
+
+    private struct Login {
         var credential: Credential?
-        let policy: TokenPolicy
+        var policy: TokenPolicy
         let workers: WorkerPool
         var users: Int = 1
         var connection: TokenConnection?
@@ -14,7 +21,7 @@ package final class Token: Sendable {
     }
 
     /// A run of failed attempts to reconnect.
-    struct Outage {
+    private struct Outage {
         let start: ContinuousClock.Instant
         let lastAttempt: ContinuousClock.Instant
         let error: KeychainError
@@ -24,9 +31,9 @@ package final class Token: Sendable {
     let module: Module
     /// Some tokens keep one derived secret for all sessions.
     let derivation: Turnstile = Turnstile()
-    let loginGuard: LoginGuard
-    let connecting: Turnstile = Turnstile()
-    let login: Mutex<Login?> = Mutex(nil)
+    private let loginGuard: LoginGuard
+    private let connecting: Turnstile = Turnstile()
+    private let login: Mutex<Login?> = Mutex(nil)
 
     init(module: Module, info: TokenInfo) {
         self.module = module
@@ -37,84 +44,279 @@ package final class Token: Sendable {
     /// The threads for calls on this token: one for each session, so that a token that hangs holds up nothing else.
     package var workers: WorkerPool { login.withLock { $0?.workers } ?? .general }
 
+    var provisioner: any KeyProvisioner {
+        info.profile.usesPIVSlots ? PIVProvisioner(token: self) : GenericProvisioner(token: self)
+    }
+
+    // MARK: Logging in and out
+
     /// Each call that returns is balanced by ``logOut()``.
     func logIn(with credential: Credential?, policy: TokenPolicy) throws {
-        try connecting.holding {
+        try whileConnecting {
             guard login.withLock({ $0 == nil }) else {
                 if let credential { try compareWithAcceptedPIN(credential) }
                 return login.withLock { $0?.users += 1 }
             }
-            let connection = try connect(with: credential, policy: policy)
+            var policy = policy
+            let connection = try connect(with: credential, policy: &policy)
             let workers = WorkerPool(threads: sessionLimit(under: policy), queueLimit: policy.queueLimit)
-            // Later logins with it are not the person's own.
-            let kept = credential.map { Credential(pin: $0.pin, isAttended: false) }
-            login.withLock { $0 = Login(credential: kept, policy: policy, workers: workers, connection: connection) }
+            login.withLock {
+                $0 = Login(credential: credential?.remembered, policy: policy, workers: workers, connection: connection)
+            }
         }
     }
 
     func logOut() {
         try? CallControl.uninterrupted {
-            try connecting.holding {
+            try whileConnecting {
                 let ended = login.withLock { login in
                     login?.users -= 1
                     return login?.users == 0 ? login.take() : nil
                 }
-                ended?.connection?.close()
+                guard let ended else { return }
+                ended.connection?.close()
+                module.logCardsOut()
             }
         }
     }
-
-    var presentConnection: TokenConnection? { login.withLock { $0?.connection } }
 
     /// Ends the present login. The next call starts a new one.
     func disconnect() { presentConnection?.retire() }
 
-    func current() throws -> Login {
+    var presentConnection: TokenConnection? { login.withLock { $0?.connection } }
+
+    /// Checks a PIN while logged in, when the token itself would accept any.
+    package func compareWithAcceptedPIN(_ credential: Credential) throws {
+        guard let accepted = try current().credential?.pin, accepted != credential.pin else { return }
+        throw KeychainError(
+            .incorrectPIN, "the PIN is not the one that the token \(info.label.quoted) accepted",
+            nextStep: "check the PIN")
+    }
+
+    /// The PIN that the process logged in with, for trials that no person should have to answer.
+    func acceptedCredential() throws -> Credential? { try current().credential }
+
+    /// Presents the PIN for one use of a key, between the start of the operation and its one step.
+    func authenticateUse(on session: TokenSession, with credential: Credential) throws {
+        try present(credential, as: CKU_CONTEXT_SPECIFIC, on: session, policy: current().policy)
+    }
+
+    /// Logs in although the module may think that it is, so that the PIN reaches the token.
+    func logInAfresh(on session: TokenSession, with given: Credential? = nil) throws {
+        let login = try current()
+        guard let credential = given ?? login.credential else { return }
+        if info.profile.usesPIVSlots { try? session.logOut() }
+        try present(credential, as: CKU_USER, on: session, policy: login.policy)
+    }
+
+    package func changePIN(to newPIN: Secret) throws {
+        let oldPIN = try current().credential?.pin
+        try withSession(.once) { session, _ in try session.setPIN(from: oldPIN, to: newPIN) }
+        login.withLock { $0?.credential = Credential(pin: newPIN, isAttended: false).remembered }
+        loginGuard.forgetRejections()
+        // Yubico's module would go on replaying the old PIN.
+        if module.usesCards { disconnect() }
+    }
+
+    /// Runs `body` as the security officer, who cannot be logged in beside the user. Other calls wait meanwhile, and
+    /// `body` runs again after a lost connection.
+    func asSecurityOfficer<Result>(pin: Secret, _ body: (TokenSession) throws -> Result) throws -> Result {
+        try reconnecting(while: { true }) {
+            try whileConnecting {
+                // It opens before the user's sessions close, since a card's module would otherwise read the whole card again.
+                let connection = try reconnectIfLost()
+                let session = try TokenSession(module: module, token: connection.info)
+                login.withLock { $0?.connection = nil }
+                connection.close(patience: .seconds(30))
+                defer {
+                    try? session.logOut()
+                    session.close()
+                    module.logCardsOut()
+                }
+                try? session.logOut()
+                try session.logInAsSecurityOfficer(pin: pin)
+                return try body(session)
+            }
+        }
+    }
+
+    /// The public keys that the token shows to someone who has not logged in. Attributes do not tell, so it is tried.
+    package func publicKeysBeforeLogin() throws -> [KnownKey] {
+        try whileConnecting {
+            guard !info.isAnonymous else { return try current().policy.knownKeys }
+            login.withLock { $0?.connection.take() }?.close()
+            let session = try openFirstSession()
+            defer { session.close() }
+            // Another library in the process may keep the token logged in.
+            return try session.isLoggedIn() ? [] : session.keysBeforeLogin() ?? []
+        }
+    }
+
+    // MARK: Running work
+
+    /// Runs work on a session, and again if the connection or the login was lost and `repetition` allows it.
+    @discardableResult func withSession<Result>(
+        _ repetition: Repetition = .harmless, _ body: (TokenSession, TokenConnection) throws -> Result
+    ) throws -> Result {
+        var hasBegun = false
+        var hasBlamedCard = false
+        return try reconnecting(while: { repetition == .harmless || !hasBegun }) {
+            try module.takingTurns {
+                let connection = try liveConnection()
+                do {
+                    return try connection.withSession { session in
+                        // Work that cannot be repeated must not be what discovers a dead or logged-out session.
+                        if repetition == .once, info.needsLogin, try !session.isLoggedIn() {
+                            try logInAfresh(on: session)
+                        }
+                        hasBegun = true
+                        return try perform(on: session, repetition) { try body(session, connection) }
+                    }
+                } catch let error as KeychainError {
+                    if error.code == .tokenAbsent { connection.retire() }
+                    guard module.usesCards, error.mayLeaveCardHeld else { throw error }
+                    // After a failure, ykcs11 2.2 may keep the card from every other program until it is stopped.
+                    connection.retire()
+                    module.logCardsOut()
+                    // Another program may have disturbed the card just now, so the failure counts when it comes twice.
+                    let mayBeDisturbance =
+                        repetition == .harmless && error.isRefusal && !exchange(&hasBlamedCard, with: true)
+                    throw mayBeDisturbance ? error.recoded(as: .tokenAbsent) : error
+                }
+            }
+        }
+    }
+
+    /// Runs a search, which gives `nil` if it finds nothing. That is believed only of a list that has just been read.
+    func searching<Result>(
+        _ repetition: Repetition = .harmless, _ search: (TokenSession, TokenConnection) throws -> Result?
+    )
+        throws -> Result?
+    {
+        let before = presentConnection
+        var used: TokenConnection?
+        let found = try withSession(repetition) { session, connection in
+            used = connection
+            return try search(session, connection)
+        }
+        guard found == nil, let used, used === before, used.profile.listRefresh != .atEachSearch else { return found }
+        if used.profile.listRefresh == .atStart {
+            // The restart comes while the session is held, so that no other call meets the module in between.
+            try? used.withSession { _ in try module.restart(after: used.info.generation) }
+        }
+        used.retire()
+        return try withSession(repetition, search)
+    }
+
+    private func reconnecting<Result>(while mayRepeat: () -> Bool, _ body: () throws -> Result) throws -> Result {
+        var backOff: BackOff?
+        while true {
+            do {
+                return try body()
+            } catch let error as KeychainError where error.code == .tokenAbsent && mayRepeat() {
+                let login = try current()
+                let patience = login.policy.reconnectPatience
+                // Patience runs from the start of an outage. If each call had its own, a queue of them would wait in turn.
+                let isGivenUp = login.outage.map { $0.start.duration(to: .now) >= patience } ?? false
+                if backOff == nil {
+                    backOff = BackOff(from: .milliseconds(10), to: .milliseconds(500), givingUpAfter: patience)
+                } else if try isGivenUp || backOff?.wait() != true {
+                    throw error
+                }
+            }
+        }
+    }
+
+    private func perform<Result>(on session: TokenSession, _ repetition: Repetition, _ body: () throws -> Result) throws
+        -> Result
+    {
+        do {
+            return try body()
+        } catch let error as KeychainError where error.hasStatus(CKR_USER_NOT_LOGGED_IN) && repetition == .harmless {
+            try logInAfresh(on: session)
+            do {
+                return try body()
+            } catch let error as KeychainError where error.hasStatus(CKR_OPERATION_ACTIVE) {
+                throw KeychainError(status: CKR_SESSION_CLOSED, from: "C_Login")
+            }
+        } catch let error as KeychainError where error.code == .tokenFailed {
+            // A general error is sometimes how a lost connection looks, and then the session is gone too.
+            throw (try? session.isLoggedIn()) == nil ? error.recoded(as: .tokenAbsent) : error
+        }
+    }
+
+    // MARK: Connecting
+
+    private func current() throws -> Login {
         guard let login = login.withLock({ $0 }) else { throw KeychainError.closed }
         return login
     }
 
-    func liveConnection() throws -> TokenConnection {
-        if let connection = login.withLock({ $0?.connection }), !connection.isRetired { return connection }
+    private func whileConnecting<Result>(_ body: () throws -> Result) throws -> Result {
+        try module.takingTurns { try connecting.holding(body) }
+    }
+
+    private func liveConnection() throws -> TokenConnection {
+        if let connection = presentConnection, connection.isAlive { return connection }
         let arrival = ContinuousClock.now
         return try connecting.holding {
-            let previous = try current()
-            if let connection = previous.connection, !connection.isRetired { return connection }
             // Callers that queued behind a failed attempt share its answer.
-            if let outage = previous.outage, outage.lastAttempt > arrival { throw outage.error }
-            login.withLock { $0?.connection.take() }?.close()
-            do {
-                let connection = try connect(with: previous.credential, policy: previous.policy)
-                login.withLock {
-                    $0?.connection = connection
-                    $0?.outage = nil
-                }
-                return connection
-            } catch let error as KeychainError where error.code == .tokenAbsent || error.code == .moduleUnavailable {
-                let absence = error.recoded(as: .tokenAbsent)
-                let outage = Outage(start: previous.outage?.start ?? arrival, lastAttempt: .now, error: absence)
-                login.withLock { $0?.outage = outage }
-                throw absence
-            }
+            if let outage = try current().outage, outage.lastAttempt > arrival { throw outage.error }
+            return try reconnectIfLost()
         }
     }
 
-    private func connect(with credential: Credential?, policy: TokenPolicy) throws -> TokenConnection {
-        let session = try openFirstSession(policy: policy)
-        if let credential {
-            try spendTry(of: credential, on: session, policy: policy) {
-                try session.logIn(as: CKU_USER, pin: credential.pin)
+    private func reconnectIfLost() throws -> TokenConnection {
+        var previous = try current()
+        if let connection = previous.connection, connection.isAlive { return connection }
+        let start = ContinuousClock.now
+        login.withLock { $0?.connection.take() }?.close()
+        do {
+            let connection = try connect(with: previous.credential, policy: &previous.policy)
+            login.withLock {
+                $0?.connection = connection
+                $0?.outage = nil
             }
+            return connection
+        } catch let error as KeychainError where error.code == .tokenAbsent || error.code == .moduleUnavailable {
+            let absence = error.recoded(as: .tokenAbsent)
+            let outage = Outage(start: previous.outage?.start ?? start, lastAttempt: .now, error: absence)
+            login.withLock { $0?.outage = outage }
+            throw absence
+        }
+    }
+
+    /// A token that nothing else tells from its like teaches `policy` its keys, by which it is known from then on.
+    private func connect(with credential: Credential?, policy: inout TokenPolicy) throws -> TokenConnection {
+        let session = try openFirstSession()
+        do {
+            if !policy.knownKeys.isEmpty, try !session.mayHold(oneOf: policy.knownKeys) {
+                throw KeychainError.wrongToken(info)
+            }
+            if info.isAnonymous { policy.knownKeys = try session.keysBeforeLogin() ?? [] }
+            module.noteLogin(to: session.token)
+            if let credential { try present(credential, as: CKU_USER, on: session, policy: policy) }
+        } catch {
+            session.close()
+            let wasDisturbed = (error as? KeychainError)?.code == .wrongToken && session.token.isCardDisturbed
+            module.logCardsOut()
+            throw wasDisturbed ? KeychainError.cardDisturbed : error
         }
         return TokenConnection(first: session, limit: sessionLimit(under: policy))
     }
 
-    func openFirstSession(policy: TokenPolicy) throws -> TokenSession {
-        let session = try TokenSession(module: module, token: TokenSearch.only(info.identity, among: module.tokens()))
-        guard let landmark = policy.landmark,
-            try !session.publicKeys(withID: landmark.id).contains(where: { $0.publicBytes == landmark.publicKey })
-        else { return session }
-        throw KeychainError.wrongToken(info)
+    private func openFirstSession() throws -> TokenSession {
+        // A card's module remembers the PIN and the count of tries, and replays the one and reports the other unchecked.
+        if module.hasLoggedIn(to: info) { module.logCardsOut() }
+        return try TokenSession(module: module, token: TokenSearch.only(info.identity, among: module.tokens()))
+    }
+
+    private func present(_ credential: Credential, as user: CK_USER_TYPE, on session: TokenSession, policy: TokenPolicy)
+        throws
+    {
+        try loginGuard.spendTry(of: credential, on: session, counting: RejectionCount(for: info, in: policy.home)) {
+            try session.logIn(as: user, pin: credential.pin)
+        }
     }
 
     private func sessionLimit(under policy: TokenPolicy) -> Int {
@@ -125,7 +327,15 @@ package final class Token: Sendable {
 extension KeychainError {
     package static func wrongToken(_ token: TokenInfo) -> KeychainError {
         KeychainError(
-            .wrongToken, "the token \(token.label.quoted) does not hold this keychain's unlock key",
+            .wrongToken,
+            "the token \(token.label.quoted) does not hold this keychain's \(token.isAnonymous ? "keys or its " : "")unlock key",
             nextStep: "connect the token that the keychain was made with")
+    }
+
+    /// A card that only asks for its PIN or a touch has answered in good order.
+    fileprivate var mayLeaveCardHeld: Bool {
+        code == .tokenAbsent
+            || (tokenStatus != nil && !hasStatus(CKR_USER_NOT_LOGGED_IN) && !isAboutTemplate
+                && !hasStatus(CKR_MECHANISM_PARAM_INVALID))
     }
 }

@@ -16,7 +16,7 @@ final class TokenConnection: Sendable {
     }
 
     let profile: DeviceProfile
-    private let info: TokenInfo
+    let info: TokenInfo
     /// Private key handles, by public key.
     let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
     /// Rises with each handle that is dropped, for whoever keeps one outside ``handles``.
@@ -32,6 +32,22 @@ final class TokenConnection: Sendable {
     }
 
     var isRetired: Bool { pool.withLock { $0.isRetired } }
+
+    /// A PIV card is asked, since its module would not notice that another program has ended the login, and would then
+    /// replay a PIN that may have been changed.
+    var isAlive: Bool {
+        guard !isRetired else { return false }
+        guard profile.isPIVCard else { return true }
+        do {
+            if try module.library.generation == info.generation && PIVCard.ask(info, { try $0.isLoggedIn() }) != false {
+                return true
+            }
+        } catch {
+            // The card is gone, which the new connection will report.
+        }
+        retire()
+        return false
+    }
 
     func forgetHandle(of key: KeyMaterial) {
         handles.withLock { $0[key] = nil }

@@ -10,15 +10,13 @@ package struct TokenInfo: Sendable {
     private let attributes: TokenURI
     private let flags: UInt
     let sessionLimit: Int?
-    let firmware: [UInt8]
+    let libraryVersion: (major: UInt8, minor: UInt8)
+    package private(set) var profile: DeviceProfile = DeviceProfile()
 
     init(
         source: ModuleSource, generation: Int, library: CK_INFO, slot: CK_SLOT_ID, slotInfo: CK_SLOT_INFO,
         token: CK_TOKEN_INFO
     ) {
-        func unpadded<Field>(_ field: Field) -> Bytes {
-            withUnsafeBytes(of: field) { Bytes($0.prefix { $0 != 0 }.reversed().drop { $0 == 0x20 }.reversed()) }
-        }
         var attributes = TokenURI()
         attributes.values = [
             .token: unpadded(token.label), .manufacturer: unpadded(token.manufacturerID), .model: unpadded(token.model),
@@ -34,14 +32,14 @@ package struct TokenInfo: Sendable {
         self.attributes = attributes
         flags = token.flags
         sessionLimit = (1...4096).contains(token.ulMaxSessionCount) ? Int(token.ulMaxSessionCount) : nil
-        firmware = [token.firmwareVersion.major, token.firmwareVersion.minor]
+        libraryVersion = (library.libraryVersion.major, library.libraryVersion.minor)
+        profile = DeviceProfile.matching(self)
     }
 
     package var label: String { attributes[text: .token] ?? "" }
     package var manufacturer: String { attributes[text: .manufacturer] ?? "" }
     package var model: String { attributes[text: .model] ?? "" }
     package var serial: String { attributes[text: .serial] ?? "" }
-    package var profile: DeviceProfile { DeviceProfile.matching(self) }
 
     package var isInitialized: Bool { flags & CKF_TOKEN_INITIALIZED != 0 }
     package var needsLogin: Bool { flags & CKF_LOGIN_REQUIRED != 0 }
@@ -54,8 +52,21 @@ package struct TokenInfo: Sendable {
     /// The attributes that stay the same when the token is plugged in again.
     package var identity: TokenURI {
         attributes.filtered {
-            [.manufacturer, .model, .serial].contains($0) || ($0 == .token && profile.hasStableLabel)
+            [.manufacturer, .model].contains($0) || ($0 == .serial && profile.hasStableSerial)
+                || ($0 == .token && profile.hasStableLabel)
         }
+    }
+
+    /// A card with a blank serial number looks like every other such card, and can be told only by its keys.
+    package var isAnonymous: Bool { profile.isPIVCard && serial.allSatisfy { $0 == "0" } }
+
+    /// Whether another program has turned the card away from PIV, so that whatever the module read of it is wrong.
+    var isCardDisturbed: Bool { (try? PIVCard.ask(self) { try $0.isSelected() }) != true && profile.isPIVCard }
+
+    /// A slot's description is its reader's name, cut to 64 bytes. OpenSC ends one that it cut with dots.
+    func isInReader(named name: ArraySlice<UInt8>) -> Bool {
+        let description = attributes.values[.slotDescription] ?? []
+        return name.count > 64 ? name.starts(with: description.prefix(61)) : name.elementsEqual(description)
     }
 
     /// A URI that leads to this token from any process.
@@ -66,12 +77,21 @@ package struct TokenInfo: Sendable {
         return uri
     }
 
-    var libraryDescription: String { attributes[text: .libraryDescription] ?? "" }
+    package var libraryDescription: String { attributes[text: .libraryDescription] ?? "" }
+    var libraryManufacturer: String { attributes[text: .libraryManufacturer] ?? "" }
 
     package func matches(_ uri: TokenURI) -> Bool {
         uri.tokenPart.values.allSatisfy { attribute, value in
             let isMajorVersion = attribute == .libraryVersion && attributes.values[attribute] == value + ".0".utf8
-            return attributes.values[attribute] == value || isMajorVersion
+            let isSerialUnknown =
+                attribute == .serial && !profile.hasStableSerial
+                && [value, Bytes(serial.utf8)].contains(Bytes("unknown".utf8))
+            return attributes.values[attribute] == value || isMajorVersion || isSerialUnknown
         }
     }
+}
+
+/// The text in one of PKCS#11's fields of fixed width.
+func unpadded<Field>(_ field: Field) -> Bytes {
+    withUnsafeBytes(of: field) { Bytes($0.prefix { $0 != 0 }.reversed().drop { $0 == 0x20 }.reversed()) }
 }

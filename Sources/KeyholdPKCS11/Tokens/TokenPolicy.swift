@@ -7,8 +7,19 @@ package struct TokenPolicy: Sendable {
     package var reconnectPatience: Duration = .seconds(10)
     /// Where rejected PINs are counted.
     package var home: String?
-    /// A public key that the right token shows before login. A token without it is never sent the PIN.
-    package var landmark: (id: Bytes, publicKey: Bytes)?
+    /// If there are any, a token that shows none of them before login is never sent the PIN.
+    package var knownKeys: [KnownKey] = []
 
     package init() {}
+}
+
+/// A public key that a token shows before login, and can be recognized by.
+package struct KnownKey: Hashable, Sendable {
+    package let id: Bytes
+    package let publicKey: Bytes
+
+    package init(id: Bytes, publicKey: Bytes) {
+        self.id = id
+        self.publicKey = publicKey
+    }
 }

@@ -3,34 +3,48 @@ import KeyholdBase
 
 /// Attributes to search by, or to give a new object.
 struct Template {
-    private var entries: [(type: CK_ATTRIBUTE_TYPE, value: Bytes)] = []
+    /// The values are secrets, since those of an imported key are.
+    private var entries: [(type: CK_ATTRIBUTE_TYPE, value: Secret)] = []
 
-    func with(_ type: CK_ATTRIBUTE_TYPE, _ value: Bytes?) -> Template {
+    func with(_ type: CK_ATTRIBUTE_TYPE, secret: Secret?) -> Template {
         var copy = self
-        if let value { copy.entries.append((type, value)) }
+        if let secret { copy.entries.append((type, secret)) }
         return copy
     }
 
+    func with(_ type: CK_ATTRIBUTE_TYPE, _ value: Bytes?) -> Template { with(type, secret: value.map(Secret.init)) }
+
     func with(_ type: CK_ATTRIBUTE_TYPE, _ value: Bool?) -> Template { with(type, value.map { [$0 ? 1 : 0] as Bytes }) }
 
-    func with(_ type: CK_ATTRIBUTE_TYPE, number: CK_ULONG) -> Template {
-        with(type, withUnsafeBytes(of: number) { Bytes($0) })
+    func with(_ type: CK_ATTRIBUTE_TYPE, number: CK_ULONG?) -> Template {
+        with(type, number.map { withUnsafeBytes(of: $0) { Bytes($0) } })
+    }
+
+    func adding(_ other: Template) -> Template { other.entries.reduce(self) { $0.with($1.type, secret: $1.value) } }
+
+    func adding(_ form: TokenKeyForm, as objectClass: CK_OBJECT_CLASS) -> Template {
+        with(CKA_CLASS, number: objectClass).with(CKA_KEY_TYPE, number: form.keyType).with(CKA_EC_PARAMS, form.curve)
+    }
+
+    func removing(_ types: CK_ATTRIBUTE_TYPE...) -> Template {
+        var copy = self
+        copy.entries.removeAll { types.contains($0.type) }
+        return copy
     }
 
     func withAttributes<Result>(_ body: (UnsafeMutablePointer<CK_ATTRIBUTE>?, CK_ULONG) throws -> Result) rethrows
         -> Result
     {
-        var attributes = entries.map { entry in
-            let value = UnsafeMutableRawBufferPointer.allocate(byteCount: entry.value.count + 1, alignment: 8)
-            value.copyBytes(from: entry.value + [0])
-            return CK_ATTRIBUTE(type: entry.type, pValue: value.baseAddress, ulValueLen: CK_ULONG(entry.value.count))
+        // A secret's bytes stay where they are for as long as it lives.
+        defer { withExtendedLifetime(entries) {} }
+        var attributes = entries.map { type, value in
+            CK_ATTRIBUTE(
+                type: type, pValue: value.withPointer { UnsafeMutableRawPointer(mutating: $0) },
+                ulValueLen: CK_ULONG(value.count))
         }
-        defer { for attribute in attributes { attribute.pValue?.deallocate() } }
         return try attributes.withUnsafeMutableBufferPointer { try body($0.baseAddress, CK_ULONG($0.count)) }
     }
 }
-
-typealias KeyPairHandles = (publicKey: CK_OBJECT_HANDLE, privateKey: CK_OBJECT_HANDLE)
 
 extension TokenSession {
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
@@ -95,6 +109,16 @@ extension TokenSession {
         try call("C_DestroyObject") { $0.pointee.C_DestroyObject?(handle, object) }
     }
 
+    @discardableResult func create(_ template: Template) throws -> CK_OBJECT_HANDLE {
+        var object = CK_OBJECT_HANDLE()
+        try module.lock.whileChangingObjects {
+            try template.withAttributes { attributes, count in
+                try call("C_CreateObject") { $0.pointee.C_CreateObject?(handle, attributes, count, &object) }
+            }
+        }
+        return object
+    }
+
     func generateKey(_ type: CK_MECHANISM_TYPE, _ template: Template) throws -> CK_OBJECT_HANDLE {
         var mechanism = CK_MECHANISM(mechanism: type, pParameter: nil, ulParameterLen: 0)
         var key = CK_OBJECT_HANDLE()
@@ -106,14 +130,14 @@ extension TokenSession {
         return key
     }
 
-    func generateKeyPair(_ type: CK_MECHANISM_TYPE, publicHalf: Template, privateHalf: Template) throws
-        -> KeyPairHandles
-    {
-        var mechanism = CK_MECHANISM(mechanism: type, pParameter: nil, ulParameterLen: 0)
+    /// Gives the handle of the private half.
+    func generateKeyPair(_ form: TokenKeyForm, publicHalf: Template, privateHalf: Template) throws -> CK_OBJECT_HANDLE {
+        var mechanism = CK_MECHANISM(mechanism: form.generator, pParameter: nil, ulParameterLen: 0)
         var publicKey = CK_OBJECT_HANDLE()
         var privateKey = CK_OBJECT_HANDLE()
         try module.lock.whileChangingObjects {
-            try publicHalf.withAttributes { publicAttributes, publicCount in
+            try publicHalf.with(CKA_EC_PARAMS, form.curve).adding(form.size).withAttributes {
+                publicAttributes, publicCount in
                 try privateHalf.withAttributes { privateAttributes, privateCount in
                     try call("C_GenerateKeyPair") {
                         $0.pointee.C_GenerateKeyPair?(
@@ -123,6 +147,6 @@ extension TokenSession {
                 }
             }
         }
-        return (publicKey, privateKey)
+        return privateKey
     }
 }

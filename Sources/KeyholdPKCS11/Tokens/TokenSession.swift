@@ -68,6 +68,16 @@ final class TokenSession: @unchecked Sendable {
 
     func logOut() throws { try call("C_Logout") { $0.pointee.C_Logout?(handle) } }
 
+    func setPIN(from oldPIN: Secret?, to newPIN: Secret) throws {
+        try module.lock.whileWriting {
+            try Self.withPIN(oldPIN) { old, oldCount in
+                try Self.withPIN(newPIN) { new, newCount in
+                    try call("C_SetPIN") { $0.pointee.C_SetPIN?(handle, old, oldCount, new, newCount) }
+                }
+            }
+        }
+    }
+
     func mechanisms() throws -> [CK_MECHANISM_TYPE] {
         try module.list("C_GetMechanismList", in: token.generation) {
             $0.pointee.C_GetMechanismList?(token.slot, $1, $2)

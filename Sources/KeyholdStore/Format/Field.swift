@@ -73,6 +73,7 @@ package struct Field: Hashable, Sendable {
     package static let owner: Field = Field(62)
     package static let tokenPresence: Field = Field(63)
     package static let tokenAbilities: Field = Field(64)
+    package static let isImported: Field = Field(65)
 
     // Intents, which also hold the fields of their key
     package static let intentKind: Field = Field(100)
