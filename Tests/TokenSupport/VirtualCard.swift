@@ -85,8 +85,12 @@ package final class VirtualCard: Sendable {
     /// Takes the card out until pcscd has noticed, and puts it back.
     package func replug() throws {
         let marker = "\(directory.path)/unplugged"
+        // A failed reset also shows the reader as empty. If the card returns before pcscd's own polling has missed it,
+        // pcscd never sees it again.
+        let removals = { self.servers.withLock { $0[0].log }.components(separatedBy: "Card Removed").count }
+        let earlier = removals()
         try FileSystem.replace(marker, with: Data())
-        try wait { !Self.isInReader(environment) }
+        try wait { removals() > earlier }
         try FileSystem.remove(marker)
         try wait { Self.isInReader(environment) }
     }

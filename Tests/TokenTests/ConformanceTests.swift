@@ -1,28 +1,37 @@
+import Foundation
 import Keyhold
 import KeyholdPKCS11
 import TestSupport
 import Testing
 import TokenSupport
 
-/// What a user of the program can count on, on each of the four real modules.
-@Suite(.serialized) struct ConformanceTests {
+/// What a user of the program can count on, on each real module.
+@Suite(.serialized, .blocking) struct ConformanceTests {
     typealias Kind = RealToken.Kind
 
-    private func withKeychain(on kind: Kind, _ body: (KeyholdUser, RealToken) throws -> Void) throws {
-        let token = try RealToken(kind)
-        let user = try KeyholdUser(environment: token.environment, pin: token.pin)
-        try user.run("init", "--token", token.uri)
-        try withExtendedLifetime(token) { try body(user, token) }
+    private func withKeychain(on module: RealModule, _ body: (KeyholdUser, Device) throws -> Void) throws {
+        let device = try Device(module)
+        let user = try device.newUser()
+        try user.run("init", "--token", device.uri)
+        try body(user, device)
+        try device.expectNoHarm()
     }
 
-    @Test(arguments: Kind.allCases) func aKeyAndAPasswordLiveTheirLives(kind: Kind) throws {
-        try withKeychain(on: kind) { user, _ in
-            #expect(try user.unlockKind() == (kind == .tpm ? "rsa" : "hmac"))
+    /// A test cannot skip one of its arguments, so this one shows when the others leave some modules out.
+    @Test(.needsNamespaces) func theModulesThatNeedNamespacesAreAmongThoseTried() {
+        #expect(RealModule.thatMakeKeys(on: .v54).contains(.openCryptoki))
+    }
+
+    @Test(arguments: RealModule.thatMakeKeys(on: .v43, .v52, .v54, .v57))
+    func aKeyAndAPasswordLiveTheirLives(module: RealModule) throws {
+        try withKeychain(on: module) { user, _ in
+            #expect(try user.unlockKind() == (module == .plain(.tpm) || module.isCard ? "rsa" : "hmac"))
             let before = try user.tokenKeys()
-            try user.run("key", "create", "release")
-            let made = try #require(try user.tokenKeys().first { $0.label == "release" })
-            #expect(made.sensitive && !made.extractable)
-            try user.signsCorrectly(with: "release")
+            try user.run("key", "create", "release", "--type", module.usualKeyType)
+            let made = try user.tokenKeys().filter { !before.contains($0) }
+            #expect(made.count == 1 && made.allSatisfy { $0.sensitive && !$0.extractable })
+            #expect(module.isCard || made.first?.label == "release")
+            try user.signsCorrectly(with: "release", module.usualSigning)
             try user.keepsAPassword()
             try user.isRefused("key", "export", "release", with: .notExportable, saying: "never leave")
 
@@ -30,69 +39,110 @@ import TokenSupport
             try user.run("secret", "delete", "db")
             try user.isRefused("sign", "--key", "release", with: .itemNotFound, saying: "release")
             try user.isRefused("secret", "get", "db", with: .itemNotFound, saying: "db")
-            #expect(try user.tokenKeys() == before)
+            let after = try user.tokenKeys()
+            // A card keeps a filler in the slot.
+            #expect(module.isCard ? !after.contains(where: made.contains) : after == before)
         }
     }
 
-    @Test(arguments: Kind.allCases) func whatAModuleCannotDoIsRefusedAndLeavesNoKey(kind: Kind) throws {
-        try withKeychain(on: kind) { user, _ in
-            var labels = try user.tokenKeys().map(\.label)
-            if kind == .softHSM || kind == .nss {
+    @Test(arguments: RealModule.thatMakeKeys(on: .v43))
+    func whatAModuleCannotDoIsRefusedAndLeavesNoKey(module: RealModule) throws {
+        try withKeychain(on: module) { user, _ in
+            var count = try user.tokenKeys().count
+            if module == .plain(.softHSM) || module == .plain(.nss) || module.isCard {
                 try user.run("key", "create", "agreeing", "--usage", "decrypt")
-                try user.run("encrypt", "--key", "agreeing", "-o", "sealed", input: "at dawn")
-                #expect(try user.run("decrypt", "--key", "agreeing", "sealed") == "at dawn")
-                labels.append("agreeing")
+                try user.decryptsCorrectly(with: "agreeing")
+                count += 1
             } else {
-                try user.isRefused("key", "create", "agreeing", "--usage", "agree", with: .unsupported, saying: "agree")
-            }
-            if kind == .nss {
                 try user.isRefused(
-                    "key", "create", "guarded", "--presence", with: .unsupported, saying: "does not enforce")
+                    "key", "create", "agreeing", "--usage", "agree", with: .unsupported,
+                    saying: module == .openCryptoki ? "p256" : "agree")
+            }
+            if module == .plain(.nss) || module == .openCryptoki {
+                try user.isRefused(
+                    "key", "create", "guarded", "--presence", "--type", module.usualKeyType, with: .unsupported,
+                    saying: "does not enforce")
+            } else if module.isCard && VirtualCard.hasOldModule {
+                try user.isRefused("key", "create", "guarded", "--presence", with: .unsupported, saying: "too old")
             } else {
                 try user.run("key", "create", "guarded", "--presence")
                 try user.signsCorrectly(with: "guarded")
-                labels.append("guarded")
+                count += 1
             }
-            if kind == .tpm {
+            if module == .plain(.tpm) || module == .openCryptoki || module.isCard {
                 try user.isRefused("key", "create", "large", "--type", "p521", with: .unsupported, saying: "p521")
             } else {
                 try user.run("key", "create", "large", "--type", "p521")
                 try user.signsCorrectly(with: "large", ["--algorithm", "ecdsaSignatureMessageX962SHA256"])
-                labels.append("large")
+                count += 1
             }
-            try user.isRefused(
-                "key", "create", "edwards", "--type", "ed25519", with: .unsupported, saying: "--exportable")
-            #expect(try user.tokenKeys().map(\.label).sorted() == labels.sorted())
+            if module != .plain(.softHSM) && module != .plain(.p11Kit) {
+                try user.isRefused(
+                    "key", "create", "edwards", "--type", "ed25519", with: .unsupported, saying: "--exportable")
+            }
+            #expect(try user.tokenKeys().count == count)
         }
     }
 
-    @Test(arguments: Kind.allCases) func anRSAKeySignsAndCanUnlockAnotherKeychain(kind: Kind) throws {
-        try withKeychain(on: kind) { user, token in
+    @Test(arguments: RealModule.thatMakeKeys(on: .v52))
+    func anRSAKeySignsAndCanUnlockAnotherKeychain(module: RealModule) throws {
+        try withKeychain(on: module) { user, device in
             try user.run("key", "create", "tls", "--type", "rsa2048")
             try user.signsCorrectly(
                 with: "tls", ["--algorithm", "rsaSignatureMessagePSSSHA256"],
                 openSSL: ["-sigopt", "rsa_padding_mode:pss", "-sigopt", "rsa_pss_saltlen:digest"])
 
-            let second = try KeyholdUser(environment: token.environment, pin: token.pin)
-            try second.run("init", "--token", token.uri, "--unlock-key", "pkcs11:object=tls")
+            // A card drops labels.
+            let key = module.isCard ? keyURI(inSlot: 0x85) : "pkcs11:object=tls"
+            let second = try device.newUser()
+            try second.run("init", "--token", device.uri, "--unlock-key", key)
             #expect(try second.unlockKind() == "rsa")
             try second.keepsAPassword()
-            try second.isRefused("key", "adopt", "mine", "pkcs11:object=tls", with: .notPermitted, saying: "reserved")
+            try second.isRefused("key", "adopt", "mine", key, with: .notPermitted, saying: "reserved")
         }
     }
 
-    @Test(arguments: Kind.allCases) func aPassphraseStandsInForAnUnlockKey(kind: Kind) throws {
-        let token = try RealToken(kind)
-        defer { withExtendedLifetime(token) {} }
-        var user = try KeyholdUser(environment: token.environment, pin: token.pin)
-        user.environment["CREDENTIALS_DIRECTORY"] = user.directory.path
-        _ = try user.write("correct horse\n", to: "keyhold-passphrase")
-        try user.run("init", "--token", token.uri, "--use-passphrase")
+    @Test(arguments: RealModule.thatMakeKeys(on: .v57) + RealModule.thatOnlyUseKeys)
+    func aPassphraseStandsInForAnUnlockKey(module: RealModule) throws {
+        let device = try Device(module)
+        let user = try device.newUser().withPassphrase()
+        try user.run("init", "--token", device.uri, "--use-passphrase")
         #expect(try user.unlockKind() == "passphrase")
-        #expect(try user.tokenKeys().isEmpty)
+        if let card = device.card {
+            #expect(try card.memory.keys == card.original.keys)
+        } else {
+            #expect(try user.tokenKeys().isEmpty)
+        }
         try user.keepsAPassword()
         _ = try user.write("wrong horse\n", to: "keyhold-passphrase")
         try user.isRefused("secret", "get", "db", with: .authenticationFailed, saying: "passphrase")
+        try device.expectNoHarm()
+    }
+
+    @Test(.needsNamespaces, arguments: [VirtualCard.Firmware.v43, .v57])
+    func openSCUsesACardsKeysAndMakesNone(firmware: VirtualCard.Firmware) throws {
+        let card = try VirtualCard(firmware, keys: ["9a,rsa,certificate", "9c,certificate", "9d,certificate"])
+        let user = try KeyholdUser(holding: card)
+        try user.run("init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
+        try user.keepsAPassword()
+        try user.run("key", "adopt", "release", keyURI(inSlot: 0x9C))
+        try user.signsCorrectly(with: "release")
+        try user.withReadOnlyHome.signsCorrectly(with: "release")
+        try user.run("key", "adopt", "mail", keyURI(inSlot: 0x9D), "--usage", "decrypt")
+        try user.decryptsCorrectly(with: "mail")
+        try user.isRefused("key", "export", "release", with: .notExportable, saying: "never leave")
+        try user.isRefused("key", "create", "new", with: .unsupported, saying: "adopt")
+        try user.run("key", "delete", "release", "--yes")
+        try card.expectNoHarm()
+    }
+
+    @Test(.needsNamespaces) func openCryptokisTokenIsListedAsSoftware() throws {
+        struct Token: Decodable { let protection: String }
+        let device = try Device(.openCryptoki)
+        let listing = try withExtendedLifetime(device) {
+            try device.newUser().run("token", "list", device.uri, "--json")
+        }
+        #expect(try JSONDecoder().decode([Token].self, from: Data(listing.utf8)).map(\.protection) == ["software"])
     }
 
     @Test(arguments: Kind.allCases) func aBlankTokenIsSetUpWhereThereIsOne(kind: Kind) throws {
@@ -114,37 +164,47 @@ import TokenSupport
         try user.keepsAPassword()
     }
 
-    @Test(arguments: Kind.allCases) func anotherTokenUnderTheSameLabelIsRefused(kind: Kind) throws {
-        try withKeychain(on: kind) { user, token in
-            try withKeychain(on: kind) { _, impostor in
+    @Test(arguments: RealModule.thatMakeKeys(on: .v54))
+    func anotherTokenUnderTheSameLabelIsRefused(module: RealModule) throws {
+        try withKeychain(on: module) { user, device in
+            try withKeychain(on: module) { _, impostor in
                 var user = user
                 user.environment.merge(impostor.environment) { $1 }
+                user.launcher = impostor.launcher
                 // NSS is found by its directory, not through the environment.
-                for name in ["key4.db", "cert9.db"] where kind == .nss {
-                    try FileSystem.move("\(impostor.directory.path)/\(name)", to: "\(token.directory.path)/\(name)")
+                if module == .plain(.nss), let old = device.token?.directory, let new = impostor.token?.directory {
+                    for name in ["key4.db", "cert9.db"] {
+                        try FileSystem.move("\(new.path)/\(name)", to: "\(old.path)/\(name)")
+                    }
                 }
                 let store = try FileSystem.read("\(user.home)/store.db", limit: 1 << 24)
-                let hasSerial = kind == .softHSM || kind == .p11Kit
+                let pinsSeen = impostor.card?.log.count(of: "PIN")
+                let hasSerial = module == .plain(.softHSM) || module == .plain(.p11Kit)
                 try user.isRefused(
                     "key", "create", "release", with: hasSerial ? .tokenAbsent : .wrongToken,
                     saying: hasSerial ? "serial=" : "unlock key")
                 #expect(try FileSystem.read("\(user.home)/store.db", limit: 1 << 24) == store)
+                #expect(impostor.card?.log.count(of: "PIN") == pinsSeen)
             }
         }
     }
 
-    @Test(arguments: Kind.allCases) func aKeyServesFromAReadOnlyHomeAndThroughAnAbruptExit(kind: Kind) throws {
-        try withKeychain(on: kind) { user, _ in
-            try user.run("key", "create", "release")
+    @Test(arguments: RealModule.thatMakeKeys(on: .v57))
+    func aKeyServesFromAReadOnlyHomeAndThroughAnAbruptExit(module: RealModule) throws {
+        try withKeychain(on: module) { user, _ in
+            try user.run("key", "create", "release", "--type", module.usualKeyType)
             try user.keepsAPassword()
             for _ in 0..<3 {
-                try Program.run([KeyholdUser.program("TokenLoad"), "exit", "release"], environment: user.environment)
+                try Program.run(
+                    user.launcher + [KeyholdUser.program("TokenLoad"), "exit", "release"], environment: user.environment
+                )
             }
+            let keys = try user.tokenKeys()
             let reader = user.withReadOnlyHome
-            try reader.signsCorrectly(with: "release")
+            try reader.signsCorrectly(with: "release", module.usualSigning)
             #expect(try reader.run("secret", "get", "db") == "plum orchard")
             try reader.isRefused("key", "create", "another", with: .readOnly, saying: "read-only")
-            #expect(try !user.tokenKeys().contains { $0.label == "another" })
+            #expect(try user.tokenKeys().count == keys.count)
         }
     }
 

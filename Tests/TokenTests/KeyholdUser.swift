@@ -40,8 +40,10 @@ struct KeyholdUser {
         at: SourceLocation = #_sourceLocation
     ) throws {
         let program = try attempt(arguments)
+        // The code follows the token's own error, where there is one.
+        let hasCode = program.errors.contains("(\(code))") || program.errors.contains("; \(code))")
         #expect(
-            program.status != 0 && program.errors.contains("(\(code))") && program.errors.contains(cause),
+            program.status != 0 && hasCode && program.errors.contains(cause),
             "\(arguments): \(program.errors)", sourceLocation: at)
     }
 
@@ -60,6 +62,29 @@ struct KeyholdUser {
         try Program.run(
             ["openssl", "dgst", "-sha256", "-verify", publicKey, "-signature", "signature"] + openSSL + [message],
             directory: directory.path)
+    }
+
+    func signsCorrectly(withEd25519 key: String) throws {
+        let message = try write("ship it\n", to: "message")
+        try run("sign", "--key", key, message, "-o", "signature")
+        let publicKey = try write(run("key", "public", key), to: "public.pem")
+        try openSSL(
+            "pkeyutl", "-verify", "-rawin", "-pubin", "-inkey", publicKey, "-sigfile", "signature", "-in", message)
+    }
+
+    /// Encrypts to the key, and decrypts with it.
+    func decryptsCorrectly(with key: String) throws {
+        try run("encrypt", "--key", key, "-o", "sealed", input: "at dawn")
+        #expect(try run("decrypt", "--key", key, "sealed") == "at dawn")
+    }
+
+    @discardableResult func openSSL(_ arguments: String...) throws -> String {
+        try Program.run(["openssl"] + arguments, directory: directory.path).text
+    }
+
+    /// What `key show` says.
+    func report(on key: String) throws -> KeyReport {
+        try JSONDecoder().decode(KeyReport.self, from: Data(run("key", "show", key, "--json").utf8))
     }
 
     /// Stores a password in one run, and reads it in the next.
@@ -85,7 +110,7 @@ struct KeyholdUser {
     var withReadOnlyHome: KeyholdUser {
         var user = self
         let script = #"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@""#
-        user.launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home]
+        user.launcher += ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home]
         return user
     }
 }
@@ -96,4 +121,10 @@ struct TokenKeyReport: Decodable, Equatable {
     let fingerprint: String?
     let sensitive: Bool
     let extractable: Bool
+}
+
+struct KeyReport: Decodable {
+    let location: String
+    let origin: String?
+    let requires: [String]
 }

@@ -91,10 +91,12 @@ import TokenSupport
         #expect(try login.token.key(withID: key.id) == nil)
     }
 
-    @Test(arguments: Kind.allCases) func whatNoModuleHasIsRefused(kind: Kind) throws {
+    @Test(arguments: Kind.allCases) func whatAModuleLacksIsRefused(kind: Kind) throws {
         let login = try TokenLogin(.shared(kind))
         defer { login.close() }
-        #expect(failure { try login.makeKey(.ed25519) }?.code == .unsupported)
+        if kind == .tpm || kind == .nss {
+            #expect(failure { try login.makeKey(.ed25519) }?.code == .unsupported)
+        }
         #expect(failure { try login.makeKey(presence: .touch) }?.code == .unsupported)
     }
 

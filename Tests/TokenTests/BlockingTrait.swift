@@ -1,0 +1,1 @@
+../CLITests/Support/BlockingTrait.swift

@@ -1,0 +1,150 @@
+import Foundation
+import Keyhold
+import TestSupport
+import Testing
+import TokenSupport
+
+/// The card's PIN tries and its login, beside other programs that use the card.
+@Suite(.needsNamespaces, .blocking) struct CardLoginTests {
+    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    func eachRunningProcessSpendsOneTryAtMostAfterAPINChange(firmware: VirtualCard.Firmware) throws {
+        let card = try VirtualCard(firmware)
+        let user = try KeyholdUser.withKeychain(on: card)
+        try user.run("key", "create", "login")
+        let agents = try (0..<2).map { _ in try RunningAgent(of: user, serving: "login") }
+        for agent in agents { #expect(try agent.signs(), "\(agent.server.log)") }
+
+        try card.changePIN(to: "654321")
+        for agent in agents {
+            let log = try card.log {
+                let outcomes = try (0..<3).map { _ in try agent.signs() }
+                #expect(!outcomes.contains(true))
+            }
+            #expect(log.count(of: "WRONG-PIN") <= 1, "\(log)")
+        }
+        #expect(try #require(try card.memory.pinTries) >= 1)
+        try card.pivTool("--action", "verify-pin", answers: ["654321"])
+        for agent in agents { _ = agent.server.terminate() }
+        try card.expectNoHarm()
+    }
+
+    @Test(arguments: [VirtualCard.Firmware.v43, .v57])
+    func everyCommandLeavesAPoweredCardLoggedOut(firmware: VirtualCard.Firmware) throws {
+        let card = try VirtualCard(firmware)
+        try card.keepPowered()
+        let user = try KeyholdUser(holding: card)
+        let commands: [(String, succeeds: Bool)] = [
+            ("init --token yubikey", true), ("key create release", true), ("key create release", false),
+            ("key create other --piv-slot 82", false), ("sign --key release -o signature", true),
+            ("secret set db", true), ("secret get db", true), ("secret get none", false), ("token show", true),
+            ("doctor", true), ("exec --env DB=db -- true", true), ("key delete release --yes", true),
+        ]
+        for (command, succeeds) in commands {
+            let program = try user.attempt(command.split(separator: " ").map(String.init), input: "plum orchard")
+            #expect((program.status == 0) == succeeds, "\(command): \(program.errors)")
+            #expect(try card.login == .loggedOut, "\(command)")
+        }
+        try card.expectNoHarm()
+    }
+
+    @Test func openSCLeavesAPoweredCardLoggedOut() throws {
+        let card = try VirtualCard(keys: ["9a,rsa,certificate"])
+        try card.keepPowered()
+        let user = try KeyholdUser(holding: card)
+        try user.run("init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
+        #expect(try card.login == .loggedOut)
+        try user.keepsAPassword()
+        try card.expectNoHarm()
+    }
+
+    @Test(arguments: [SIGTERM, SIGINT]) func aSignalLeavesAPoweredCardLoggedOut(signal: Int32) throws {
+        let card = try VirtualCard(options: ["--slow"])
+        try card.keepPowered()
+        let user = try KeyholdUser.withKeychain(on: card)
+        try user.run("key", "create", "login")
+        let agent = try RunningAgent(of: user, serving: "login")
+        #expect(try agent.signs())
+        _ = agent.server.terminate(with: signal)
+        #expect(try card.login == .loggedOut, "ssh agent")
+
+        for (command, note) in [(["sign", "--key", "login"], "PIN"), (["key", "create", "cut"], "GENERATE")] {
+            let earlier = card.log.count(of: note)
+            let running = try BackgroundServer([Program.keyhold] + command, environment: user.environment) {
+                card.log.count(of: note) > earlier
+            }
+            _ = running.terminate(with: signal)
+            #expect(try card.login == .loggedOut, "\(command)")
+        }
+        try card.expectNoHarm()
+    }
+
+    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    func workGoesOnAfterAnotherAppletOrAReplugging(firmware: VirtualCard.Firmware) throws {
+        let card = try VirtualCard(firmware)
+        try card.keepPowered()
+        let user = try KeyholdUser.withKeychain(on: card)
+        try user.run("key", "create", "login")
+        let agent = try RunningAgent(of: user, serving: "login")
+        #expect(try agent.signs())
+        try card.switchApplet()
+        #expect(try agent.signs(), "\(agent.server.log)")
+        try card.switchApplet()
+        try user.run("key", "create", "release")
+        #expect(try agent.signs(), "\(agent.server.log)")
+        try card.replug()
+        #expect(try agent.signs(), "\(agent.server.log)")
+        _ = agent.server.terminate()
+        #expect(try card.filledSlots == ["84", "85", "86"])
+        try card.expectNoHarm()
+    }
+
+    @Test func aBlankSerialNumberDoesNotSendThePINToAnotherCard() throws {
+        let (card, other) = (try VirtualCard(), try VirtualCard())
+        try other.changePIN(to: "654321")
+        var user = try KeyholdUser(holding: card).withPassphrase()
+        try user.run("init", "--token", VirtualCard.openSCURI, "--use-passphrase")
+        try user.run("key", "adopt", "login", keyURI(inSlot: 0x9A))
+        try user.signsCorrectly(with: "login")
+
+        user.environment.merge(other.environment) { $1 }
+        #expect(try user.attempt(["sign", "--key", "login"]).status == 7)
+        #expect(other.log.count(of: "WRONG-PIN") == 0)
+        try card.expectNoHarm()
+    }
+
+    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    func aPINProtectedManagementKeyNeedsOnlyThePIN(firmware: VirtualCard.Firmware) throws {
+        let card = try VirtualCard(firmware, options: ["--protect-management-key"])
+        var user = try KeyholdUser(holding: card)
+        user.environment["CREDENTIALS_DIRECTORY"] = nil
+        try user.run("init", "--token", "yubikey")
+        try user.run("key", "create", "release")
+        try user.signsCorrectly(with: "release")
+        try user.run("key", "delete", "release", "--yes")
+        try card.expectNoHarm()
+    }
+
+    @Test func aWrongManagementKeySpendsNoTryAndMakesNoKey() throws {
+        let card = try VirtualCard()
+        let user = try KeyholdUser(holding: card)
+        for wrong in [String(repeating: "ab", count: 24), "654321"] {
+            try user.isRefused(
+                "init", "--token", "yubikey", "--so-pin-file", user.write(wrong, to: "wrong.key"), with: .incorrectPIN,
+                saying: "management key")
+        }
+        #expect(try card.filledSlots == [])
+        #expect(card.log.count(of: "WRONG-PIN") == 0)
+    }
+
+    @Test func anAESManagementKeyWorksOrTheModuleIsCalledTooOld() throws {
+        let card = try VirtualCard(.v57, options: [])
+        let user = try KeyholdUser(holding: card)
+        if VirtualCard.hasOldModule {
+            try user.isRefused("init", "--token", "yubikey", with: .unsupported, saying: "too old")
+        } else {
+            try user.run("init", "--token", "yubikey")
+            try user.keepsAPassword()
+        }
+        try card.expectNoHarm()
+    }
+}
