@@ -1,0 +1,37 @@
+import KeyholdTesting
+import Testing
+
+struct YubiHSMTests {
+    let hsm: ImitatedHSM
+    var user: KeyholdUser { hsm.user }
+
+    init() throws { hsm = try ImitatedHSM(.yubiHSM) }
+
+    @Test func aKeychainHasAnHMACKeyAndOpensAgain() throws {
+        try user.run("init", "--token", hsm.library.uri)
+        #expect(try user.unlockKind() == "hmac")
+        #expect(try hsm.keyObjects() == ["Secret"])
+        try user.keepsAPassword()
+    }
+
+    @Test func anInitWhoseKeyCannotSignLeavesNoKey() throws {
+        hsm.faults.set(.failingKeyUses, to: 1000)
+        #expect(try user.attempt(["init", "--token", hsm.library.uri]).status != 0)
+        #expect(hsm.faults.generatedKeyCount > 0)
+        #expect(try hsm.keyObjects() == [])
+    }
+
+    @Test func aKeychainOfVersion1Opens() throws {
+        try hsm.makeKeychainOfVersion1()
+        try user.keepsAPassword()
+    }
+
+    @Test(arguments: ["p256", "rsa2048"]) func aKeyIsMadeUsedAndDestroyed(type: String) throws {
+        try user.run("init", "--token", hsm.library.uri)
+        let before = try hsm.keyObjects()
+        try user.run("key", "create", "release", "--type", type)
+        try user.signsCorrectly(with: "release")
+        try user.run("key", "delete", "release", "--yes")
+        #expect(try hsm.keyObjects() == before)
+    }
+}
