@@ -10,7 +10,7 @@
 
 // TokenFaults.Setting and TokenFaults.Counter explain these, under the same names.
 #define FAULTY_VALUES(X) \
-    X(yubiKey) X(oldFirmware) X(pinLimit) X(hidesPINFlags) X(wrongPINStatus) X(acceptsAnyPIN) X(loginPerSession) \
+    X(yubiKey) X(pinLimit) X(hidesPINFlags) X(wrongPINStatus) X(acceptsAnyPIN) X(loginPerSession) \
     X(unlistedECDH) X(absentECDH) X(unreadableECDH) X(latencyMicroseconds) X(hangs) X(keyUseStatus) X(absentStatus) \
     X(insertions) X(removalCountdown) X(removalStatus) X(handleChanges) X(otherSerial) X(otherContents) X(twin) \
     X(losesGenerationReply) X(refusesReadOnlySessions) X(writeProtected) X(sessionLimit) X(strictTemplates) \

@@ -45,7 +45,7 @@ static CK_RV getTokenInfo(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
         FILL(info->manufacturerID, "Yubico (www.yubico.com)");
         FILL(info->label, "YubiKey PIV #12345678");
         info->ulMaxSessionCount = 16;
-        info->firmwareVersion = (CK_VERSION){VALUE(oldFirmware) ? 4 : 5, 40};
+        info->firmwareVersion = (CK_VERSION){5, 40};
     }
     if (VALUE(otherSerial)) FILL(info->serialNumber, "another");
     if (VALUE(writeProtected)) info->flags |= CKF_WRITE_PROTECTED;

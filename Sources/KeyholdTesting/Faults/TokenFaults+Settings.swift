@@ -2,8 +2,6 @@ extension TokenFaults {
     /// Everything that the module can imitate. Zero is off, and a status is a PKCS#11 return value.
     package enum Setting: String, CaseIterable, Sendable {
         case yubiKey
-        /// A YubiKey's firmware is too old to show that a slot is empty.
-        case oldFirmware
         /// An HSM's module, as its source has it. A process that has loaded the shared library sees no change to these.
         case yubiHSM, netHSM, cloudKMS
         /// The NetHSM module's configuration holds the administrator's password, so the serial number is known.
