@@ -49,7 +49,7 @@ extension Keychain.Options {
     }
 
     /// One operation may need the management key several times, and should ask for it at most once.
-    func managementKeyAskedOnce() -> @Sendable () throws -> Secret {
+    package func managementKeyAskedOnce() -> @Sendable () throws -> Secret {
         let answer = Monitor<Secret?>(nil)
         return { [managementKey] in
             try answer.withLock { answer in

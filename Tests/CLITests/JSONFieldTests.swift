@@ -21,7 +21,7 @@ import Testing
         "cert show leaf", "cert export leaf", "cert delete leaf", "jwt sign --key a claims -o token",
         "jwt verify --key a token", "jwt jwks a", "ssh sign --key a --namespace n file",
         "ssh certify --key a --principal p a.pem", "ssh git-setup --key a --global", "token list \"$HERE\"",
-        "token show", "token clear-failures", "token change-pin --new-pin-file pin",
+        "token show", "token test --yes", "token clear-failures", "token change-pin --new-pin-file pin",
         "slot add passphrase --new-passphrase-file pin", "slot add recovery-code --recovery-file second", "slot list",
         "slot remove \"$(keyhold slot list | awk '/passphrase/ { print $1 }')\" --yes", "doctor", "backup copy",
         "restore copy --home restored --recovery-file code", "rekey --yes --recovery-file third",

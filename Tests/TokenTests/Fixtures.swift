@@ -9,10 +9,6 @@ let rightPIN: Secret = "246810"
 let wrongPIN: Secret = "135791"
 let factoryManagementKey = TokenFaults.yubiKeyManagementKey
 
-extension TokenKeyUses {
-    static let all = TokenKeyUses(signs: true, decrypts: true, agrees: true)
-}
-
 extension TokenLogin {
     convenience init(_ address: TokenAddress, pin: Secret, isAttended: Bool = false, policy: TokenPolicy = .init())
         throws

@@ -114,7 +114,9 @@ extension PrivateKey {
                 uses.allows(operation)
                     ? "the token cannot \(operation) with \(algorithm)"
                     : "the key can only \(uses.verbs.joined(separator: " and ")), not \(operation)",
-                nextStep: "use another algorithm or key")
+                nextStep: KeyAlgorithm.allCases.first { $0.messageHash != nil && supports(operation, $0) }
+                    .map { "use another key, or an algorithm that this one takes, such as \($0)" }
+                    ?? "use another algorithm or key")
         }
 
         func perform<Result>(_ operation: KeychainEvent.Operation, _ body: () throws -> Result) throws -> Result {
@@ -131,6 +133,12 @@ extension PrivateKey {
         func primitives(for algorithm: KeyAlgorithm) throws -> any PrivateKeyPrimitives {
             let material = try admit()
             guard let token = try token() else { return material }
+            if token.info.profile.keepsDestroyedKeys, case .keychain(let keychain, _) = source,
+                try !keychain.core.store.read({ try $0.listsTokenKey(fields) })
+            {
+                throw KeychainError(
+                    .itemNotFound, "the key has been deleted", nextStep: "look its name up again, or make a new key")
+            }
             var key = try TokenKey(token: token, id: objectID, publicKey: publicKey, presence: presence).attended(
                 authentication, options: options)
             if case .ecies = algorithm.scheme { key.isResultChecked = true }

@@ -48,7 +48,8 @@ extension PrivateKey {
 
     /// Decrypts what was encrypted to the public key, by default as ``PublicKey/encrypt(_:using:)`` does it.
     ///
-    /// - Throws: `decryptionFailed`, the same for every bad ciphertext.
+    /// - Throws: `decryptionFailed`, the same for every bad ciphertext. Raw RSA and PKCS#1 v1.5 may give random bytes
+    ///   for one instead.
     public func decrypt(_ ciphertext: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Secret {
         try custody.perform(.decrypt) {
             let algorithm = try custody.algorithm(algorithm, for: .decrypt)

@@ -19,7 +19,7 @@ struct Command: Sendable {
         .secretSet, .secretGet, .secretList, .secretImport, .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
-        .tokenList, .tokenShow, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
+        .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
         .completions, .manual,
     ]

@@ -12,7 +12,7 @@ extension Command {
         operands: ["[URI]"],
         options: [.token], example: "keyhold token list 'pkcs11:?module-name=opensc-pkcs11'"
     ) { invocation in
-        let uri = try invocation.tokenText().map(TokenURI.init)
+        let uri = try invocation.tokenText().map(DeviceName.everyToken)
         let addresses =
             uri.map { [invocation.address(of: $0)] }
             ?? [try? invocation.tokenAddress(), TokenAddress.uri(TokenURI())].compactMap { $0 }
@@ -99,13 +99,13 @@ extension Invocation {
     }
 
     /// The token that the command line names, or else the keychain's.
-    fileprivate func tokenAddress() throws -> TokenAddress {
+    func tokenAddress() throws -> TokenAddress {
         if let text = try tokenText() { return address(of: try TokenURI(namingModule(in: text))) }
         let home = try Home(self[.home])
         return try Settings(in: home).tokenAddress(in: home)
     }
 
-    fileprivate func logIn(at address: TokenAddress) throws -> TokenLogin {
+    func logIn(at address: TokenAddress) throws -> TokenLogin {
         let (options, pin) = try access()
         let home = try? Home(self[.home])
         var policy = options.tokenPolicy(home: home)

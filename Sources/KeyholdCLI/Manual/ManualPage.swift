@@ -21,6 +21,7 @@ enum ManualPage {
         "CREDENTIALS_DIRECTORY": "Where systemd puts the credential keyhold-pin.",
         "KEYHOLD_TRUST_HOME": "If 1, accept a keychain that another user owns or can write, as on a container volume.",
         "KEYHOLD_SOFTHSM_MODULE": "The path of libsofthsm2.so, if it is in an unusual place.",
+        "KEYHOLD_YUBIKEY_MODULE, KEYHOLD_TPM_MODULE": "The modules that --token yubikey and --token tpm use.",
         "SOFTHSM2_CONF": "The configuration of SoftHSM tokens other than a keychain's private one.",
         "TMPDIR": "Where throw-away tokens are made.",
         "KEYHOLD_TOKEN_URI, KEYHOLD_TOKEN_LABEL, PKCS11_MODULE_PATH":

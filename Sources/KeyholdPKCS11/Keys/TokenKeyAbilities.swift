@@ -14,6 +14,7 @@ package struct TokenKeyUses: Sendable {
         self.agrees = agrees
     }
 
+    package static let all: TokenKeyUses = TokenKeyUses(signs: true, decrypts: true, agrees: true)
     static let signing: TokenKeyUses = TokenKeyUses(signs: true, decrypts: false, agrees: false)
 }
 

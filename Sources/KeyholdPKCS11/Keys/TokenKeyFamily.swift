@@ -102,9 +102,11 @@ private struct Curve25519OnToken: TokenKeyFamily {
         let curves: [Bytes] = [[0x13, UInt8(name.count)] + name, [6, 3, 0x2B, 0x65, signs ? 0x70 : 0x6E]]
         let edwards = curves.map { TokenKeyForm(keyType: CKK_EC_EDWARDS, generator: Self.edwardsGenerator, curve: $0) }
         guard !signs else { return edwards }
-        // SoftHSM 2.6 files X25519 under the Edwards curves.
-        return curves.map { TokenKeyForm(keyType: Self.montgomeryKey, generator: Self.montgomeryGenerator, curve: $0) }
-            + edwards
+        // ykcs11 2.7 wants the string with a length that is one too many, and SoftHSM 2.6 files X25519 under Edwards.
+        let montgomery = (curves + [[0x13, UInt8(name.count + 1)] + name]).map {
+            TokenKeyForm(keyType: Self.montgomeryKey, generator: Self.montgomeryGenerator, curve: $0)
+        }
+        return montgomery + edwards
     }
 
     func attributes(ofPublic key: KeyMaterial) -> Template { Template(point: key.publicBytes) }

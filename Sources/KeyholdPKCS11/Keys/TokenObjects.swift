@@ -143,7 +143,12 @@ extension Token {
 
     /// Makes or imports a key pair. The token may choose another ID than `id`, so the one to keep is the result's.
     package func create(_ request: KeyPairRequest, id: Bytes?) throws -> TokenKeyInfo {
-        try provisioner.create(request, id: id)
+        guard info.profile.canGenerateKeys else {
+            throw KeychainError(
+                .unsupported, "this module cannot make keys, or take them",
+                nextStep: "put the key there with the vendor's own tool, then adopt it")
+        }
+        return try provisioner.create(request, id: id)
     }
 
     /// The private keys that `uri` matches, reserved ones included.

@@ -29,7 +29,7 @@ package struct UnlockKey: Sendable {
         request.pivSlot = pivSlot
         do {
             let id = try token.uniqueID(for: request)
-            if let key = try createHMACKey(on: token) { return key }
+            if let key = try createHMACKey(on: token, isPermanent: true) { return key }
             let made = try token.create(request, id: id)
             do {
                 return try vetted(made, on: token)
@@ -111,16 +111,24 @@ package struct UnlockKey: Sendable {
         return result
     }
 
-    private static func createHMACKey(on token: Token) throws -> UnlockKey? {
-        guard let id = try token.provisioner.createUnlockSecret() else { return nil }
+    /// Makes an HMAC key, tries it, and destroys it again.
+    static func canUseHMAC(on token: Token) throws -> Bool {
+        try createHMACKey(on: token, isPermanent: false)?.destroyUnused() != nil
+    }
+
+    private static func createHMACKey(on token: Token, isPermanent: Bool) throws -> UnlockKey? {
+        guard let id = try token.provisioner.createUnlockSecret(isPermanent: isPermanent) else { return nil }
         let key = UnlockKey(token: token, id: id, publicKey: nil)
         do {
             return try key.vetted()
         } catch let error as KeychainError where error.isRefusal || error.code == .notPermitted {
-            try? key.withHandle { session, handle in
-                try session.module.lock.whileChangingObjects { try session.destroy(handle) }
-            }
+            try? key.destroyUnused()
             return nil
+        }
+    }
+
+    private func destroyUnused() throws {
+        try withHandle { session, handle in try session.module.lock.whileChangingObjects { try session.destroy(handle) }
         }
     }
 

@@ -38,7 +38,7 @@ package struct ModuleSource: Hashable, Sendable {
 
     package func hash(into hasher: inout Hasher) { hasher.combine(file) }
 
-    var fileName: String { String(file.split(separator: "/").last ?? "") }
+    package var fileName: String { String(file.split(separator: "/").last ?? "") }
 
     var isLocalSoftHSM: Bool { privateToken != nil || fileName.hasPrefix("libsofthsm") }
 

@@ -36,13 +36,18 @@ struct GenericProvisioner: KeyProvisioner {
             failure = error
         } catch let error as KeychainError where error.code == .unsupported {
             throw error.refusing(request)
+        } catch let error as KeychainError where error.hasStatus(CKR_USER_NOT_LOGGED_IN) {
+            throw error.recoded(
+                as: error.code,
+                nextStep:
+                    "if only an administrator may make keys, give the module that password in its own configuration")
         }
         if token.info.profile.needsFreshLoginAfterGeneration { token.disconnect() }
         guard let made = try token.key(withID: id) else { throw failure }
         return made
     }
 
-    func createUnlockSecret() throws -> Bytes? {
+    func createUnlockSecret(isPermanent: Bool) throws -> Bytes? {
         // A NetHSM makes such a key gladly, and then cannot sign with it.
         guard try token.withSession(.harmless, { session, _ in try session.mechanisms() }).contains(CKM_SHA256_HMAC)
         else {
@@ -54,7 +59,8 @@ struct GenericProvisioner: KeyProvisioner {
             .with(CKA_LABEL, Bytes(ReservedKey.unlock.rawValue.utf8))
         let narrowed = [CKA_ENCRYPT, CKA_DECRYPT, CKA_WRAP, CKA_UNWRAP, CKA_DERIVE].reduce(plain) { $0.with($1, false) }
         let strictness = [
-            narrowed.with(CKA_DESTROYABLE, token.info.profile.takesDestroyable ? false : nil), narrowed, plain,
+            narrowed.with(CKA_DESTROYABLE, isPermanent && token.info.profile.takesDestroyable ? false : nil), narrowed,
+            plain,
         ]
         // A YubiHSM knows the length from the key's type, and refuses to be told it.
         let kinds = [(CKK_GENERIC_SECRET, true), (CKK_SHA256_HMAC, true), (CKK_SHA256_HMAC, false)]

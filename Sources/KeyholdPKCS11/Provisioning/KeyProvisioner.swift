@@ -49,7 +49,7 @@ protocol KeyProvisioner: Sendable {
     func create(_ request: KeyPairRequest, id: Bytes?) throws -> TokenKeyInfo
 
     /// Makes a key for HMAC-SHA-256, and gives its ID, or `nil` if the token cannot.
-    func createUnlockSecret() throws -> Bytes?
+    func createUnlockSecret(isPermanent: Bool) throws -> Bytes?
 
     /// Adds what the keys' own attributes do not tell: their marks, and their true guards.
     func complete(_ keys: [TokenKeyInfo], on session: TokenSession) throws -> [TokenKeyInfo]

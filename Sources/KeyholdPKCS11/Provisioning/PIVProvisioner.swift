@@ -19,14 +19,9 @@ struct PIVProvisioner: KeyProvisioner {
     /// Whoever comes next may put their own key in a slot, so its number proves nothing.
     func uniqueID(for request: KeyPairRequest) -> Bytes? { nil }
 
-    func createUnlockSecret() -> Bytes? { nil }
+    func createUnlockSecret(isPermanent: Bool) -> Bytes? { nil }
 
     func create(_ request: KeyPairRequest, id: Bytes?) throws -> TokenKeyInfo {
-        guard token.info.profile.canGenerateKeys else {
-            throw KeychainError(
-                .unsupported, "this module cannot make keys",
-                nextStep: "make the key with the card's own tool, then adopt it")
-        }
         let named = try request.pivSlot.map(PIVSlot.init(writable:))
         try requirePolicyCanBeSet(PIVPolicy(request.presence), in: named)
         return try PIVOfficer(token: token, managementKey: request.managementKey).withAccess { officer in

@@ -41,10 +41,15 @@ package struct DeviceProfile: Sendable {
     var needsFreshLoginAfterGeneration: Bool = false
     /// Destroying a key leaves the module giving out handles twice, and a failed operation leaves its key "in use".
     var needsRestartToDestroy: Bool = false
+    /// A process keeps its own copy of each key, which goes on working after another process has destroyed the key.
+    package var keepsDestroyedKeys: Bool = false
     /// Without it the module answers `CKA_DESTROYABLE` with a general error, which no other template may follow.
     var takesDestroyable: Bool = true
     /// Without it, `CKA_DECRYPT` false also clears `CKA_VERIFY`, and the module rejects its own key.
     var canForbidDecryption: Bool = true
+
+    /// A destroyed key's place is taken by a filler, since the module has no other way to delete.
+    package var leavesFillers: Bool { usesPIVSlots && canGenerateKeys }
 
     /// The modules that reach smart cards through pcscd, by the way in which they describe themselves.
     enum CardModule: String {
@@ -88,11 +93,11 @@ package struct DeviceProfile: Sendable {
                 name: "nethsm", canLockPIN: false, wrongPINReport: .likeOutage, hasStableSerial: false,
                 listRefresh: .atEachSearch, showsKeysBeforeLogin: false)
         } else if token.model == "Cloud KMS Token" {
-            return DeviceProfile(name: "cloud-kms", canLockPIN: false, listRefresh: .atStart)
+            return DeviceProfile(name: "cloud-kms", canLockPIN: false, listRefresh: .atStart, canGenerateKeys: false)
         } else if token.libraryDescription.hasPrefix("TPM2.0") {
             return DeviceProfile(
                 name: "tpm", sessionLimit: 1, listRefresh: .atStart, needsFreshLoginAfterGeneration: true,
-                needsRestartToDestroy: true, canForbidDecryption: false)
+                needsRestartToDestroy: true, keepsDestroyedKeys: true, canForbidDecryption: false)
         } else if token.manufacturer == "piv_II" {
             return DeviceProfile(
                 name: "opensc-piv", hasStableLabel: false, sessionLimit: 1, canGenerateKeys: false, usesPIVSlots: true,

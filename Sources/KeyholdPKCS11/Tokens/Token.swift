@@ -336,6 +336,6 @@ extension KeychainError {
     fileprivate var mayLeaveCardHeld: Bool {
         code == .tokenAbsent
             || (tokenStatus != nil && !hasStatus(CKR_USER_NOT_LOGGED_IN) && !isAboutTemplate
-                && !hasStatus(CKR_MECHANISM_PARAM_INVALID))
+                && !hasStatus(CKR_MECHANISM_PARAM_INVALID, CKR_ARGUMENTS_BAD))
     }
 }

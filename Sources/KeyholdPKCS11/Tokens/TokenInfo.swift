@@ -10,7 +10,9 @@ package struct TokenInfo: Sendable {
     private let attributes: TokenURI
     private let flags: UInt
     let sessionLimit: Int?
-    let libraryVersion: (major: UInt8, minor: UInt8)
+    package let libraryVersion: (major: UInt8, minor: UInt8)
+    /// As the module gives it, which is fit to show but not to decide by: ykcs11 turns 5.2.7 into 5.27.
+    package let firmware: String
     package private(set) var profile: DeviceProfile = DeviceProfile()
 
     init(
@@ -33,6 +35,7 @@ package struct TokenInfo: Sendable {
         flags = token.flags
         sessionLimit = (1...4096).contains(token.ulMaxSessionCount) ? Int(token.ulMaxSessionCount) : nil
         libraryVersion = (library.libraryVersion.major, library.libraryVersion.minor)
+        firmware = "\(token.firmwareVersion.major).\(token.firmwareVersion.minor)"
         profile = DeviceProfile.matching(self)
     }
 
