@@ -4,7 +4,7 @@ import PackageDescription
 let sources: [Target] = [
     .executableTarget(name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "KeyholdPKCS11", "CLinux"]),
     .target(name: "KeyholdFormats", dependencies: ["Keyhold"]),
-    .target(name: "KeyholdSecurity", dependencies: ["Keyhold", "KeyholdCrypto", "KeyholdStore"]),
+    .target(name: "KeyholdSecurity", dependencies: ["Keyhold"]),
     .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11", "CFaultyToken"]),
     .target(
         name: "Keyhold", dependencies: ["KeyholdBase", "KeyholdCrypto", "KeyholdPKCS11", "KeyholdStore", "CLinux"]),

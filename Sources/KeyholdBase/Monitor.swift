@@ -64,7 +64,7 @@ import Glibc
 }
 
 /// A lock for long sections: waiting for it respects the current call's deadline and cancellation.
-package struct Turnstile: Sendable {
+package struct InterruptibleLock: Sendable {
     private let holder: Monitor<pthread_t?> = Monitor(nil)
 
     package init() {}

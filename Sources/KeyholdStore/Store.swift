@@ -6,7 +6,7 @@ import Synchronization
 package final class Store: Sendable {
     package let backEnd: any StoreBackEnd
     private let unlocked: Mutex<(keys: StoreKeys, secret: SlotSecret)?>
-    private let didFollowRekey: @Sendable (StorePin) -> Void
+    private let didFollowRekey: @Sendable (StoreIdentity) -> Void
 
     /// Fills an empty back end with a new store that `secret` opens.
     package convenience init(creatingIn backEnd: any StoreBackEnd, secret: SlotSecret) throws {
@@ -19,27 +19,28 @@ package final class Store: Sendable {
         self.init(backEnd, keys: keys, secret: secret) { _ in }
     }
 
-    /// Opens the pinned slot and no other. `nil` if `secret` does not open it.
+    /// Opens the expected slot and no other. `nil` if `secret` does not open it.
     ///
-    /// `didFollowRekey` gets each newer pin, for the settings.
+    /// `didFollowRekey` gets each newer identity, for the settings.
     package convenience init?(
-        _ backEnd: any StoreBackEnd, pin: StorePin, secret: SlotSecret,
-        didFollowRekey: @escaping @Sendable (StorePin) -> Void
+        _ backEnd: any StoreBackEnd, identity: StoreIdentity, secret: SlotSecret,
+        didFollowRekey: @escaping @Sendable (StoreIdentity) -> Void
     ) throws {
-        guard let keys = try pin.unlock(backEnd, with: secret) else { return nil }
+        guard let keys = try identity.unlock(backEnd, with: secret) else { return nil }
         self.init(backEnd, keys: keys, secret: secret, didFollowRekey: didFollowRekey)
-        if keys.epoch > pin.epoch { didFollowRekey(try StorePin(keys)) }
+        if keys.epoch > identity.epoch { didFollowRekey(try StoreIdentity(keys)) }
     }
 
     /// Opens whichever slot `secret` fits, the newest first, as recovery must. `nil` if there is none.
     ///
-    /// With a `pin`, the store must still be that keychain's, and no older.
-    package convenience init?(_ backEnd: any StoreBackEnd, throughAnySlotWith secret: SlotSecret, pin: StorePin?) throws
-    {
+    /// With a `identity`, the store must still be that keychain's, and no older.
+    package convenience init?(
+        _ backEnd: any StoreBackEnd, throughAnySlotWith secret: SlotSecret, identity: StoreIdentity?
+    ) throws {
         let (header, slots) = try backEnd.read(asSnapshot: true) { (try $0.header(), try $0.slots()) }
         for slot in slots.reversed().compactMap(Slot.init(encoded:)) where slot.epoch == header.epoch {
             guard let keys = try slot.keys(opening: secret, storeID: header.storeID) else { continue }
-            try pin?.requireLineage(of: header, keys: keys)
+            try identity?.requireLineage(of: header, keys: keys)
             self.init(backEnd, keys: keys, secret: secret) { _ in }
             return
         }
@@ -48,16 +49,16 @@ package final class Store: Sendable {
 
     private init(
         _ backEnd: any StoreBackEnd, keys: StoreKeys, secret: SlotSecret,
-        didFollowRekey: @escaping @Sendable (StorePin) -> Void
+        didFollowRekey: @escaping @Sendable (StoreIdentity) -> Void
     ) {
         self.backEnd = backEnd
         self.didFollowRekey = didFollowRekey
         unlocked = Mutex((keys, secret))
     }
 
-    /// The pin that leads to the slot in use.
-    package var pin: StorePin {
-        get throws { try withCurrentKeys(StorePin.init) }
+    /// The identity that leads to the slot in use.
+    package var identity: StoreIdentity {
+        get throws { try withCurrentKeys(StoreIdentity.init) }
     }
 
     /// The same store in a back end that it has been copied to.
@@ -97,7 +98,7 @@ package final class Store: Sendable {
             do {
                 return try body(keys)
             } catch is StaleEpoch {
-                guard let newer = try StorePin(keys).unlock(backEnd, with: secret), newer.epoch > keys.epoch else {
+                guard let newer = try StoreIdentity(keys).unlock(backEnd, with: secret), newer.epoch > keys.epoch else {
                     throw KeychainError.damagedStore("its epoch has changed, and its unlock slot does not follow")
                 }
                 try follow(newer)
@@ -112,6 +113,6 @@ package final class Store: Sendable {
 
     func follow(_ newer: StoreKeys) throws {
         unlocked.withLock { if $0?.keys.epoch ?? .max < newer.epoch { $0?.keys = newer } }
-        didFollowRekey(try StorePin(newer))
+        didFollowRekey(try StoreIdentity(newer))
     }
 }

@@ -3,7 +3,7 @@ import Synchronization
 
 /// Lets a process's threads write to a back end one at a time, which is fairer and cheaper than its own lock.
 final class WriterSeat<Connection: Sendable>: Sendable {
-    private let turnstile: Turnstile = Turnstile()
+    private let turnstile: InterruptibleLock = InterruptibleLock()
     private let connection: Mutex<Connection?> = Mutex(nil)
 
     /// Set inside a write. On another connection, a read from there could wait for that very write for ever.

@@ -20,7 +20,7 @@ extension FuzzTarget {
         guard let settings = try accepted({ try read(input) }) else { return false }
         _ = try accepted { try settings.tokenAddress(in: home) }
         let again = try read(settings.text)
-        try check(again.pin == settings.pin && again.token == settings.token, "written settings read back")
+        try check(again.identity == settings.identity && again.token == settings.token, "written settings read back")
         return true
     }
 

@@ -115,12 +115,13 @@ extension Recovering {
         }
 
         private func forge(on machine: Machine, settings: Settings, epoch: UInt64, secret: SlotSecret) throws {
-            let pin = settings.pin
+            let identity = settings.identity
             let keys = try StoreKeys(
-                portable: Randomness.secret(count: 32), storeID: pin.storeID, epoch: epoch, slotID: pin.slotID,
+                portable: Randomness.secret(count: 32), storeID: identity.storeID, epoch: epoch,
+                slotID: identity.slotID,
                 for: .token)
-            let proofs = try keys.seal(proofs: Bytes(bigEndian: pin.epoch) + pin.proofHash)
-            let header = StoreHeader(storeID: pin.storeID, epoch: epoch, digest: [], proofs: proofs)
+            let proofs = try keys.seal(proofs: Bytes(bigEndian: identity.epoch) + identity.proofHash)
+            let header = StoreHeader(storeID: identity.storeID, epoch: epoch, digest: [], proofs: proofs)
             let slots = [try Slot(wrapping: keys, under: secret).encoded]
             try SQLiteBackEnd(path: machine.store).write {
                 try $0.finish(header: header, digest: RecordDigest(), slots: slots, keys: keys)

@@ -106,10 +106,10 @@ final class Workload {
         return contents
     }
 
-    private func storeEpoch() throws -> UInt64 { try Settings(in: Home(machine.home)).pin.epoch }
+    private func storeEpoch() throws -> UInt64 { try Settings(in: Home(machine.home)).identity.epoch }
 
     private func codeOpensStore() throws -> Bool {
         let code = try RecoveryCode(Secret(machine.read(codeFile)))
-        return try Store(SQLiteBackEnd(path: machine.store), throughAnySlotWith: code.slotSecret, pin: nil) != nil
+        return try Store(SQLiteBackEnd(path: machine.store), throughAnySlotWith: code.slotSecret, identity: nil) != nil
     }
 }

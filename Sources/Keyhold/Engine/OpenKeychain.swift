@@ -13,7 +13,7 @@ package final class OpenKeychain: Sendable {
     let readers: WorkerPool
     let writers: WorkerPool
     /// Keeps threads from each making a presence key.
-    let presenceKeyCreation: Turnstile = Turnstile()
+    let presenceKeyCreation: InterruptibleLock = InterruptibleLock()
     let login: TokenLogin
     /// Things that must live as long as the keychain, such as a test's temporary directory.
     package let attachments: Mutex<[any Sendable]> = Mutex([])
@@ -31,7 +31,9 @@ package final class OpenKeychain: Sendable {
         login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: uri) }
         let secret = try settings.unlock.secret(on: login.token, options: options)
         // Where the settings cannot be written, the older pin still leads to the newer root.
-        let store = try Store(backEnd, pin: settings.pin, secret: secret) { try? Settings.advance(to: $0, in: home) }
+        let store = try Store(backEnd, identity: settings.identity, secret: secret) {
+            try? Settings.advance(to: $0, in: home)
+        }
         guard let store else { throw try settings.unlock.failure(on: login.token) }
         self.home = home
         self.settings = settings
@@ -61,7 +63,7 @@ package final class OpenKeychain: Sendable {
     var tokenInfo: TokenInfo { login.token.info }
 
     /// Marks the token keys that this keychain made. A copy that was restored elsewhere has another mark.
-    var owner: Bytes { settings.pin.slotID }
+    var owner: Bytes { settings.identity.slotID }
 
     var isLocked: Bool {
         get { locked.load(ordering: .acquiring) }

@@ -79,7 +79,7 @@ struct Enrolment {
     }
 
     /// Opens the store through a slot whose unlock key is on this token, if it has one.
-    func openOwnSlot(in backEnd: any StoreBackEnd, pin: StorePin?) throws -> (store: Store, key: Key)? {
+    func openOwnSlot(in backEnd: any StoreBackEnd, identity: StoreIdentity?) throws -> (store: Store, key: Key)? {
         for id in try Store.slots(in: backEnd).reversed().compactMap(\.unlockKeyID) {
             let pair = try login.token.key(withID: id)
             guard pair == nil || (pair?.publicKey?.type.family == .rsa && pair?.presence == TokenPresence.none) else {
@@ -87,7 +87,7 @@ struct Enrolment {
             }
             let key = UnlockKey(token: login.token, id: id, publicKey: pair?.publicKey)
             do {
-                if let store = try Store(backEnd, throughAnySlotWith: key.slotSecret, pin: pin) {
+                if let store = try Store(backEnd, throughAnySlotWith: key.slotSecret, identity: identity) {
                     return (store, try Key(key))
                 }
             } catch let error as KeychainError where error.code == .wrongToken {
@@ -97,13 +97,13 @@ struct Enrolment {
         return nil
     }
 
-    func settings(key: Key, database: PostgreSQLAddress?, pin: StorePin) -> Settings {
+    func settings(key: Key, database: PostgreSQLAddress?, identity: StoreIdentity) -> Settings {
         var tokenURI = uri.map { _ in login.token.info.uri }
         tokenURI?.values[.pinSource] = uri?.values[.pinSource]
         return Settings(
             token: tokenURI?.description, privateToken: uri == nil ? privateTokenName : nil, database: database,
             unlock: key.unlock,
-            pin: pin)
+            identity: identity)
     }
 
     /// Opens the finished keychain, without asking for anything a second time.

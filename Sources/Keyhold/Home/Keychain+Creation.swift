@@ -49,7 +49,9 @@ extension Keychain {
                 let key = try enrolment.makeKey()
                 let store = try Store(creatingIn: backEnd, secret: key.secret)
                 if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
-                return (enrolment.settings(key: key, database: database, pin: try store.pin), (enrolment, key))
+                return (
+                    enrolment.settings(key: key, database: database, identity: try store.identity), (enrolment, key)
+                )
             }
         }
         return try enrolment.open(home, key: key)

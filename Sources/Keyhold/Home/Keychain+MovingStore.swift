@@ -57,7 +57,7 @@ extension Home {
             defer { backEnd.close() }
             // Otherwise that move failed, and its copy lacks whatever has been written since.
             guard let moved = try Settings(fileAt: movedSettingsPath),
-                moved.pin.epoch >= current.pin.epoch,
+                moved.identity.epoch >= current.identity.epoch,
                 let mark = moved.move, try Store.hasMoved(from: backEnd, mark: mark)
             else { return try FileSystem.remove(movedSettingsPath) }
             try adoptMovedSettings()

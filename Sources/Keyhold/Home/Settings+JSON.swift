@@ -34,8 +34,8 @@ extension Settings {
             ]),
             "cardKeys": cardKeys.isEmpty
                 ? .null : .list(cardKeys.map { ["id": JSON($0.id.hex), "publicKey": JSON($0.publicKey.hex)] }),
-            "storeID": JSON(pin.storeID.hex), "slotID": JSON(pin.slotID.hex),
-            "epoch": .number(Int(clamping: pin.epoch)), "proofHash": JSON(pin.proofHash.hex),
+            "storeID": JSON(identity.storeID.hex), "slotID": JSON(identity.slotID.hex),
+            "epoch": .number(Int(clamping: identity.epoch)), "proofHash": JSON(identity.proofHash.hex),
         ])
         return Bytes((json.indented() + "\n").utf8)
     }
@@ -54,7 +54,7 @@ extension Settings {
                 publicKey: try unlock["publicKey"].optional(\.hexBytes),
                 isVisible: try unlock["isVisible"].optional(\.flag),
                 checkValue: try unlock["checkValue"].optional(\.hexBytes)),
-            pin: StorePin(
+            identity: StoreIdentity(
                 storeID: try json["storeID"].required(\.hexBytes), slotID: try json["slotID"].required(\.hexBytes),
                 epoch: try json["epoch"].required { $0.integer.flatMap { UInt64(exactly: $0) } },
                 proofHash: try json["proofHash"].required(\.hexBytes)),

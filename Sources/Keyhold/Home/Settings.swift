@@ -25,7 +25,7 @@ package struct Settings: Sendable {
     /// Where the store is, unless it is the SQLite file in the home.
     var database: PostgreSQLAddress?
     let unlock: Unlock
-    var pin: StorePin
+    var identity: StoreIdentity
     /// The mark that the move which wrote these settings leaves on the old store.
     var move: Int64?
     /// The public keys last seen on a card that has no serial number and no unlock key to be known by.
@@ -46,18 +46,18 @@ package struct Settings: Sendable {
         guard !keys.isEmpty, Set(keys) != Set(cardKeys) else { return }
         try FileLock.holding(home.path, .exclusive) {
             var settings = try Settings(in: home)
-            guard settings.pin.slotID == pin.slotID else { return }
+            guard settings.identity.slotID == identity.slotID else { return }
             settings.cardKeys = keys
             try settings.write(to: home.settingsPath)
         }
     }
 
-    /// Moves the pin forward after a rekey, never back.
-    static func advance(to pin: StorePin, in home: Home) throws {
+    /// Moves the identity forward after a rekey, never back.
+    static func advance(to identity: StoreIdentity, in home: Home) throws {
         try FileLock.holding(home.path, .exclusive) {
             var settings = try Settings(in: home)
-            guard settings.pin.slotID == pin.slotID, settings.pin.epoch < pin.epoch else { return }
-            settings.pin = pin
+            guard settings.identity.slotID == identity.slotID, settings.identity.epoch < identity.epoch else { return }
+            settings.identity = identity
             try settings.write(to: home.settingsPath)
         }
     }

@@ -57,7 +57,7 @@ extension Keychain {
         }
         let entry = try readingBackup {
             try StoreEntry(
-                SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, pin: nil,
+                SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, identity: nil,
                 home: home, setup: setup, options: options)
         }
         try entry.requireWayIn()
@@ -71,8 +71,8 @@ extension Keychain {
                     try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
                 }
                 let key = try ownKey ?? enrolment.makeKey()
-                let storePin = try backup.continued(in: target).addSlot(for: key.secret).pin
-                return (enrolment.settings(key: key, database: database, pin: storePin), (enrolment, key))
+                let identity = try backup.continued(in: target).addSlot(for: key.secret).identity
+                return (enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
             }
         }
         return try Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)
@@ -109,7 +109,7 @@ extension Keychain {
             isReadOnly: false, reconnectPatience: options.reconnectTimeout)
         defer { backEnd.close() }
         let entry = try StoreEntry(
-            backEnd, credential: credential, pin: settings?.pin, home: home, setup: setup, options: options)
+            backEnd, credential: credential, identity: settings?.identity, home: home, setup: setup, options: options)
         if settings != nil { try entry.requireWayIn() }
         let pin = try Enrolment.settledPIN(pin, setup: setup)
         let (enrolment, key, formerSettings) = try FileLock.holding(home.path, .exclusive) {
@@ -121,11 +121,11 @@ extension Keychain {
                 try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
             let (store, ownKey) = try entry.store(with: enrolment)
             let key = try ownKey ?? enrolment.makeKey()
-            let storePin = try ownKey == nil ? store.addSlot(for: key.secret).pin : store.pin
+            let identity = try ownKey == nil ? store.addSlot(for: key.secret).identity : store.identity
             return (
                 enrolment, key,
                 try home.replaceSettings(
-                    with: enrolment.settings(key: key, database: settings?.database, pin: storePin))
+                    with: enrolment.settings(key: key, database: settings?.database, identity: identity))
             )
         }
         return try Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)

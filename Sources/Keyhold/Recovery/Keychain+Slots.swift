@@ -34,7 +34,7 @@ extension Keychain {
             let spare = try Enrolment(
                 setup: setup, pin: Enrolment.settledPIN(pin, setup: setup), home: core.home, options: core.options)
             defer { spare.login.close() }
-            guard try spare.openOwnSlot(in: core.store.backEnd, pin: core.settings.pin) == nil else {
+            guard try spare.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
                 throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")
             }
             return UnlockSlot(try core.store.addSlot(for: spare.makeKey().secret).slot, in: core)

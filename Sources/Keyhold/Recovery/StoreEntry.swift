@@ -4,7 +4,7 @@ import KeyholdStore
 /// The way into a store whose everyday slot is of no use.
 struct StoreEntry {
     private let backEnd: any StoreBackEnd
-    private let pin: StorePin?
+    private let identity: StoreIdentity?
     private let setup: Keychain.Setup
     private var opened: Store?
     /// Keeps a token that opened the store logged in.
@@ -12,15 +12,16 @@ struct StoreEntry {
 
     /// Tries the credential at once, so that a wrong one makes no token and no key.
     init(
-        _ backEnd: any StoreBackEnd, credential: SlotCredential?, pin: StorePin?, home: Home, setup: Keychain.Setup,
+        _ backEnd: any StoreBackEnd, credential: SlotCredential?, identity: StoreIdentity?, home: Home,
+        setup: Keychain.Setup,
         options: Keychain.Options
     ) throws {
         self.backEnd = backEnd
-        self.pin = pin
+        self.identity = identity
         self.setup = setup
         guard let credential else { return }
         let (secret, opener) = try credential.resolved(against: backEnd, home: home, options: options)
-        guard let store = try Store(backEnd, throughAnySlotWith: secret, pin: pin) else {
+        guard let store = try Store(backEnd, throughAnySlotWith: secret, identity: identity) else {
             throw KeychainError.opensNoSlot(secret.kind)
         }
         opened = store
@@ -45,7 +46,8 @@ struct StoreEntry {
             do {
                 let candidate = try Enrolment(
                     setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
-                let hasSlot = try candidate.openOwnSlot(in: backEnd, pin: try opened?.pin ?? self.pin) != nil
+                let hasSlot =
+                    try candidate.openOwnSlot(in: backEnd, identity: try opened?.identity ?? self.identity) != nil
                 // With both its settings and its slot, the keychain works, and the caller wants to leave the token.
                 if hasSlot == (settings == nil) { return candidate }
                 candidate.login.close()
@@ -59,7 +61,9 @@ struct StoreEntry {
     /// The store, through the token's own slot if it has one: that slot alone holds its device root.
     func store(with enrolment: Enrolment) throws -> (Store, ownKey: Enrolment.Key?) {
         let wantsAnotherKey = opened != nil && (setup.usesPassphrase || setup.unlockKey != nil)
-        if !wantsAnotherKey, let own = try enrolment.openOwnSlot(in: backEnd, pin: try opened?.pin ?? pin) {
+        if !wantsAnotherKey,
+            let own = try enrolment.openOwnSlot(in: backEnd, identity: try opened?.identity ?? identity)
+        {
             return (own.store, own.key)
         }
         guard let opened else { throw KeychainError.opensNoSlot(.token) }

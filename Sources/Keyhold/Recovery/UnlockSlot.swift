@@ -68,7 +68,7 @@ public struct SlotCredential: Sendable {
         case .passphrase(let source): return (.passphrase(try source.secret(for: .keychainPassphrase)), nil)
         case .token(let uri, let pin):
             let enrolment = try Enrolment(setup: Keychain.Setup(token: uri), pin: pin, home: home, options: options)
-            guard let key = try enrolment.openOwnSlot(in: backEnd, pin: nil)?.key else {
+            guard let key = try enrolment.openOwnSlot(in: backEnd, identity: nil)?.key else {
                 throw KeychainError.opensNoSlot(.token)
             }
             return (key.secret, enrolment)

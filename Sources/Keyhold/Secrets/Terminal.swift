@@ -3,7 +3,7 @@ import Glibc
 /// The process's controlling terminal, which is there for questions even when the standard streams are redirected.
 package struct Terminal {
     /// Two questions at once would each get half of the answers.
-    private static let turn: Turnstile = Turnstile()
+    private static let turn: InterruptibleLock = InterruptibleLock()
 
     private let file: OpenFile
 

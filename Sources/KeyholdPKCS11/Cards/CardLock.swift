@@ -9,7 +9,7 @@ import Synchronization
 final class CardLock: Sendable {
     static let shared: CardLock = CardLock()
 
-    private let threads: Turnstile = Turnstile()
+    private let threads: InterruptibleLock = InterruptibleLock()
     /// When the present run of uses with no pause between them began, and when the last one ended.
     private let run: Mutex<(start: ContinuousClock.Instant, end: ContinuousClock.Instant)> = Mutex((.now, .now))
 

@@ -19,7 +19,7 @@ final class Module: Sendable {
     let library: ModuleLibrary
     let lock: ModuleLock
     private let copy: SoftHSMCopy?
-    private let lifecycle: Turnstile = Turnstile()
+    private let lifecycle: InterruptibleLock = InterruptibleLock()
     private let state: Mutex<State> = Mutex(State())
 
     /// Set once it has started, for a module that reaches smart cards.

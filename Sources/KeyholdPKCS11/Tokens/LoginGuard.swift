@@ -62,7 +62,7 @@ final class LoginGuard: Sendable {
     private let rejected: Mutex<[Secret]> = Mutex([])
     /// Whether the last PIN that this process sent was rejected, which accounts for a try that the token has lost.
     private let wasLastRejected: Atomic<Bool> = Atomic(false)
-    private let turn: Turnstile = Turnstile()
+    private let turn: InterruptibleLock = InterruptibleLock()
 
     private static let lasting: Mutex<[TokenURI: LoginGuard]> = Mutex([:])
 

@@ -30,9 +30,9 @@ package final class Token: Sendable {
     package let info: TokenInfo
     let module: Module
     /// Some tokens keep one derived secret for all sessions.
-    let derivation: Turnstile = Turnstile()
+    let derivation: InterruptibleLock = InterruptibleLock()
     private let loginGuard: LoginGuard
-    private let connecting: Turnstile = Turnstile()
+    private let connecting: InterruptibleLock = InterruptibleLock()
     private let login: Mutex<Login?> = Mutex(nil)
 
     init(module: Module, info: TokenInfo) {

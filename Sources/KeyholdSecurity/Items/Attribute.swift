@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// One of Apple's attributes that a field of the record holds.
 struct Attribute: Sendable {

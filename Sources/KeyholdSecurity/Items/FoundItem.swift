@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// An item of any class, opened or not.
 struct FoundItem {

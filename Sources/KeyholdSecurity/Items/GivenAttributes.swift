@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// The attributes in a caller's dictionary, in the store's terms. They serve as conditions or as changes.
 struct GivenAttributes {

@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// The items that a caller's query means, as queries of the typed API.
 struct ItemSearch {

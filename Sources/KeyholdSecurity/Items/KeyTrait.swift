@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// One of Apple's numeric key attributes that is worked out from the record, and has no field of its own.
 enum KeyTrait: String, CaseIterable {

@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// The conditions that the store cannot check, and that are tried on each item that it finds.
 struct MatchFilters {

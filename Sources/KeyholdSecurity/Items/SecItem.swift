@@ -2,7 +2,6 @@
 
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// Stores a new item, and gives back whatever the `kSecReturn…` keys ask for. It never overwrites.
 @discardableResult public func SecItemAdd(_ attributes: CFDictionary, _ result: UnsafeMutablePointer<CFTypeRef?>?)

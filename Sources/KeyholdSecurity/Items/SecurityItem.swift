@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// An item of the typed API, as Apple's calls see it.
 protocol SecurityItem: KeychainItem {

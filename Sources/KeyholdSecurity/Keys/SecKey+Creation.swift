@@ -2,7 +2,6 @@
 
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// Makes a key pair and returns its private half. Each half is stored if it is permanent, as a token key always is.
 public func SecKeyCreateRandomKey(_ parameters: CFDictionary, _ error: UnsafeMutablePointer<Unmanaged<CFError>?>?)

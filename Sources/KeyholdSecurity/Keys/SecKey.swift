@@ -2,7 +2,6 @@
 
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// A public or a private key: on the token, in the store or only in memory.
 public final class SecKey: NSObject, @unchecked Sendable {

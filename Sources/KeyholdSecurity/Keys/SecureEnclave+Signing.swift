@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdCrypto
 
 extension SecureEnclave.P256.Signing {
     /// The public half.

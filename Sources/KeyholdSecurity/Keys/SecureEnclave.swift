@@ -1,6 +1,5 @@
 import Foundation
 import Keyhold
-import KeyholdStore
 
 /// CryptoKit's interface to the Secure Enclave, which here is the keychain's token. Its calls throw `KeychainError`.
 public enum SecureEnclave {

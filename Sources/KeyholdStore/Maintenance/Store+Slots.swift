@@ -11,9 +11,9 @@ extension Store {
 
     package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
 
-    /// Adds a slot, and returns the pin that leads to it. `beforeCommit` can hand out the slot's secret.
+    /// Adds a slot, and returns the identity that leads to it. `beforeCommit` can hand out the slot's secret.
     @discardableResult package func addSlot(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
-        slot: Slot, pin: StorePin
+        slot: Slot, identity: StoreIdentity
     ) {
         try withCurrentKeys { keys in
             let own = try StoreKeys(
@@ -23,7 +23,7 @@ extension Store {
                 slots.append(slot.encoded)
                 try beforeCommit()
             }
-            return (slot, try StorePin(own))
+            return (slot, try StoreIdentity(own))
         }
     }
 

@@ -1,5 +1,3 @@
-import KeyholdBase
-
 /// Numbered values: the encoding of everything in a store. Numbers that this version does not know are kept.
 ///
 /// They stay encoded. A record has few, so walking them costs less than taking them apart.

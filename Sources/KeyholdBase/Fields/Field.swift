@@ -1,5 +1,3 @@
-import KeyholdBase
-
 /// The number of a field. Numbers are part of the format, and are never reused.
 package struct Field: Hashable, Sendable {
     package let number: UInt16
@@ -9,7 +7,7 @@ package struct Field: Hashable, Sendable {
     /// Two bytes of number and four of length.
     static let headSize: Int = 6
 
-    func encode(_ value: Bytes) -> Bytes {
+    package func encode(_ value: Bytes) -> Bytes {
         let head = UInt64(number) << 32 | UInt64(UInt32(clamping: value.count))
         var encoded = Bytes()
         encoded.reserveCapacity(Self.headSize + value.count)

@@ -1,18 +1,7 @@
 import KeyholdBase
 
-/// What a record is, and with that which fields make it unique and which it can be found by.
-package enum RecordClass: UInt8, CaseIterable, Sendable {
-    case genericPassword = 1
-    case internetPassword = 2
-    case certificate = 3
-    case privateKey = 4
-    case publicKey = 5
-    case secretKey = 6
-    /// The token key whose signature proves that a person is there.
-    case presenceKey = 7
-    /// The key that was generated over a deleted one in a PIV slot, which marks that slot as free.
-    case slotFiller = 8
-
+// Which fields make a record unique, and which it can be found by.
+extension RecordClass {
     var primaryKey: [Field] {
         let own: [Field] =
             switch self {
@@ -49,11 +38,6 @@ package enum RecordClass: UInt8, CaseIterable, Sendable {
 }
 
 extension Fields {
-    package var recordClass: RecordClass? {
-        get { self[.recordClass].flatMap { $0.count == 1 ? RecordClass(rawValue: $0[0]) : nil } }
-        set { self[.recordClass] = newValue.map { [$0.rawValue] } }
-    }
-
     /// Without knowing the class, the record could not be filed under its indexes.
     func knownClass() throws -> RecordClass {
         guard let recordClass else {

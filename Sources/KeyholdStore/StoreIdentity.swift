@@ -2,7 +2,7 @@ import KeyholdBase
 import KeyholdCrypto
 
 /// What the settings remember of a store, so that whoever can write it cannot swap it or take it back to an old root.
-package struct StorePin: Hashable, Sendable {
+package struct StoreIdentity: Hashable, Sendable {
     package let storeID: Bytes
     package let slotID: Bytes
     package let epoch: UInt64
@@ -21,7 +21,7 @@ package struct StorePin: Hashable, Sendable {
             proofHash: try HashAlgorithm.sha256.digest(of: keys.proof))
     }
 
-    /// Opens the pinned slot and no other. `nil` if `secret` does not open it.
+    /// Opens the expected slot and no other. `nil` if `secret` does not open it.
     func unlock(_ backEnd: any StoreBackEnd, with secret: SlotSecret) throws -> StoreKeys? {
         let (header, slots) = try backEnd.read(asSnapshot: true) { (try $0.header(), try $0.slots()) }
         try requireSameStore(header)
@@ -38,7 +38,7 @@ package struct StorePin: Hashable, Sendable {
         return keys
     }
 
-    /// The root must be the pinned one, or carry its proof among those of the earlier epochs.
+    /// The root must be the expected one, or carry its proof among those of the earlier epochs.
     func requireLineage(of header: StoreHeader, keys: StoreKeys) throws {
         try requireSameStore(header)
         var proofs = ByteReader(
