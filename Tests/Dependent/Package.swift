@@ -5,7 +5,7 @@ func onLinux(_ product: String) -> Target.Dependency {
     .product(name: product, package: "Keyhold", condition: .when(platforms: [.linux]))
 }
 
-// Somebody else's package. scripts/check-dependent fills in the repository and its version.
+// Somebody else's package. scripts/check/dependent fills in the repository and its version.
 let package = Package(
     name: "Dependent",
     dependencies: [.package(url: "@URL@", from: "@VERSION@")],

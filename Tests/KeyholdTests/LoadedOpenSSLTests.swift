@@ -3,7 +3,7 @@ import KeyholdBase
 import Testing
 
 @Suite struct LoadedOpenSSLTests {
-    /// `scripts/check-openssl` reads the line that this prints.
+    /// `scripts/check/openssl` reads the line that this prints.
     @Test("The libcrypto in use is no older than the headers") func library() throws {
         #expect(OPENSSL_version_major() == UInt32(OPENSSL_VERSION_MAJOR))
         #expect(OPENSSL_version_minor() >= UInt32(OPENSSL_VERSION_MINOR))

@@ -101,7 +101,7 @@ func failure(of body: () throws -> some Any) -> KeychainError.Code? {
     }
 }
 
-/// How much the seeded tests try. `scripts/crash` asks for more.
+/// How much the seeded tests try. `scripts/check/crashes` asks for more.
 enum Effort {
     static let isExhaustive = ProcessInfo.processInfo.environment["CRASH_EXHAUSTIVE"] == "1"
     static let kills = ProcessInfo.processInfo.environment["CRASH_KILLS"].flatMap { Int($0) } ?? 21

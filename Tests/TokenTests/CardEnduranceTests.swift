@@ -6,7 +6,7 @@ import TokenSupport
 
 /// Two people use one card at once, while it is unplugged, switched to another applet and given new PINs.
 ///
-/// `CARD_OPERATIONS` and `CARD_SEED` change the length of the run and its seed. `scripts/card-endurance` runs 500.
+/// `CARD_OPERATIONS` and `CARD_SEED` change the length of the run and its seed. `scripts/check/card-endurance` runs 500.
 @Suite(.needsNamespaces, .blocking) struct CardEnduranceTests {
     private enum Operation: String, CaseIterable {
         case signThroughAgent, sign, setSecret, getSecret, createKey, deleteKey

@@ -1,4 +1,4 @@
-"""Runs the comparisons that are named, or all of them. scripts/bench puts the contenders on the PATH."""
+"""Runs the comparisons that are named, or all of them. scripts/measure/speed puts the contenders on the PATH."""
 
 import sys
 

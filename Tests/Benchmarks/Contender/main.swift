@@ -1,4 +1,4 @@
-// Keyhold's side of scripts/bench. It works on the default keychain, and `Turns.swift` says how it is driven.
+// Keyhold's side of scripts/measure/speed. It works on the default keychain, and `Turns.swift` says how it is driven.
 
 import FoundationEssentials
 import Glibc

@@ -1,4 +1,4 @@
-// Shows Thread Sanitizer the one part of Swift's Mutex that it cannot see. scripts/tsan preloads this.
+// Shows Thread Sanitizer the one part of Swift's Mutex that it cannot see. scripts/check/races preloads this.
 //
 // A contended Mutex changes hands inside the kernel, from the uninstrumented Swift runtime, so every such hand-over
 // would be reported as a race. These wrappers record the ordering that the lock really gives, and hide nothing else.

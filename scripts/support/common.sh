@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: the Debian packages that Keyhold needs, and scratch keychains. Source it; do not run it.
 
-repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 build_packages=(softhsm2 libp11-kit-dev p11-kit libssl-dev openssl libsqlite3-dev pkg-config)
 test_packages=(
@@ -23,7 +23,7 @@ if printf '%s\n' 'glibc 2.36' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet
 fi
 
 fail() {
-    echo "$(basename "$0"): $*" >&2
+    echo "$0: $*" >&2
     exit 1
 }
 
