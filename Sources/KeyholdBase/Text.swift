@@ -41,39 +41,36 @@ extension StringProtocol {
 
 /// Undoes what editors and shells do to a text file's encoding.
 package enum SavedText {
-    /// The file as UTF-8 without a byte-order mark. Anything that is not recognizably UTF-16 is taken as it is.
-    package static func utf8(from file: Bytes) -> Bytes {
+    /// The file as UTF-8 without a byte-order mark. A file with no mark is taken as it is, since it may be binary.
+    ///
+    /// - Throws: For UTF-16 that lacks its mark, which would otherwise pass for a wrong PIN or a damaged key.
+    package static func utf8(from file: Bytes, called subject: String = "the text") throws -> Bytes {
         if file.starts(with: [0xEF, 0xBB, 0xBF]) { return Bytes(file.dropFirst(3)) }
-        if file.starts(with: [0xFF, 0xFE]) { return transcoded(file.dropFirst(2), lowByte: 0) }
-        if file.starts(with: [0xFE, 0xFF]) { return transcoded(file.dropFirst(2), lowByte: 1) }
-        for lowByte in 0...1 where looksLikeWideASCII(file, lowByte: lowByte) {
-            return transcoded(file[...], lowByte: lowByte)
-        }
-        return file
+        if file.starts(with: [0xFF, 0xFE]) { return transcoded(file, lowByte: 0) }
+        if file.starts(with: [0xFE, 0xFF]) { return transcoded(file, lowByte: 1) }
+        let everyOtherByteIsZero = zip(file.prefix(31), file.dropFirst()).allSatisfy { ($0 == 0) != ($1 == 0) }
+        guard file.count >= 8, file.count.isMultiple(of: 2), everyOtherByteIsZero else { return file }
+        throw KeychainError(
+            .invalidInput, "\(subject) is UTF-16 without a byte-order mark",
+            nextStep: "save it as UTF-8, as `iconv -f UTF-16\(file[0] == 0 ? "BE" : "LE") -t UTF-8` does")
     }
 
     /// The one value that a PIN or passphrase file holds: its text without the final line end.
-    package static func singleValue(in file: Secret) -> Secret {
+    package static func singleValue(in file: Secret) throws -> Secret {
         var raw = Bytes(copying: file)
-        var text = utf8(from: raw)
-        defer {
-            raw.wipe()
-            text.wipe()
-        }
+        defer { raw.wipe() }
+        var text = try utf8(from: raw)
+        defer { text.wipe() }
         return Secret(text.dropLast(text.reversed().prefix { $0 == 0x0A || $0 == 0x0D }.count))
     }
 
-    private static func looksLikeWideASCII(_ file: Bytes, lowByte: Int) -> Bool {
-        file.count >= 8 && file.count.isMultiple(of: 2)
-            && file.prefix(32).enumerated().allSatisfy { ($0.offset % 2 == lowByte) == ($0.element != 0) }
-    }
-
-    private static func transcoded(_ bytes: ArraySlice<UInt8>, lowByte: Int) -> Bytes {
-        let units = stride(from: bytes.startIndex, to: bytes.endIndex - 1, by: 2).lazy.map {
-            UInt16(bytes[$0 + lowByte]) | UInt16(bytes[$0 + 1 - lowByte]) << 8
+    /// Foundation would decode into a `String`, which cannot be wiped, and these files hold PINs and keys.
+    private static func transcoded(_ file: Bytes, lowByte: Int) -> Bytes {
+        let units = stride(from: 2, to: file.count - 1, by: 2).lazy.map {
+            UInt16(file[$0 + lowByte]) | UInt16(file[$0 + 1 - lowByte]) << 8
         }
         var result = Bytes()
-        result.reserveCapacity(bytes.count * 2)
+        result.reserveCapacity(file.count * 2)
         _ = transcode(units.makeIterator(), from: UTF16.self, to: UTF8.self, stoppingOnError: false) {
             result.append($0)
         }

@@ -52,7 +52,7 @@ struct Sample: Sendable {
 
     func contents(of name: String) throws -> Bytes { try FileSystem.read(path(name), limit: 1 << 24) }
 
-    func secret(_ name: String) throws -> Secret { SavedText.singleValue(in: Secret(try contents(of: "\(name).txt"))) }
+    func secret(_ name: String) throws -> Secret { try SavedText.singleValue(in: Secret(contents(of: "\(name).txt"))) }
 
     func save(_ secret: Secret, as name: String) throws {
         try FileSystem.replace(path("\(name).txt"), with: Secret(joining: [secret, "\n"]))

@@ -26,8 +26,9 @@ extension FuzzTarget {
 
     /// Saved text, hex, loose base64 and PEM, without the cost of making keys from them.
     static let text: FuzzTarget = FuzzTarget(name: "text", seeds: textSeeds) { input in
-        _ = SavedText.singleValue(in: Secret(input))
-        try check(SavedText.utf8(from: input.text.wideBytes) == input.text.bytes, "UTF-16 reads as its text")
+        _ = try accepted { try SavedText.singleValue(in: Secret(input)) }
+        let decoded = try SavedText.utf8(from: input.text.wideBytes)
+        try check(decoded == input.text.bytes, "UTF-16 reads as its text")
         try check(!input.text.quoted.unicodeScalars.contains(where: \.isUnsafeToShow), "quoted text is safe to show")
         let hex = Bytes(hex: input)
         try check(hex.map { $0.hex == input.text.lowercased() } ?? true, "hex reads back")

@@ -29,7 +29,6 @@ private func variants(of file: Data) throws -> [String: Data] {
     var files = texts.mapValues { Data(text: $0) }
     files["UTF-16"] = ("\u{FEFF}" + windows).data(using: .utf16LittleEndian)
     files["UTF-16, big-endian"] = ("\u{FEFF}" + text).data(using: .utf16BigEndian)
-    files["UTF-16, no BOM"] = text.data(using: .utf16LittleEndian)
     return files
 }
 

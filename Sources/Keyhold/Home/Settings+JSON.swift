@@ -7,7 +7,7 @@ extension Settings {
 
     /// `nil` if the file is damaged.
     init?(fileAt path: String) throws {
-        let text = SavedText.utf8(from: try FileSystem.read(path, limit: 1 << 20))
+        let text = try SavedText.utf8(from: FileSystem.read(path, limit: 1 << 20), called: path.quoted)
         guard let json = try? JSONReader.object(in: text), let format = json["format"].integer, format > 0 else {
             return nil
         }

@@ -18,7 +18,7 @@ public struct RecoveryCode: Sendable, Equatable, CustomStringConvertible, Custom
     ///
     /// - Throws: `invalidInput` if it is mistyped, which its checksum shows.
     public init(_ text: Secret) throws {
-        var typed = SavedText.utf8(from: Bytes(copying: text.slice(0..<4096)))
+        var typed = try SavedText.utf8(from: Bytes(copying: text.slice(0..<4096)))
         // Word processors turn spaces and hyphens into other characters, all of them outside ASCII.
         var digits = typed.filter { $0 > 0x20 && $0 < 0x80 && !"-_.,".utf8.contains($0) }.map(Self.value)
         var decoded = Self.regroup(digits, from: 5, to: 8)

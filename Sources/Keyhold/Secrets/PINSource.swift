@@ -87,7 +87,7 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
             return try reading(request) { try ChildProcess.output(ofShellCommand: command, limit: Self.sizeLimit) }
         case .automatic:
             if request.isPIN, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
-                return SavedText.singleValue(in: pin)
+                return try SavedText.singleValue(in: pin)
             }
             let credential = request.credentialName.flatMap { name in
                 ProcessEnvironment["CREDENTIALS_DIRECTORY"].map { "\($0)/\(name)" }
@@ -103,7 +103,7 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
 
     private func reading(_ request: SecretRequest, _ read: () throws -> Secret) throws -> Secret {
         do {
-            return SavedText.singleValue(in: try read())
+            return try SavedText.singleValue(in: read())
         } catch let error as KeychainError {
             throw error.concerning("cannot get the \(request.noun)").recoded(as: request.missingCode)
         }

@@ -93,7 +93,7 @@ private func decodeSignature(_ file: Secret) throws -> Bytes {
         throw KeychainError(.verificationFailed, "the signature is empty", nextStep: "check that signing succeeded")
     }
     let bytes = Bytes(copying: file)
-    return LooseBase64.decode(SavedText.utf8(from: bytes)).map(Bytes.init(copying:)) ?? bytes
+    return try LooseBase64.decode(SavedText.utf8(from: bytes)).map(Bytes.init(copying:)) ?? bytes
 }
 
 /// The result for the first key that `attempt` does not fail on with `code`, or else the first failure.

@@ -44,7 +44,7 @@ extension Command {
         }
         let leeway = try invocation.duration(.leeway) ?? .zero
         let words = try Input.parse(invocation.operand(0)) {
-            String(decoding: SavedText.utf8(from: Bytes(copying: $0)), as: UTF8.self).split(
+            try String(decoding: SavedText.utf8(from: Bytes(copying: $0)), as: UTF8.self).split(
                 whereSeparator: \.isWhitespace)
         }
         let keys =

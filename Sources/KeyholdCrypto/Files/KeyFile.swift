@@ -28,7 +28,7 @@ package struct KeyFile {
         }
         if blocks.isEmpty {
             if try read(sshOrWebKeys: file) { return }
-            let decodings = Self.decodings(ofText: file)
+            let decodings = try Self.decodings(ofText: file)
             for candidate in decodings where try read(binary: candidate, passphrase: passphrase) { return }
             throw Self.explainFailure(of: decodings.first ?? file, subject: "the input")
         }
@@ -89,7 +89,7 @@ package struct KeyFile {
 
     /// Returns whether the file is a JWK, a JWKS or lines of OpenSSH public keys.
     private mutating func read(sshOrWebKeys file: Secret) throws -> Bool {
-        var text = SavedText.utf8(from: Bytes(copying: file))
+        var text = try SavedText.utf8(from: Bytes(copying: file))
         defer { text.wipe() }
         publicKeys = try OpenSSHKey.publicKeys(inLines: text)
         guard publicKeys.isEmpty, JSONReader.recognizes(text) else { return !publicKeys.isEmpty }
@@ -152,8 +152,8 @@ package struct KeyFile {
     }
 
     /// What a text with no PEM markers may stand for: hex, or base64.
-    private static func decodings(ofText file: Secret) -> [Secret] {
-        var text = SavedText.utf8(from: Bytes(copying: file))
+    private static func decodings(ofText file: Secret) throws -> [Secret] {
+        var text = try SavedText.utf8(from: Bytes(copying: file))
         defer { text.wipe() }
         return [Bytes(hex: text.filter { $0 > 0x20 }).map { Secret($0) }, LooseBase64.decode(text)].compactMap { $0 }
     }

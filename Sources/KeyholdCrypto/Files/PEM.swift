@@ -11,7 +11,7 @@ package struct PEMBlock {
     /// The blocks of a file whose labels are wanted. The others may hold anything, as OpenPGP's do.
     package static func all(in file: Secret, where isWanted: (String) -> Bool = { _ in true }) throws -> [PEMBlock] {
         var raw = Bytes(copying: file)
-        var text = SavedText.utf8(from: raw)
+        var text = try SavedText.utf8(from: raw)
         defer {
             raw.wipe()
             text.wipe()

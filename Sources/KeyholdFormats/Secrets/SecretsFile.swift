@@ -9,7 +9,7 @@ package struct SecretsFile: Sendable {
 
     package init(_ file: Secret) throws {
         try KeyFile.requireWithinLimit(file)
-        var text = SavedText.utf8(from: Bytes(copying: file))
+        var text = try SavedText.utf8(from: Bytes(copying: file))
         defer { text.wipe() }
         var seen: [String: Variable] = [:]
         for variable in try JSONReader.recognizes(text)
