@@ -21,9 +21,8 @@ import Testing
         #expect(output == "Public-Key: (\(key.type.drop { !$0.isNumber }) bit)\nVerified OK\n")
     }
 
-    @Test("Ed25519 signs as OpenSSL does, and only in the store") func ed25519() throws {
+    @Test("An exportable Ed25519 key signs as OpenSSL does") func ed25519() throws {
         let user = try Workspace()
-        try user.expectFailure("keyhold key create k --type ed25519", status: 9, saying: "--exportable")
         try user.run(
             """
             keyhold key create k --type ed25519 --exportable; keyhold key export k -o k.pem

@@ -112,12 +112,12 @@ private struct Conversation {
         #expect(test.presence.requests.count == count)
     }
 
-    @Test("Curve25519 keys work in the store, and never fall back to it", arguments: [KeyType.ed25519, .x25519])
-    func curve25519(type: KeyType) throws {
+    @Test(
+        "Curve25519 keys work on the token and in the store", arguments: [KeyType.ed25519, .x25519],
+        [KeyLocation.token, .store])
+    func curve25519(type: KeyType, location: KeyLocation) throws {
         try withTestKeychain { keychain in
-            expectFailure(.unsupported) { try keychain.createKey(type: type) }
-            #expect(try keychain.count(.privateKeys) == 0)
-            var conversation = try Conversation(keychain.createKey(type: type, in: .store))
+            var conversation = try Conversation(keychain.createKey(type: type, in: location))
             #expect(try conversation.useEveryAlgorithm() == 1)
         }
     }
