@@ -1,7 +1,7 @@
 import FoundationEssentials
 import Glibc
 
-/// Operations on paths. Whatever these report as written is on the disk.
+/// Operations on paths. Whatever these report as written is on the disk, which `FileManager` does not promise.
 package enum FileSystem {
     package static func status(of path: String) -> stat? {
         var status = stat()
@@ -34,19 +34,7 @@ package enum FileSystem {
     }
 
     package static func entries(of directory: String) throws -> [String] {
-        guard let stream = opendir(directory) else {
-            let failure = errno
-            throw KeychainError.system("list \(directory.quoted)", errno: failure)
-        }
-        defer { closedir(stream) }
-        var names: [String] = []
-        while let entry = readdir(stream) {
-            // An entry is only as long as its name, so the name is read in place and the struct is never copied.
-            let offset = MemoryLayout<dirent>.offset(of: \.d_name) ?? 0
-            let name = String(cString: (UnsafeRawPointer(entry) + offset).assumingMemoryBound(to: CChar.self))
-            if name != ".", name != ".." { names.append(name) }
-        }
-        return names
+        try explainingFailure(to: "list", directory) { try FileManager.default.contentsOfDirectory(atPath: directory) }
     }
 
     /// Makes a directory and its missing parents, for the owner alone.
@@ -89,6 +77,40 @@ package enum FileSystem {
         }
     }
 
+    /// The first of `name(1)`, `name(2)` and so on that does not exist.
+    package static func unusedPath(_ name: (Int) -> String) -> String {
+        var number = 1
+        while exists(name(number)) { number += 1 }
+        return name(number)
+    }
+
+    package static func requireUnused(_ path: String) throws {
+        guard exists(path) else { return }
+        throw KeychainError(
+            .duplicateItem, "\(path.quoted) exists, and is never overwritten", nextStep: "name a new file")
+    }
+
+    /// Has `build` make a file under a temporary name, and gives it the name `path` once it is whole. It never
+    /// replaces a file, which may be the only copy of something.
+    package static func create(_ path: String, by build: (_ temporaryPath: String) throws -> Void) throws {
+        try requireUnused(path)
+        let staging = "\(path).\(Bytes(bigEndian: UInt32.random(in: 0 ... .max)).hex).tmp"
+        defer { unlink(staging) }
+        try build(staging)
+        guard link(staging, path) != 0 else { return try sync(parent(of: path)) }
+        // Some file systems, such as those of memory sticks, have no links.
+        try requireUnused(path)
+        try move(staging, to: path)
+    }
+
+    package static func create(_ path: String, with contents: some ContiguousBytes) throws {
+        try create(path) { staging in
+            let file = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL)
+            try file.write(contents)
+            try file.sync()
+        }
+    }
+
     package static func move(_ source: String, to destination: String) throws {
         guard rename(source, destination) == 0 else {
             let failure = errno
@@ -100,14 +122,20 @@ package enum FileSystem {
 
     /// Removes a file or a whole directory, following no links.
     package static func remove(_ path: String) throws {
-        var status = stat()
-        guard lstat(path, &status) == 0 else { return }
-        if status.isDirectory {
-            for entry in try entries(of: path) { try remove("\(path)/\(entry)") }
+        if exists(path) {
+            try explainingFailure(to: "remove", path) { try FileManager.default.removeItem(atPath: path) }
         }
-        guard Glibc.remove(path) != 0 else { return }
-        let failure = errno
-        throw KeychainError.system("remove \(path.quoted)", errno: failure)
+    }
+
+    private static func explainingFailure<Result>(to verb: String, _ path: String, _ body: () throws -> Result) throws
+        -> Result
+    {
+        do {
+            return try body()
+        } catch {
+            let cause = (error as? CocoaError)?.underlying as? POSIXError
+            throw KeychainError.system("\(verb) \(path.quoted)", errno: cause?.code.rawValue ?? EIO)
+        }
     }
 }
 

@@ -23,19 +23,18 @@ struct RegisteredModule {
     ///
     /// It is loaded at first use, since opening a keychain never needs it, and loading it takes longer than signing.
     static let all: [RegisteredModule] = {
-        guard let library = dlopen("libp11-kit.so.0", RTLD_NOW | RTLD_LOCAL) else { return [] }
-        func function<Function>(_ name: String) -> Function? {
-            dlsym(library, "p11_kit_\(name)").map { unsafeBitCast($0, to: Function.self) }
-        }
         func take(_ text: Text) -> String? {
             defer { free(text) }
             return text.map { String(cString: $0) }.flatMap { $0.isEmpty ? nil : $0 }
         }
-        guard let beQuiet: @convention(c) () -> Void = function("be_quiet"),
-            let load: @convention(c) (Text, Int32) -> UnsafePointer<Handle?>? = function("modules_load"),
-            let option: @convention(c) (Handle, UnsafePointer<CChar>) -> Text = function("config_option"),
-            let nameOf: @convention(c) (Handle) -> Text = function("module_get_name"),
-            let pathOf: @convention(c) (Handle) -> Text = function("module_get_filename")
+        guard let library = SharedLibrary("libp11-kit.so.0"),
+            let beQuiet: @convention(c) () -> Void = try? library.function("p11_kit_be_quiet"),
+            let load: @convention(c) (Text, Int32) -> UnsafePointer<Handle?>? = try? library.function(
+                "p11_kit_modules_load"),
+            let option: @convention(c) (Handle, UnsafePointer<CChar>) -> Text = try? library.function(
+                "p11_kit_config_option"),
+            let nameOf: @convention(c) (Handle) -> Text = try? library.function("p11_kit_module_get_name"),
+            let pathOf: @convention(c) (Handle) -> Text = try? library.function("p11_kit_module_get_filename")
         else { return [] }
         beQuiet()
         guard var cursor = load(nil, unmanaged) else { return [] }
