@@ -3,6 +3,8 @@ import KeyholdCrypto
 import Synchronization
 
 /// An unlocked store: records in and out in the clear, and only sealed bytes in the back end.
+///
+/// In this module a "slot" is always an unlock slot (``Slot``), never a PKCS#11 slot or a PIV slot.
 package final class Store: Sendable {
     package let backEnd: any StoreBackEnd
     private let unlocked: Mutex<(keys: StoreKeys, secret: SlotSecret)?>
@@ -33,7 +35,7 @@ package final class Store: Sendable {
 
     /// Opens whichever slot `secret` fits, the newest first, as recovery must. `nil` if there is none.
     ///
-    /// With a `identity`, the store must still be that keychain's, and no older.
+    /// With an `identity`, the store must still be that keychain's, and no older.
     package convenience init?(
         _ backEnd: any StoreBackEnd, throughAnySlotWith secret: SlotSecret, identity: StoreIdentity?
     ) throws {
@@ -88,6 +90,56 @@ package final class Store: Sendable {
                 try writer.finish()
                 return result
             }
+        }
+    }
+
+    /// The slots of a store that is still locked. Nothing about them is authenticated.
+    package static func slots(in backEnd: any StoreBackEnd) throws -> [Slot] {
+        try backEnd.read(asSnapshot: true) { reader in
+            _ = try reader.header()
+            return try reader.slots().compactMap(Slot.init(encoded:))
+        }
+    }
+
+    package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
+
+    @discardableResult package func addSlot(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
+        slot: Slot, identity: StoreIdentity
+    ) { try SlotEditor(store: self).add(for: secret, beforeCommit: beforeCommit) }
+
+    package func removeSlot(id: Bytes) throws { try SlotEditor(store: self).remove(id: id) }
+
+    package func planRekey(keeping secrets: [SlotSecret]) throws -> Rekey { try Rekey(of: self, keeping: secrets) }
+
+    package func rekey(_ plan: Rekey, adding: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void)
+        throws
+    { try plan.run(adding: adding, progress: progress, beforeCommit: beforeCommit) }
+
+    package func inspect(progress: ProgressReport, visit: (Record) throws -> Void) throws -> StoreInspection {
+        try read(asSnapshot: true) { try StoreInspection($0, progress: progress, visit: visit) }
+    }
+
+    package func copy(
+        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport, visit: (Record) throws -> Void
+    ) throws { try copier.copy(to: target, keepsTokenSlots: keepsTokenSlots, progress: progress, visit: visit) }
+
+    package func move(to place: StoreLocation, mark: Int64, progress: ProgressReport, beforeMarking: () throws -> Void)
+        throws
+    { try copier.move(to: place, mark: mark, progress: progress, beforeMarking: beforeMarking) }
+
+    package func salvage(progress: ProgressReport) throws -> String { try copier.salvage(progress: progress) }
+
+    package func rebuildIndexes(progress: ProgressReport) throws { try copier.rebuildIndexes(progress: progress) }
+
+    private var copier: StoreCopier { StoreCopier(store: self) }
+
+    /// Whether the move with this mark took effect. Taking the writers' lock settles a commit that is on its way.
+    package static func hasMoved(from backEnd: any StoreBackEnd, mark: Int64) throws -> Bool {
+        do {
+            _ = try backEnd.write { try $0.header() }
+            return false
+        } catch let error as KeychainError where error == .movedStore(mark: mark) {
+            return true
         }
     }
 

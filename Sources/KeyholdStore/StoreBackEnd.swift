@@ -1,26 +1,5 @@
 import KeyholdBase
 
-package struct StoreHeader: Sendable {
-    package static let currentFormat: Int64 = 1
-    /// A store that has been moved has one of these in place of its format, picked at random to tell moves apart.
-    package static let moveMarks: Range<Int64> = -(1 << 53) ..< -(1 << 52)
-
-    var storeID: Bytes
-    var epoch: UInt64
-    var digest: Bytes
-    /// The proofs of earlier epochs, sealed.
-    var proofs: Bytes
-
-    static func require(format: Int64) throws {
-        guard format != currentFormat else { return }
-        guard !moveMarks.contains(format) else { throw KeychainError.movedStore(mark: format) }
-        guard format > currentFormat else { throw KeychainError.damagedStore("its format number is \(format)") }
-        throw KeychainError(
-            .newerFormat, "the store has format \(format), and this Keyhold reads format \(currentFormat)",
-            nextStep: "upgrade Keyhold")
-    }
-}
-
 package struct RecordRow: Sendable {
     let id: Int64
     let attributes: Bytes
@@ -45,9 +24,9 @@ package protocol BackEndReader {
     func scan(_ selection: RowSelection, withValues: Bool, epoch: UInt64, visit: (RecordRow) throws -> Bool) throws
     /// The row with the lowest ID above `id`, with its value.
     func row(after id: Int64) throws -> RecordRow?
-    /// Visits the rows from there on as they lie, whatever their IDs, until `visit` returns false.
+    /// Visits the rows after `id` in their stored order, even if their IDs are damaged, until `visit` returns false.
     func forEachRow(after id: Int64, visit: (RecordRow) -> Bool) throws
-    /// Whether each of the hashes leads to the record.
+    /// Whether a look-up by each of the hashes finds the record.
     func isFiled(id: Int64, primaryHash: Bytes, indexHashes: [Bytes]) throws -> Bool
     func indexEntryCount() throws -> Int
     /// What is wrong with the back end's own structure.
@@ -83,6 +62,12 @@ package protocol StoreBackEnd: Sendable {
 }
 
 extension KeychainError {
+    static func movedStore(mark: Int64) -> KeychainError {
+        KeychainError(
+            .storeUnavailable, "the store has been moved elsewhere, by move \(mark)",
+            nextStep: "open the keychain again, with the settings of the machine that moved it")
+    }
+
     static var nestedWrite: KeychainError {
         KeychainError(
             .notPermitted, "a write was started inside another",

@@ -31,9 +31,11 @@ extension RecordClass {
         indexes.filter { $0.allSatisfy { fields[flag: $0] } } + [[]]
     }
 
-    /// What is hashed for an index entry or a primary key.
+    /// What is hashed for an index entry or a primary key. The fields go by number, however they are listed above.
     func indexInput(_ names: [Field], from fields: Fields, isPrimary: Bool) -> Bytes {
-        names.reduce(into: [isPrimary ? 1 : 2, rawValue]) { $0 += $1.encode(fields[$1] ?? []) }
+        names.sorted { $0.number < $1.number }.reduce(into: [isPrimary ? 1 : 2, rawValue]) {
+            $0 += $1.encode(fields[$1] ?? [])
+        }
     }
 }
 

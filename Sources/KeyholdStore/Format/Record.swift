@@ -36,7 +36,7 @@ extension StoreKeys {
         return sealed
     }
 
-    /// New attributes round a value that is sealed already.
+    /// Seals new attributes for a value that is sealed already.
     func seal(id: Int64, fields: Fields, sealedValue: Bytes) throws -> (record: Record, row: RecordRow) {
         var fields = fields
         fields[.valueHash] = try HashAlgorithm.sha256.digest(of: sealedValue)

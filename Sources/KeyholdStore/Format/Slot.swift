@@ -19,7 +19,7 @@ package enum SlotSecret: Sendable {
     }
 }
 
-/// The roots, wrapped under a key that is never stored. Any one slot opens the store.
+/// An unlock slot: the store's root keys, wrapped under a key that is never stored. Any one slot opens the store.
 package struct Slot: Sendable {
     package enum Kind: UInt64, Sendable {
         case token = 1
@@ -72,7 +72,7 @@ package struct Slot: Sendable {
         guard kind == secret.kind, let sealer = try sealer(for: secret, storeID: storeID),
             let portable = try sealer.open(fields[.wrappedRoot] ?? [], context: context(.portableRoot, storeID))
         else { return nil }
-        // A damaged device root costs only the values that hang from it.
+        // A damaged device root costs only the values that are sealed under it.
         let device = try fields[.wrappedDeviceRoot].flatMap {
             try sealer.open($0, context: context(.deviceRoot, storeID))
         }

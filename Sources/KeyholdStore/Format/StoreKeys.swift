@@ -1,7 +1,7 @@
 import KeyholdBase
 import KeyholdCrypto
 
-/// The secrets that a slot holds.
+/// The root keys that an unlock slot holds. Every other key of the store is derived from them.
 package struct Roots: Sendable {
     let portable: Secret
     /// The root of `ThisDeviceOnly` values, which only a token's slot has.

@@ -6,13 +6,10 @@ package typealias ProgressReport = (_ done: Int, _ total: Int) -> Void
 /// A pass over every record, one at a time so that memory stays flat, which adds up their digest on the way.
 struct RecordWalk {
     /// A row that cannot be trusted. It has `fields` if only its value is damaged.
-    struct Casualty {
-        let id: Int64
-        let fields: Fields?
-    }
+    typealias DamagedRow = (id: Int64, fields: Fields?)
 
-    /// How many IDs are tried beyond a break when the digest, which knows the highest, is damaged too.
-    private static let blindSearchLength: Int64 = 100_000
+    /// How many IDs are tried beyond an unreadable part of the file, if the digest cannot tell the highest ID.
+    private static let searchLengthWithoutDigest: Int64 = 100_000
 
     let keys: StoreKeys
     let header: StoreHeader
@@ -30,34 +27,34 @@ struct RecordWalk {
 
     /// Visits every record that can still be reached, once, however damaged the rest is. `visit` must not change them.
     ///
-    /// It follows the rows as they lie, and trusts only the IDs of those that open: a search from a damaged ID would
+    /// It reads the rows in their stored order, and trusts only the IDs of those that open: a search from a damaged ID would
     /// pass over whole records.
     mutating func run(
-        progress: ProgressReport, onDamage: (Casualty) throws -> Void, visit: (Record, RecordRow) throws -> Void
+        progress: ProgressReport, onDamage: (DamagedRow) throws -> Void, visit: (Record, RecordRow) throws -> Void
     ) throws {
         var (opened, damaged) = (IDSet(), IDSet())
         var position = Int64.min
-        var isInBreak = false
+        var isInGap = false
         while true {
             var failure: (any Error)?
             let reachedEnd: Void? = try unlessDamaged { [backEnd, keys] in
                 try backEnd.forEachRow(after: position) { row in
                     do {
                         guard var record = try unlessDamaged({ try keys.openAttributes(of: row) }) else {
-                            if damaged.insert(row.id) { try onDamage(Casualty(id: row.id, fields: nil)) }
+                            if damaged.insert(row.id) { try onDamage((id: row.id, fields: nil)) }
                             return true
                         }
                         guard opened.insert(row.id) else { return true }
-                        (position, isInBreak) = (max(position, row.id), false)
+                        (position, isInGap) = (max(position, row.id), false)
                         try count(record, progress: progress)
                         if let value = try unlessDamaged({ try keys.openValue(of: row, described: record.fields) }) {
                             record.value = value
                             try visit(record, row)
                         } else {
-                            try onDamage(Casualty(id: row.id, fields: record.fields))
+                            try onDamage((id: row.id, fields: record.fields))
                         }
                     } catch {
-                        // It must not be taken for a break in the file.
+                        // Thrown from here, the visitor's error would pass for damage to the file.
                         failure = error
                     }
                     return failure == nil
@@ -65,12 +62,12 @@ struct RecordWalk {
             }
             if let failure { throw failure }
             guard reachedEnd == nil else { break }
-            // The file itself is broken here. The rows beyond the break can often still be reached by their IDs.
+            // This part of the file is unreadable. The rows beyond the gap can often still be reached by their IDs.
             try CallControl.checkpoint()
             position = max(position, 0) + 1
-            if !isInBreak, damaged.insert(position) { try onDamage(Casualty(id: position, fields: nil)) }
-            isInBreak = true
-            guard position < expected?.writeCount ?? opened.highest + Self.blindSearchLength else { break }
+            if !isInGap, damaged.insert(position) { try onDamage((id: position, fields: nil)) }
+            isInGap = true
+            guard position < expected?.writeCount ?? opened.highest + Self.searchLengthWithoutDigest else { break }
         }
         progress(found.recordCount, found.recordCount)
     }
@@ -134,6 +131,15 @@ extension BackEndReader {
 }
 
 extension BackEndWriter {
+    /// Writes the slots, and the header with a digest that covers them.
+    func finish(header: StoreHeader, digest: RecordDigest, slots: [Bytes], keys: StoreKeys) throws {
+        var (header, digest) = (header, digest)
+        try digest.cover(slots: slots)
+        header.digest = try digest.sealed(with: keys)
+        try setSlots(slots)
+        try setHeader(header)
+    }
+
     /// Stores a sealed record with its index entries.
     func file(_ row: RecordRow, described fields: Fields, keys: StoreKeys) throws {
         let recordClass = try fields.knownClass()

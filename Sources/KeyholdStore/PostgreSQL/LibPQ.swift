@@ -47,41 +47,36 @@ final class LibPQ: Sendable {
     let clear: @Sendable @convention(c) (OpaquePointer?) -> Void
 
     private init() throws {
-        func missing() -> KeychainError {
-            KeychainError(
+        guard let library = SharedLibrary("libpq.so.5") else {
+            throw KeychainError(
                 .storeUnavailable,
                 "cannot load PostgreSQL's client library: \(dlerror().map { String(cString: $0).printable } ?? "libpq.so.5")",
                 nextStep: "install it (`apt-get install libpq5`)")
         }
-        guard let library = dlopen("libpq.so.5", RTLD_NOW | RTLD_LOCAL) else { throw missing() }
-        func function<Function>(_ name: String) throws -> Function {
-            guard let address = dlsym(library, name) else { throw missing() }
-            return unsafeBitCast(address, to: Function.self)
-        }
-        connect = try function("PQconnectdbParams")
-        parseOptions = try function("PQconninfoParse")
-        freeOptions = try function("PQconninfoFree")
-        finish = try function("PQfinish")
-        status = try function("PQstatus")
-        transactionStatus = try function("PQtransactionStatus")
-        errorMessage = try function("PQerrorMessage")
-        socket = try function("PQsocket")
-        setNonBlocking = try function("PQsetnonblocking")
-        setNoticeProcessor = try function("PQsetNoticeProcessor")
-        sendQuery = try function("PQsendQuery")
-        sendPrepare = try function("PQsendPrepare")
-        sendPrepared = try function("PQsendQueryPrepared")
-        flush = try function("PQflush")
-        consumeInput = try function("PQconsumeInput")
-        isBusy = try function("PQisBusy")
-        nextResult = try function("PQgetResult")
-        resultStatus = try function("PQresultStatus")
-        errorField = try function("PQresultErrorField")
-        rowCount = try function("PQntuples")
-        columnCount = try function("PQnfields")
-        isNull = try function("PQgetisnull")
-        length = try function("PQgetlength")
-        value = try function("PQgetvalue")
-        clear = try function("PQclear")
+        connect = try library.function("PQconnectdbParams")
+        parseOptions = try library.function("PQconninfoParse")
+        freeOptions = try library.function("PQconninfoFree")
+        finish = try library.function("PQfinish")
+        status = try library.function("PQstatus")
+        transactionStatus = try library.function("PQtransactionStatus")
+        errorMessage = try library.function("PQerrorMessage")
+        socket = try library.function("PQsocket")
+        setNonBlocking = try library.function("PQsetnonblocking")
+        setNoticeProcessor = try library.function("PQsetNoticeProcessor")
+        sendQuery = try library.function("PQsendQuery")
+        sendPrepare = try library.function("PQsendPrepare")
+        sendPrepared = try library.function("PQsendQueryPrepared")
+        flush = try library.function("PQflush")
+        consumeInput = try library.function("PQconsumeInput")
+        isBusy = try library.function("PQisBusy")
+        nextResult = try library.function("PQgetResult")
+        resultStatus = try library.function("PQresultStatus")
+        errorField = try library.function("PQresultErrorField")
+        rowCount = try library.function("PQntuples")
+        columnCount = try library.function("PQnfields")
+        isNull = try library.function("PQgetisnull")
+        length = try library.function("PQgetlength")
+        value = try library.function("PQgetvalue")
+        clear = try library.function("PQclear")
     }
 }

@@ -9,7 +9,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     private let pool: PostgreSQLPool
     private let intentLocks: PostgreSQLIntentLocks
     /// Threads queue here, so that waiting writers do not use up the connections.
-    private let seat: WriterSeat<PostgreSQLConnection> = WriterSeat()
+    private let writerLock: WriterLock<PostgreSQLConnection> = WriterLock()
 
     package init(_ address: PostgreSQLAddress, isReadOnly: Bool, reconnectPatience: Duration) throws {
         keychain = address.keychain
@@ -40,7 +40,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     }
 
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
-        if let writer = seat.connectionOfThisThread { return try body(tables(writer)) }
+        if let writer = writerLock.connectionOfThisThread { return try body(tables(writer)) }
         return try pool.withConnection(opening: { if asSnapshot { try $0.execute(Self.beginSnapshot) } }) {
             try body(tables($0))
         }
@@ -70,13 +70,13 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
         PostgreSQLTables(connection: connection, keychain: keychain)
     }
 
-    /// Each transaction leaves a random mark, by which its fate can be learnt if the answer to its commit is lost. The
+    /// Each transaction leaves a random mark, which shows whether it committed if the answer to its commit is lost. The
     /// server's own transaction IDs would not do, since they are given out again after a crash.
     private func transaction<Result>(_ body: (PostgreSQLTables) throws -> Result) throws -> Result {
         let mark = try Randomness.bytes(count: 16)
-        let (result, isCommitted) = try seat.occupying { use in
+        let (result, isCommitted) = try writerLock.holding { register in
             try pool.withConnection(opening: { try begin(on: $0, mark: mark) }, isRepeatable: false) { connection in
-                use(connection)
+                register(connection)
                 let result = try body(tables(connection))
                 return (result, try commit(on: connection))
             }

@@ -60,7 +60,7 @@ final class PostgreSQLPool: Sendable {
         }
     }
 
-    /// An idle connection, or `nil` for leave to open one.
+    /// An idle connection, or `nil` if the caller may open a new one.
     private func borrow() throws -> PostgreSQLConnection? {
         try state.wait { state -> PostgreSQLConnection?? in
             guard !state.isClosed else { throw KeychainError.closed }

@@ -43,9 +43,9 @@ struct PostgreSQLTables: BackEndWriter {
             let row = try run("SELECT format, store_id, epoch, digest, proofs FROM keyhold_header WHERE keychain = $1")
                 .first
         else { throw Self.missing }
-        try StoreHeader.require(format: row.integer(0) ?? 0)
         return StoreHeader(
-            storeID: row.bytes(1), epoch: UInt64(clamping: row.integer(2) ?? 0), digest: row.bytes(3),
+            format: try StoreHeader.require(format: row.integer(0) ?? 0), storeID: row.bytes(1),
+            epoch: UInt64(clamping: row.integer(2) ?? 0), digest: row.bytes(3),
             proofs: row.bytes(4))
     }
 
@@ -106,7 +106,7 @@ struct PostgreSQLTables: BackEndWriter {
     func setHeader(_ header: StoreHeader) throws {
         try run(
             "UPDATE keyhold_header SET format = $2, store_id = $3, epoch = $4, digest = $5, proofs = $6 WHERE keychain = $1",
-            .integer(StoreHeader.currentFormat), .bytes(header.storeID), .integer(Int64(clamping: header.epoch)),
+            .integer(header.format), .bytes(header.storeID), .integer(Int64(clamping: header.epoch)),
             .bytes(header.digest), .bytes(header.proofs))
     }
 

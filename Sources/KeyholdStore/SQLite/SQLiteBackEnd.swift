@@ -11,7 +11,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     let isReadOnly: Bool
     /// `nil` once closed.
     private let idle: Mutex<[SQLiteConnection]?>
-    private let seat: WriterSeat<SQLiteConnection> = WriterSeat()
+    private let writerLock: WriterLock<SQLiteConnection> = WriterLock()
 
     /// Opens a store that exists. A missing file is never made anew: that would hide a loss.
     package init(path: String, isReadOnly: Bool = false) throws {
@@ -34,7 +34,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     }
 
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
-        if let writer = seat.connectionOfThisThread { return try body(writer) }
+        if let writer = writerLock.connectionOfThisThread { return try body(writer) }
         return try withConnection { connection in
             guard asSnapshot else { return try body(connection) }
             try connection.run("BEGIN")
@@ -43,9 +43,9 @@ package final class SQLiteBackEnd: StoreBackEnd {
     }
 
     package func write<Result>(_ body: (any BackEndWriter) throws -> Result) throws -> Result {
-        try seat.occupying { use in
+        try writerLock.holding { register in
             try withConnection { connection in
-                use(connection)
+                register(connection)
                 try connection.run("BEGIN IMMEDIATE")
                 let result = try body(connection)
                 try CallControl.checkpoint()
@@ -61,6 +61,28 @@ package final class SQLiteBackEnd: StoreBackEnd {
         guard keyhold_lock_byte(file.descriptor, id) != 0 else { return file }
         guard errno == EAGAIN || errno == EACCES else { throw KeychainError.system("take a lock beside the store") }
         return nil
+    }
+
+    // The new pages are copied over the old in one transaction. Renaming a file into place would leave other processes
+    // reading the old one.
+    package func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String {
+        let store = try SQLiteConnection(path: path, isReadOnly: isReadOnly)
+        try store.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+        let scratchPath = "\(path)-rebuilt"
+        try Self.removeFiles(at: scratchPath)
+        defer { try? Self.removeFiles(at: scratchPath) }
+        let scratch = try SQLiteBackEnd.create(path: scratchPath)
+        try scratch.write { try fill(store, $0) }
+        let keptPath = FileSystem.unusedPath { "\(path).damaged-\($0)" }
+        _ = try OpenFile(path: keptPath, flags: O_WRONLY | O_CREAT | O_EXCL)
+        try SQLiteConnection(path: keptPath, isReadOnly: false).overwrite(with: store)
+        try store.overwrite(with: SQLiteConnection(path: scratchPath, isReadOnly: true))
+        return keptPath
+    }
+
+    /// Removes a store that no keychain uses, with the files that lie beside it.
+    package static func removeFiles(at path: String) throws {
+        for suffix in ["-journal", "-locks", ""] { try FileSystem.remove(path + suffix) }
     }
 
     package func close() { idle.withLock { $0 = nil } }

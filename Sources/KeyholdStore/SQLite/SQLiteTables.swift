@@ -19,12 +19,12 @@ extension SQLiteConnection: BackEndWriter {
 
     func header() throws -> StoreHeader {
         // A newer format may have other columns, so its number is read by itself.
-        try StoreHeader.require(
+        let format = try StoreHeader.require(
             format: rows("SELECT format FROM header WHERE id = 1") { $0.integer(0) ?? 0 }.first ?? 0)
         let headers = try rows("SELECT store_id, epoch, digest, proofs FROM header WHERE id = 1") {
             StoreHeader(
-                storeID: $0.blob(0), epoch: UInt64(clamping: $0.integer(1) ?? 0), digest: $0.blob(2), proofs: $0.blob(3)
-            )
+                format: format, storeID: $0.blob(0), epoch: UInt64(clamping: $0.integer(1) ?? 0), digest: $0.blob(2),
+                proofs: $0.blob(3))
         }
         guard let header = headers.first else { throw KeychainError.damagedStore("it has no header") }
         return header
@@ -98,7 +98,7 @@ extension SQLiteConnection: BackEndWriter {
 
     func setHeader(_ header: StoreHeader) throws {
         try change(
-            "REPLACE INTO header VALUES (1, ?, ?, ?, ?, ?)", .integer(StoreHeader.currentFormat), .blob(header.storeID),
+            "REPLACE INTO header VALUES (1, ?, ?, ?, ?, ?)", .integer(header.format), .blob(header.storeID),
             .integer(Int64(clamping: header.epoch)), .blob(header.digest), .blob(header.proofs))
     }
 

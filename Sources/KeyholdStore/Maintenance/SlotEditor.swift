@@ -1,21 +1,12 @@
 import KeyholdBase
 
-extension Store {
-    /// The slots of a store that is still locked. Nothing about them is authenticated.
-    package static func slots(in backEnd: any StoreBackEnd) throws -> [Slot] {
-        try backEnd.read(asSnapshot: true) { reader in
-            _ = try reader.header()
-            return try reader.slots().compactMap(Slot.init(encoded:))
-        }
-    }
-
-    package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
+/// Adds and removes unlock slots.
+struct SlotEditor {
+    let store: Store
 
     /// Adds a slot, and returns the identity that leads to it. `beforeCommit` can hand out the slot's secret.
-    @discardableResult package func addSlot(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
-        slot: Slot, identity: StoreIdentity
-    ) {
-        try withCurrentKeys { keys in
+    func add(for secret: SlotSecret, beforeCommit: () throws -> Void) throws -> (Slot, StoreIdentity) {
+        try store.withCurrentKeys { keys in
             let own = try StoreKeys(
                 portable: keys.roots.portable, storeID: keys.storeID, epoch: keys.epoch, for: secret.kind)
             let slot = try Slot(wrapping: own, under: secret)
@@ -27,8 +18,8 @@ extension Store {
         }
     }
 
-    package func removeSlot(id: Bytes) throws {
-        try withCurrentKeys { keys in
+    func remove(id: Bytes) throws {
+        try store.withCurrentKeys { keys in
             try changeSlots(with: keys) { slots in
                 let ids = slots.map { Slot(encoded: $0)?.id }
                 guard ids.contains(id) else {
@@ -49,9 +40,9 @@ extension Store {
         }
     }
 
-    /// Works on a damaged store too, since recovery needs that, but never makes the digest vouch for the damage.
+    /// Works on a damaged store too, since recovery needs that, but updates the digest only if it was right before.
     private func changeSlots(with keys: StoreKeys, _ change: (inout [Bytes]) throws -> Void) throws {
-        try backEnd.write { writer in
+        try store.backEnd.write { writer in
             var header = try writer.header(current: keys)
             let before = try writer.slots()
             var slots = before

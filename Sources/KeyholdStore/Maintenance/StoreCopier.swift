@@ -1,16 +1,19 @@
 import KeyholdBase
 
-extension Store {
-    /// Copies the store as of one moment into an empty back end, without device roots, the values that hang from them,
+/// Writes every record again: into a backup, into another place, or over a damaged store.
+struct StoreCopier {
+    let store: Store
+
+    /// Copies the store as of one moment into an empty back end, without device roots, the values sealed under them,
     /// or intents. It throws if anything is damaged.
     ///
     /// - Parameters:
     ///   - keepsTokenSlots: False for a restored copy, which must never open as the keychain that owns the token keys.
     ///   - visit: Gets the fields of every record.
-    package func copy(
+    func copy(
         to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport, visit: (Record) throws -> Void
     ) throws {
-        try read(asSnapshot: true) { source in
+        try store.read(asSnapshot: true) { source in
             let keys = source.keys
             var walk = try RecordWalk(source.backEnd, keys: keys)
             let slots = try source.backEnd.slots()
@@ -34,12 +37,12 @@ extension Store {
         }
     }
 
-    /// Rebuilds the store from the records that are whole, and takes them as they stand from now on.
+    /// Rebuilds the store from the records that are whole, with a new digest that covers just those.
     ///
     /// - Returns: Where the store as it was has been kept.
-    package func salvage(progress: ProgressReport) throws -> String {
-        try withCurrentKeys { keys in
-            try backEnd.rebuild { source, target in
+    func salvage(progress: ProgressReport) throws -> String {
+        try store.withCurrentKeys { keys in
+            try store.backEnd.rebuild { source, target in
                 var walk = try RecordWalk(source, keys: keys)
                 var digest = walk.expected?.emptied ?? RecordDigest()
                 // The header comes first, because a look-up reads the epoch from it.
@@ -71,15 +74,53 @@ extension Store {
             }
         }
     }
-}
 
-extension BackEndWriter {
-    /// Writes the slots, and the header with a digest that covers them.
-    func finish(header: StoreHeader, digest: RecordDigest, slots: [Bytes], keys: StoreKeys) throws {
-        var (header, digest) = (header, digest)
-        try digest.cover(slots: slots)
-        header.digest = try digest.sealed(with: keys)
-        try setSlots(slots)
-        try setHeader(header)
+    /// Copies the whole store to `location`, checks the copy, and marks this one as moved, so that no process goes on
+    /// using it. Writers wait meanwhile. `beforeMarking` runs once the copy is known to be good.
+    func move(
+        to location: StoreLocation, mark: Int64, progress: ProgressReport, beforeMarking: () throws -> Void
+    ) throws {
+        try store.withCurrentKeys { keys in
+            try store.backEnd.write { source in
+                var walk = try RecordWalk(source, keys: keys)
+                try location.create { target in
+                    try target.write { target in
+                        try walk.runVerifying(progress: progress) {
+                            try target.file($1, described: $0.fields, keys: keys)
+                        }
+                        for (id, sealed) in try source.intents() { try target.setIntent(id: id, sealed: sealed) }
+                        try target.setSlots(source.slots())
+                        try target.setHeader(walk.header)
+                    }
+                    let copy = try store.continued(in: target).inspect { done, total in
+                        // Keeps the source's transaction busy, since a database ends one that is idle for long.
+                        _ = try? source.header()
+                        progress(done, total)
+                    } visit: { _ in
+                    }
+                    guard copy.matchesDigest, copy.slotsMatchDigest, copy.damagedCount == 0, copy.unindexedCount == 0,
+                        copy.structuralFaults.isEmpty
+                    else {
+                        throw KeychainError.damagedStore("its copy does not pass the checks, so nothing was moved")
+                    }
+                    try beforeMarking()
+                }
+                try source.markMoved(mark)
+            }
+        }
+    }
+
+    /// Makes the indexes anew. It changes no record, and throws unless all of them are right.
+    func rebuildIndexes(progress: ProgressReport) throws {
+        try store.withCurrentKeys { keys in
+            try store.backEnd.write { writer in
+                var walk = try RecordWalk(writer, keys: keys)
+                try writer.deleteIndexes()
+                try walk.runVerifying(progress: progress) { record, row in
+                    try writer.delete(id: record.id, indexHashes: [])
+                    try writer.file(row, described: record.fields, keys: keys)
+                }
+            }
+        }
     }
 }

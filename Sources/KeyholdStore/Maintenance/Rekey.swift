@@ -1,26 +1,25 @@
 import KeyholdBase
 import KeyholdCrypto
 
-extension Store {
-    /// The slots that a rekey would keep and drop, given the secrets of those to keep besides the one in use.
-    package struct RekeyPlan {
-        fileprivate let epoch: UInt64
-        fileprivate let kept: [(slot: Slot, secret: SlotSecret, keys: StoreKeys)]
-        package let dropped: [Slot]
-    }
+/// A change of the store's root keys, with the slots that it keeps and drops.
+package struct Rekey {
+    private let store: Store
+    /// The slot in use comes first.
+    private let kept: [(slot: Slot, secret: SlotSecret, keys: StoreKeys)]
+    package let dropped: [Slot]
 
     /// Opens the slots to keep, which may take a token or a slow derivation, before any writer is made to wait.
-    package func planRekey(keeping secrets: [SlotSecret]) throws -> RekeyPlan {
-        let (keys, slots) = try read(asSnapshot: true) { reader in
+    init(of store: Store, keeping secrets: [SlotSecret]) throws {
+        let (keys, slots) = try store.read(asSnapshot: true) { reader in
             _ = try reader.backEnd.header(current: reader.keys)
             return (reader.keys, try reader.backEnd.slots().compactMap(Slot.init(encoded:)))
         }
         guard let own = slots.first(where: { $0.id == keys.slotID }) else {
             throw KeychainError.damagedStore("its slot for this keychain is gone")
         }
-        var kept = [(slot: own, secret: try secretInUse(), keys: keys)]
+        var kept = [(slot: own, secret: try store.secretInUse(), keys: keys)]
         for secret in secrets {
-            // A slot that someone else put there may open, but not onto our root.
+            // A slot that someone else put there may open, but it holds another root than this store's.
             let opened = try slots.compactMap { slot in
                 try slot.keys(opening: secret, storeID: keys.storeID).map { (slot: slot, secret: secret, keys: $0) }
             }
@@ -28,28 +27,26 @@ extension Store {
             guard !opened.isEmpty else { throw KeychainError.opensNoSlot(secret.kind) }
             kept += opened.filter { candidate in !kept.contains { $0.slot.id == candidate.slot.id } }
         }
-        return RekeyPlan(
-            epoch: keys.epoch, kept: kept, dropped: slots.filter { slot in !kept.contains { $0.slot.id == slot.id } })
+        (self.store, self.kept) = (store, kept)
+        dropped = slots.filter { slot in !kept.contains { $0.slot.id == slot.id } }
     }
 
     /// Replaces the roots and seals everything again, in one transaction. `beforeCommit` can hand out `added`.
-    package func rekey(
-        _ plan: RekeyPlan, adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void
-    ) throws {
-        let old = plan.kept[0].keys
+    func run(adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void) throws {
+        let old = kept[0].keys
         let portable = try Randomness.secret(count: 32)
         func renewed(slotID: Bytes?, kind: Slot.Kind) throws -> StoreKeys {
             try StoreKeys(portable: portable, storeID: old.storeID, epoch: old.epoch + 1, slotID: slotID, for: kind)
         }
-        let renewals = try plan.kept.map { (old: $0.keys, new: try renewed(slotID: $0.slot.id, kind: $0.secret.kind)) }
-        var slots = try zip(plan.kept, renewals).map {
+        let renewals = try kept.map { (old: $0.keys, new: try renewed(slotID: $0.slot.id, kind: $0.secret.kind)) }
+        var slots = try zip(kept, renewals).map {
             try Slot(wrapping: $1.new, under: $0.secret, created: $0.slot.created)
         }
         if let added { slots.append(try Slot(wrapping: renewed(slotID: nil, kind: added.kind), under: added)) }
         let new = renewals[0].new
-        try backEnd.write { writer in
-            let planned = Set(plan.kept.map(\.slot.id) + plan.dropped.map(\.id))
-            guard try writer.header().epoch == plan.epoch,
+        try store.backEnd.write { writer in
+            let planned = Set(kept.map(\.slot.id) + dropped.map(\.id))
+            guard try writer.header().epoch == old.epoch,
                 try Set(writer.slots().compactMap { Slot(encoded: $0)?.id }) == planned
             else {
                 throw KeychainError(
@@ -81,13 +78,13 @@ extension Store {
             guard let proofs = try old.earlierProofs(in: walk.header) else {
                 throw KeychainError.damagedStore("its list of earlier roots has been changed")
             }
-            let header = StoreHeader(
-                storeID: old.storeID, epoch: new.epoch, digest: [],
-                proofs: try new.seal(proofs: proofs + Bytes(bigEndian: old.epoch) + old.proof))
+            var header = walk.header
+            header.epoch = new.epoch
+            header.proofs = try new.seal(proofs: proofs + Bytes(bigEndian: old.epoch) + old.proof)
             try writer.finish(header: header, digest: digest, slots: slots.map(\.encoded), keys: new)
             try beforeCommit()
         }
-        try follow(new)
+        try store.follow(new)
     }
 }
 
