@@ -2,7 +2,9 @@
 import PackageDescription
 
 let sources: [Target] = [
-    .executableTarget(name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "KeyholdPKCS11", "CLinux"]),
+    .executableTarget(
+        name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "CLinux"],
+        swiftSettings: [.enableUpcomingFeature("MemberImportVisibility")]),
     .target(name: "KeyholdFormats", dependencies: ["Keyhold"]),
     .target(name: "KeyholdSecurity", dependencies: ["Keyhold"]),
     .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11", "CFaultyToken"]),

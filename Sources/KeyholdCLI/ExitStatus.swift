@@ -17,9 +17,7 @@ enum ExitStatus {
             }
             switch try Invocation.parse(arguments) {
             case .print(let text): try Report.print(text)
-            case .run(let invocation):
-                QuickRun.prepare(for: invocation)
-                try invocation.command.run(invocation)
+            case .run(let invocation): try invocation.command.run(invocation)
             }
             return 0
         } catch let child as ChildStatus {

@@ -10,6 +10,4 @@ signal(SIGCHLD, SIG_DFL)
 // With a standard stream closed, the next file opened would take its place and get our messages written into it.
 for descriptor in STDIN_FILENO...STDERR_FILENO where fcntl(descriptor, F_GETFD) < 0 { _ = open("/dev/null", O_RDONLY) }
 Termination.includeSignals()
-let status: Int32 = ExitStatus.ofCommandLine()
-if QuickRun.skipsExitHandlers { _exit(status) }
-exit(status)
+exit(ExitStatus.ofCommandLine())

@@ -9,11 +9,6 @@ package struct PrivateSoftHSM: Hashable, Sendable {
 
     package init(directory: String) { self.directory = FileSystem.absolute(directory) }
 
-    /// Spares the next private token its own copy of SoftHSM. It is for a process that reaches no other token.
-    package static func skipCopyingLibrary() { SoftHSMCopy.mayTakeOriginal.store(true, ordering: .relaxed) }
-
-    package static var usesInstalledLibrary: Bool { SoftHSMCopy.hasTakenOriginal.load(ordering: .relaxed) }
-
     var tokenDirectory: String { "\(directory)/tokens" }
 
     var files: SoftHSMTokenDirectory { SoftHSMTokenDirectory(path: tokenDirectory, lastingCopies: directory) }

@@ -9,31 +9,16 @@ final class SoftHSMCopy: Sendable {
     let library: ModuleLibrary
     private let original: String
     /// The loader knows a library by its path, which would pass to another file if this descriptor were closed.
-    private let image: OpenFile?
+    private let image: OpenFile
     private let tokenDirectory: Mutex<OpenFile?> = Mutex(nil)
 
     private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
 
-    /// Set while the next private token may take the installed library itself.
-    static let mayTakeOriginal: Atomic<Bool> = Atomic(false)
-    static let hasTakenOriginal: Atomic<Bool> = Atomic(false)
-
-    /// The installed library cannot be started again for another token, so it is never given back.
-    var isOriginal: Bool { image == nil }
+    var isOriginal: Bool { false }
 
     static func take(of path: String) throws -> SoftHSMCopy {
-        // If that fails, so does the copy, with a better message.
-        if mayTakeOriginal.exchange(false, ordering: .relaxed), let original = try? SoftHSMCopy(original: path) {
-            hasTakenOriginal.store(true, ordering: .relaxed)
-            return original
-        }
         let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
         return try copy ?? SoftHSMCopy(of: path)
-    }
-
-    private init(original path: String) throws {
-        (original, image) = (path, nil)
-        library = try ModuleLibrary(path: path, shownAs: path, mayUseSockets: false)
     }
 
     private init(of path: String) throws {
