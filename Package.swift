@@ -22,21 +22,29 @@ let sources: [Target] = [
 ]
 
 let tests: [Target] = [
-    .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"]),
-    .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "TestSupport"]),
+    .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "Harness", "TestSupport"]),
+    .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(
         name: "TokenTests",
-        dependencies: ["Keyhold", "KeyholdPKCS11", "KeyholdTesting", "CPKCS11", "TestSupport", "TokenSupport"]),
+        dependencies: [
+            "Keyhold", "KeyholdPKCS11", "KeyholdTesting", "CPKCS11", "Harness", "TestSupport", "TokenSupport",
+        ]),
     .testTarget(
-        name: "StoreTests", dependencies: ["Keyhold", "KeyholdCLI", "TestSupport", "TokenSupport"],
+        name: "StoreTests", dependencies: ["Keyhold", "KeyholdCLI", "Harness", "TestSupport", "TokenSupport"],
         exclude: ["relay.py"]),
     .testTarget(
-        name: "RecoveryTests", dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "TestSupport", "TokenSupport"]),
-    .testTarget(name: "FormatTests", dependencies: ["KeyholdCLI", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
-    .testTarget(name: "InteropTests", dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "TestSupport"]),
+        name: "RecoveryTests",
+        dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"]),
+    .testTarget(
+        name: "FormatTests", dependencies: ["KeyholdCLI", "Harness", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
+    .testTarget(
+        name: "InteropTests",
+        dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(
         name: "SecurityTests", dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "TestSupport"]),
     .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdFormats", "KeyholdTesting"]),
+    // Apart from TestSupport, which a benchmark links, because this imports Swift Testing.
+    .target(name: "Harness", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"], path: "Tests/Harness"),
     .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
     .target(
         name: "TokenSupport", dependencies: ["KeyholdBase", "KeyholdPKCS11", "CLinux", "TestSupport"],

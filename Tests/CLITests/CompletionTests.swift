@@ -1,3 +1,4 @@
+import Harness
 import Testing
 
 @testable import KeyholdCLI
@@ -52,7 +53,7 @@ import Testing
 
     /// Types each line after `keyhold` into an interactive shell, and gives the arguments that it then passed on.
     private func commandLines(afterTyping lines: [String], in shell: Shell) throws -> [String] {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         user.environment["TERM"] = "xterm"
         for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "ZDOTDIR"] {
             user.environment[name] = user.path

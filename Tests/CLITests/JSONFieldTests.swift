@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdBase
 import TestSupport
 import Testing
@@ -29,7 +30,7 @@ import Testing
     ]
 
     @Test func everyFieldIsListedAndNoneIsGone() throws {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         let server = try PostgreSQLServer.shared
         user.environment["DATABASE"] = try server.url(database: server.makeDatabase())
         user.environment["KEYHOLD_PIN"] = nil

@@ -1,10 +1,11 @@
 import Foundation
+import Harness
 import TestSupport
 import Testing
 
 @Suite(.blocking) struct MainJobTests {
     @Test("From nothing but a PIN to a signature that OpenSSL accepts") func signsFromNothing() throws {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         user.environment["KEYHOLD_HOME"] = ""
         user.environment["XDG_DATA_HOME"] = ""
         #expect(try user.attempt("keyhold init").errors.contains("software, not hardware protection"))
@@ -45,7 +46,7 @@ import Testing
 
     @Test("A home keeps working wherever it is moved", arguments: ["moved", "a b#c=d/é"])
     func movedHome(place: String) throws {
-        let user = try Workspace.withKey()
+        var user = try Workspace.withKey()
         try user.run(#"keyhold secret set db < file; mkdir -p "$(dirname "$1")"; mv home "$1""#, place)
         user.environment["KEYHOLD_HOME"] = place
         try user.expectSigns("release")

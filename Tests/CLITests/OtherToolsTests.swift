@@ -1,11 +1,12 @@
 import Foundation
+import Harness
 import Testing
 
 @Suite(.blocking) struct OtherToolsTests {
     /// A keychain on a shared token where `pkcs11-tool` has made two keys labelled `twin`, and has put a third,
     /// `carded`, whose public half is only a certificate. Their public keys are in `01.pem` to `03.pem`.
     private func foreignKeys() throws -> Workspace {
-        let user = try Workspace.withSharedSoftHSM()
+        var user = try Workspace.withSharedSoftHSM()
         user.environment["LABEL"] = "shared"
         try user.run(
             """
@@ -39,7 +40,7 @@ import Testing
     }
 
     @Test("A URI reaches another token that has the label of the home's own") func namesakeToken() throws {
-        let user = try Workspace()
+        var user = try Workspace()
         try user.run("keyhold init --home other; keyhold key create k --home other")
         try user.run("keyhold key public k --home other -o public.pem")
         user.environment["SOFTHSM2_CONF"] = "\(user.path)/other/softhsm/softhsm2.conf"
@@ -81,7 +82,7 @@ import Testing
     @Test("A module without its device costs one line, and the keychain's own token is found by URI") func listing()
         throws
     {
-        let user = try Workspace()
+        var user = try Workspace()
         user.environment["SOFTHSM2_CONF"] = "\(user.path)/absent.conf"
         let listing = try user.attempt("keyhold token list")
         #expect(listing.status == 0 && listing.text.contains("token=keyhold"))

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Testing
 
 @Suite(.blocking) struct PINTests {
@@ -6,7 +7,7 @@ import Testing
         "Every source supplies the PIN, however its file was saved",
         arguments: ["PIN", "PIN\n", "PIN\r\n", "\u{FEFF}PIN\r\n\r\n"])
     func sources(form: String) throws {
-        let user = try Workspace.withKey()
+        var user = try Workspace.withKey()
         let uri = try #require(user.object("keyhold key show release --json")["uri"] as? String)
         try user.write(form.replacing("PIN", with: Workspace.pin), to: "keyhold-pin")
         user.environment["KEYHOLD_PIN"] = nil
@@ -35,7 +36,7 @@ import Testing
     }
 
     @Test("A generated PIN has 128 bits, in a file for its owner alone") func generated() throws {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         user.environment["KEYHOLD_PIN"] = nil
         let output = try user.run(
             "keyhold init --generate-pin p >&2; keyhold key list --pin-file p; stat -c %a p; cat p")

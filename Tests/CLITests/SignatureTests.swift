@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import Testing
 
@@ -80,7 +81,7 @@ import Testing
     }
 
     @Test("verify needs no keychain, and reads files as other systems save them") func savedFiles() throws {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         user.environment["KEYHOLD_PIN"] = nil
         try user.run(
             #"""

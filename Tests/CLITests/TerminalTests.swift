@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Testing
 
 @Suite(.blocking) struct TerminalTests {
@@ -17,7 +18,7 @@ import Testing
     }
 
     @Test("init offers a generated PIN") func generatedPIN() throws {
-        let user = try Workspace(initialized: false)
+        var user = try Workspace(initialized: false)
         let terminal = try TerminalSession("keyhold init", in: user)
         try terminal.answer("generated 128-bit one): ", with: "\r")
         #expect(try terminal.finish() == 0)

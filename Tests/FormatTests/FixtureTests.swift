@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -38,7 +39,7 @@ import Testing
         #expect(try keychain.first(.privateKeys.named("token-p256@1"))?.attributes.isRetired == true)
         #expect(try keychain.first(.privateKeys.named("token-p256"))?.attributes.isAdopted == false)
         #expect(try keychain.first(.privateKeys.named("adopted"))?.attributes.isAdopted == true)
-        #expect(refusal { try keychain.add(GenericPassword(value: "again")) } == .duplicateItem)
+        #expect(failure { try keychain.add(GenericPassword(value: "again")) }?.code == .duplicateItem)
 
         try keychain.add(GenericPassword(account: "later", value: "new"))
         try sample.rekey(keychain)
@@ -51,7 +52,7 @@ import Testing
             .authenticated(with: Authentication(interaction: .fail))
         defer { keychain.close() }
         func refusals(_ accounts: Range<Int>) -> [KeychainError.Code?] {
-            accounts.map { account in refusal { try keychain.first(.genericPasswords.account("\(account)")) } }
+            accounts.map { account in failure { try keychain.first(.genericPasswords.account("\(account)")) }?.code }
         }
         #expect(refusals(7..<11) == Array(repeating: .interactionNotAllowed, count: 3) + [.authenticationFailed])
         keychain.lock()
@@ -70,14 +71,5 @@ import Testing
             try FileSystem.requireUnused(destination)
             try Program.run(["cp", "-R", original, destination])
         }
-    }
-}
-
-func refusal<Result>(_ body: () throws -> Result) -> KeychainError.Code? {
-    do {
-        _ = try body()
-        return nil
-    } catch {
-        return (error as? KeychainError)?.code ?? .systemFailure
     }
 }

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdStore
 import TestSupport
@@ -19,7 +20,7 @@ import Testing
         }
         let files = ["home/store.db", "home/settings.json"]
         let before = try files.map(sample.contents)
-        for way in Sample.Way.allCases { #expect(refusal { try sample.open(by: way) } == .newerFormat) }
+        for way in Sample.Way.allCases { #expect(failure { try sample.open(by: way) }?.code == .newerFormat) }
         let diagnosis = try Keychain.diagnose(home: sample.home, pin: sample.pin, treatment: .salvage)
         #expect(diagnosis.findings.compactMap(\.problem) == [.newerFormat])
         #expect(try files.map(sample.contents) == before)
@@ -32,7 +33,8 @@ import Testing
         let home = sample.path("restored")
         let code = try sample.credential(.recoveryCode)
         #expect(
-            refusal { try Keychain.restore(from: backup, using: code, home: home, pin: sample.pin) } == .newerFormat)
+            failure { try Keychain.restore(from: backup, using: code, home: home, pin: sample.pin) }?.code
+                == .newerFormat)
         #expect(!FileSystem.exists(home))
     }
 
@@ -81,7 +83,7 @@ import Testing
         let keychain = try sample.open()
         defer { keychain.close() }
         try overwrite(.internetPassword, in: keychain, with: Fields([.constraints: [0x10]]))
-        #expect(refusal { try keychain.first(.internetPasswords) } == .unsupported)
+        #expect(failure { try keychain.first(.internetPasswords) }?.code == .unsupported)
     }
 
     @Test func anUnknownAccessibilityCountsAsTheStrictest() throws {

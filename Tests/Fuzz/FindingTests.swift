@@ -1,3 +1,4 @@
+import KeyholdBase
 import KeyholdStore
 import Testing
 

@@ -1,14 +1,8 @@
 import Foundation
+import Harness
 import KeyholdFormats
 import TestSupport
 import Testing
-
-private func blocks(_ language: String) throws -> [String] {
-    try String(contentsOfFile: "\(repositoryRoot)/docs/recipes.md", encoding: .utf8).components(
-        separatedBy: "```\(language)\n"
-    )
-    .dropFirst().map { $0.components(separatedBy: "```")[0] }
-}
 
 @Suite(.blocking) struct RecipeTests {
     private struct Claims: Codable, Equatable {
@@ -16,8 +10,23 @@ private func blocks(_ language: String) throws -> [String] {
         let exp: Date
     }
 
+    /// Makes `example` from `main.swift` and the library, whose objects are those of `keyhold` less its own.
+    private func compileExample(in user: Workspace) throws {
+        let script = #"""
+            source "$repository/scripts/support/modules.sh"
+            build_modules
+            grep -v /KeyholdCLI.build/ "$built/keyhold.product/Objects.LinkFileList" > objects
+            swiftc -swift-version 6 "${module_flags[@]}" main.swift @objects -o example
+            """#
+        // The compiler needs the developer's own PATH, which a workspace leaves out.
+        try Program.run(
+            ["bash", "-euc", script],
+            environment: ["repository": repositoryRoot, "KEYHOLD_BIN": Program.buildDirectory],
+            directory: user.path)
+    }
+
     @Test func commandsRun() throws {
-        let run = try Desk().run(blocks("sh").joined())
+        let run = try Workspace.withTools().transcript(DocsPage("recipes.md").blocks("sh").joined())
         for proof in [
             "web.pem: OK", #""sub":"ada""#, "login (ECDSA)", "user certificate", #"Good "file""#, #"Good "git""#,
         ] {
@@ -26,59 +35,61 @@ private func blocks(_ language: String) throws -> [String] {
     }
 
     @Test func swiftExamplesRun() throws {
-        let desk = try Desk()
-        try desk.write("data", to: "file")
-        let (keychain, paths) = (desk.keychain, ["\(desk.path)/file"])
-        let key = try keychain.createKey(named: "signer")
-        let root = try key.selfSignedCertificate(subject: "CN=Example Root", options: X509Options(isAuthority: true))
-        let web = try keychain.createKey(named: "web")
-        let request = try web.certificateRequest(subject: "CN=example.com", names: [X509AlternativeName("example.com")])
-        try keychain.add(key.issueCertificate(for: request, issuer: root))
+        let user = try Workspace.withTools()
+        try user.write("data", to: "file")
+        // The agent's example never returns. The next test serves with an agent, and stops it.
+        let examples = try DocsPage("recipes.md").blocks("swift").filter { !$0.contains("agent.run()") }
+        let assumed = """
+            import Foundation
+            struct Claims: Decodable { let sub: String; let exp: Date }
+            let paths = ["file"]
+
+            """
+        let results = """
+            try Data(claims.sub.utf8).write(to: URL(fileURLWithPath: "subject"))
+            try Data(certificate.text.utf8).write(to: URL(fileURLWithPath: "certificate"))
+            try signatures[0].write(to: URL(fileURLWithPath: "signature"))
+            try Data(armored.utf8).write(to: URL(fileURLWithPath: "file.sig"))
+            """
+        try user.write(assumed + examples.joined() + results, to: "main.swift")
+        try compileExample(in: user)
+        try user.run("./example")
+
+        let keychain = try user.keychain
+        let key = try #require(try keychain.first(.privateKeys.named("signer")))
         #expect(try keychain.first(.identities)?.privateKey.name == "web")
-
-        let token = try key.signWebToken(claims: ["aud": "shop", "sub": "ada"], lifetime: .seconds(900))
-        let keys = try keychain.webKeySet(named: ["signer"])
-        let claims = try keys.verify(token, audience: "shop").claims(as: Claims.self)
-        #expect(claims.sub == "ada")
-
-        let certificate = try key.issueSSHCertificate(
-            for: web.publicKey, options: SSHCertificateOptions(principals: ["ada"]))
-        #expect(try PublicKey(importing: Data(certificate.text.utf8)) == web.publicKey)
-
-        let signatures = try paths.map { try key.sign(fileAt: $0) }
-        let armored = try key.sshSignature(forFileAt: paths[0], namespace: "file")
-        try key.publicKey.verify(signatures[0], forFileAt: paths[0])
-        try desk.write(armored, to: "file.sig")
+        #expect(try user.read("subject") == Data("ada".utf8))
         #expect(
-            try desk.run("ssh-keygen -Y check-novalidate -n file -s file.sig < file").text.contains(
+            try PublicKey(importing: user.read("certificate")) == keychain.first(.privateKeys.named("web"))?.publicKey)
+        try key.publicKey.verify(user.read("signature"), forFileAt: user.path("file"))
+        #expect(
+            try user.run("ssh-keygen -Y check-novalidate -n file -s file.sig < file").contains(
                 key.publicKey.sshFingerprint))
-
-        try keychain.importSecrets(from: Data("API_TOKEN=t0ken".utf8), service: "shop")
         #expect(try keychain.first(.genericPasswords.account("API_TOKEN"))?.value == "t0ken")
     }
 
     @Test func asyncFormsWork() async throws {
-        let desk = try Desk()
-        let key = try await desk.keychain.createKey(named: "signer", type: .ed25519, in: .store)
+        let user = try Workspace.withTools()
+        let key = try await user.keychain.createKey(named: "signer", type: .ed25519, in: .store)
         let root = try await key.selfSignedCertificate(subject: "CN=Root", options: X509Options(isAuthority: true))
         let request = try await key.certificateRequest(subject: "CN=a")
         #expect(try await key.issueCertificate(for: request, issuer: root).issuerName == "CN=Root")
         let claims = Claims(sub: "ada", exp: Date(timeIntervalSince1970: 4e9))
         let token = try await key.signWebToken(claims: claims)
-        #expect(try await desk.keychain.webKeySet(named: ["signer"]).verify(token).claims(as: Claims.self) == claims)
-        try desk.write("data", to: "file")
+        #expect(try await user.keychain.webKeySet(named: ["signer"]).verify(token).claims(as: Claims.self) == claims)
+        try user.write("data", to: "file")
         let signature = try await key.sshSignature(for: Data("data".utf8), namespace: "file")
-        #expect(try await key.sshSignature(forFileAt: "\(desk.path)/file", namespace: "file") == signature)
+        #expect(try await key.sshSignature(forFileAt: "\(user.path)/file", namespace: "file") == signature)
         let certificate = try await key.issueSSHCertificate(
             for: key.publicKey, options: SSHCertificateOptions(principals: ["a"]))
         #expect(certificate.text.hasPrefix("ssh-ed25519-cert-v01@openssh.com "))
-        #expect(try await desk.keychain.importSecrets(from: Data("A=b".utf8)) == ["A"])
+        #expect(try await user.keychain.importSecrets(from: Data("A=b".utf8)) == ["A"])
 
-        let path = "\(desk.path)/agent.sock"
+        let path = "\(user.path)/agent.sock"
         let agent = try SSHAgent(keys: [key], socketPath: path)
         let serving = Task { try await agent.run() }
         let listing = try await WorkerPool.general.run(.abandon) {
-            try desk.run("SSH_AUTH_SOCK=agent.sock ssh-add -l").text
+            try user.transcript("SSH_AUTH_SOCK=agent.sock ssh-add -l").text
         }
         #expect(try listing.contains(key.publicKey.sshFingerprint))
         serving.cancel()

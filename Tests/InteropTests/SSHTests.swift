@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdFormats
 import Testing
 
@@ -21,9 +22,9 @@ import Testing
 
     @Test(
         "ssh logs in through the agent, with a key and with a certificate, to a certified host",
-        arguments: Desk.keyTypes)
+        arguments: keyTypes)
     func logsIn(type: String) throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             create ca "$1"; create id "$1"; keyhold key create unserved
             keyhold key public ca --format ssh > ca.pub; keyhold key public id --format ssh -o id.pub; chmod 600 id.pub
@@ -49,7 +50,7 @@ import Testing
         "ssh-keygen accepts our signatures, and we read its key files",
         arguments: ["ecdsa -b 256", "ecdsa -b 384", "ecdsa -b 521", "rsa -b 2048", "ed25519"])
     func agreesWithKeygen(type: String) throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             ssh-keygen -q -t $1 -N '' -C 'a comment' -f id; echo data > file
             sed 's/$/\r/' id | keyhold key import id
@@ -73,7 +74,7 @@ import Testing
     }
 
     @Test("git signs directly, then rebases through the agent with no PIN") func signsCommits() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create "$1"; keyhold key create other
             printf %s "$KEYHOLD_PIN" > 'pin file'; pin=$KEYHOLD_PIN; home=$KEYHOLD_HOME
@@ -95,7 +96,7 @@ import Testing
 
     @Test("After a global setup, a repository can still sign with a key file of its own", arguments: ["id", "id.pub"])
     func gitSignsWithAnotherKey(file: String) throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             git config --global user.name Ada; git config --global user.email ada@example.com
             keyhold key create main; keyhold ssh git-setup --key main --global >&2
@@ -108,7 +109,7 @@ import Testing
     }
 
     @Test("A file beside the public key that is no key does not divert git") func gitIgnoresNamesake() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             git config --global user.name Ada; git config --global user.email ada@example.com
             keyhold key create main; keyhold ssh git-setup --key main --global >&2
@@ -120,13 +121,13 @@ import Testing
     }
 
     @Test func awkwardNamesStayText() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create "$2" --label "$1"; keyhold key public "$2" --format ssh | tee id.pub
             keyhold ssh certify --key "$2" --principal "$1" --identity "$1" id.pub -o id-cert.pub
             keyhold ssh certify --key "$2" --principal "$1" id.pub --json; ssh-keygen -L -f id-cert.pub > /dev/null
             agent "$2"; ssh-add -L | tee listed; [[ $(wc -l < listed) == 1 ]]
-            """#, Desk.awkward, "Zoë \"日本\" $(id)")
+            """#, awkwardName, "Zoë \"日本\" $(id)")
         #expect(run.isPlainText)
     }
 
@@ -139,12 +140,12 @@ import Testing
         let key = try PrivateKey(type: .p256)
         var options = SSHCertificateOptions(principals: principals)
         options.sourceAddresses = addresses
-        expectError(.invalidInput) { try key.issueSSHCertificate(for: key.publicKey, options: options) }
+        expectFailure(.invalidInput) { try key.issueSSHCertificate(for: key.publicKey, options: options) }
     }
 
     @Test("Stalled, oversize and malformed requests harm no other client") func agentOutlastsBadClients() throws {
-        let desk = try Desk()
-        try desk.write(
+        let user = try Workspace.withTools()
+        try user.write(
             #"""
             import base64, random, socket, struct, subprocess
             from concurrent.futures import ThreadPoolExecutor
@@ -183,7 +184,7 @@ import Testing
             subprocess.run(["ssh-add", "-T", "id.pub"], check=True)
             print("served")
             """#, to: "clients.py")
-        let run = try desk.run(
+        let run = try user.transcript(
             #"""
             keyhold key create id; keyhold key create unserved; keyhold key create rsa --type rsa2048
             for name in id unserved rsa; do keyhold key public $name --format ssh > $name.pub; done

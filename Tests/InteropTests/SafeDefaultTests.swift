@@ -1,18 +1,11 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import TestSupport
 import Testing
 
 @Suite(.blocking) struct SafeDefaultTests {
-    private func run(_ script: String, in test: TestKeychain) throws -> Program {
-        let directory = try TemporaryDirectory()
-        defer { directory.remove() }
-        let prelude = #"set -e; k=$0; keyhold() { "$k" "$@"; }; "#
-        return try Program(
-            ["sh", "-c", prelude + script, Program.keyhold], environment: test.environment, directory: directory.path)
-    }
-
     @Test(
         "Only a certificate that names a host serves TLS",
         arguments: [
@@ -23,7 +16,7 @@ import Testing
             keyhold key create a
             keyhold cert self-sign --key a --subject CN=bank.example.com --san \(name) | openssl x509 -noout -ext extendedKeyUsage
             """
-        let usage = try run(script, in: TestKeychain()).text
+        let usage = try Workspace(sharing: TestKeychain()).attempt(script).text
         #expect(usage.contains("Client"))
         #expect(usage.contains("Server") == serves)
     }
@@ -31,7 +24,7 @@ import Testing
     @Test("A weak key is no authority") func weakAuthority() throws {
         let script =
             "openssl genrsa 1024 | keyhold key import old; keyhold cert self-sign --key old --subject CN=root --ca"
-        let refused = try run(script, in: TestKeychain())
+        let refused = try Workspace(sharing: TestKeychain()).attempt(script)
         #expect(refused.status == 9 && refused.errors.contains("too weak"))
     }
 
@@ -40,7 +33,7 @@ import Testing
         let test = try TestKeychain()
         let script =
             "printf 'KEY=%s\\n%s\\n' \(String(repeating: "Ab3d", count: 16)) \(tail) > .env; keyhold secret import .env"
-        let refused = try run(script, in: test)
+        let refused = try Workspace(sharing: test).attempt(script)
         #expect(refused.status == 2 && refused.errors.contains("line 2") && !refused.errors.contains("Xk3"))
         #expect(try test.keychain.count(.genericPasswords) == 0)
     }
@@ -48,7 +41,7 @@ import Testing
     @Test("An identity's guard is not dropped because its key is stored already") func identityGuard() throws {
         let test = try TestKeychain()
         var key = try test.keychain.createKey(named: "a", in: .store)
-        let pem = try run("keyhold cert self-sign --key a --subject CN=a", in: test).output
+        let pem = try Workspace(sharing: test).attempt("keyhold cert self-sign --key a --subject CN=a").output
         key.accessControl = AccessControl(requiring: .userPresence)
         let identity = try Identity(certificate: X509Certificate(importing: pem), privateKey: key)
         let error = #expect(throws: KeychainError.self) { try test.keychain.add(identity) }

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdFormats
 import Testing
 
@@ -44,16 +45,16 @@ private func read(_ file: Data) throws -> [String] {
 
     @Test func refusesWhatIsNotAValue() throws {
         for value in ["null", "[]", "{}", "'a'"] {
-            expectError(.invalidInput, saying: "line 2") { try read(Data("{\n\"A\":\(value)}".utf8)) }
+            expectFailure(.invalidInput, "line 2") { try read(Data("{\n\"A\":\(value)}".utf8)) }
         }
-        expectError(.invalidInput, saying: "line 2") { try read(Data("A=b\nB=caf".utf8) + [0xE9]) }
+        expectFailure(.invalidInput, "line 2") { try read(Data("A=b\nB=caf".utf8) + [0xE9]) }
         #expect(try read(Data("A=b # caf".utf8) + [0xE9]) == ["A=b"])
-        expectError(.invalidInput, saying: "no variable") { try read(Data("# nothing".utf8)) }
-        expectError(.invalidInput, saying: "1 MiB") { try read(Data(count: 2 << 20)) }
+        expectFailure(.invalidInput, "no variable") { try read(Data("# nothing".utf8)) }
+        expectFailure(.invalidInput, "1 MiB") { try read(Data(count: 2 << 20)) }
     }
 
     @Test func importsAllOrNothing() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             for _ in 1 2; do echo B=old | keyhold secret import --service s; done
             printf 'A=a\nB=new\n' > .env; fails 4 'line 2' keyhold secret import .env --service s
@@ -64,7 +65,7 @@ private func read(_ file: Data) throws -> [String] {
     }
 
     @Test("exec hands over exact bytes, no PIN, the signals and the status") func runsCommands() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             printf '%s\xff' "$1" | tee value | keyhold secret set odd; printf 'a\0b' | keyhold secret set binary
             A=old KEYHOLD_PIN_FILE=pin keyhold exec --env A=odd --env odd -- env -0 > environment
@@ -79,12 +80,12 @@ private func read(_ file: Data) throws -> [String] {
             fails 2 'cannot run' keyhold exec --env A=odd -- ./absent
             keyhold exec --env A=odd -- sh -c 'trap "exit 7" TERM; echo ready; while :; do sleep 0.02; done' > log &
             awaits ready log; kill -TERM $!; wait $! || echo $?
-            """#, Desk.awkward)
+            """#, awkwardName)
         #expect(run.text == "input\n7\n")
     }
 
     @Test("A program under exec hears that its terminal has closed") func hangUp() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             printf value | keyhold secret set name
             python3 - << 'END'
@@ -102,14 +103,14 @@ private func read(_ file: Data) throws -> [String] {
     }
 
     @Test func signsManyFilesWithOneLogin() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create release; keyhold key public release > key.pem
             mkdir files; for n in {1..20} "$1"; do echo "$n" > "files/$n"; done; names=(files/*)
             keyhold sign --key release --pin-command 'echo >> logins; printenv KEYHOLD_PIN' "${names[@]}"
             for name in "${names[@]}"; do openssl dgst -sha256 -verify key.pem -signature "$name.sig" < "$name"; done | grep -c OK
             wc -l < logins
-            """#, Desk.awkward)
+            """#, awkwardName)
         #expect(run.text == "21\n1\n")
     }
 }

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdFormats
 import TestSupport
 import Testing
@@ -17,8 +18,8 @@ private func vectors(_ name: String) throws -> [JSON] {
             ("ed25519", "EdDSA"),
         ])
     func agreesWithPyJWT(type: String, algorithm: String) throws {
-        let desk = try Desk()
-        try desk.write(
+        let user = try Workspace.withTools()
+        try user.write(
             #"""
             import json, sys, time, jwt
             from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -38,11 +39,11 @@ private func vectors(_ name: String) throws -> [JSON] {
             open("hmac.jwt", "w").write(jwt.encode({}, open("theirs.pub").read().split("-----")[2], "HS256"))
             """#, to: "peer.py")
         let claims: JSON = [
-            "iss": JSON("us"), "aud": JSON("shop"), "sub": JSON(Desk.awkward),
+            "iss": JSON("us"), "aud": JSON("shop"), "sub": JSON(awkwardName),
             "big": .numeral("1180591620717411303424"),
         ]
-        try desk.write(claims.serialized, to: "claims.json")
-        let run = try desk.run(
+        try user.write(claims.serialized, to: "claims.json")
+        let run = try user.transcript(
             #"""
             create api "$1"; keyhold jwt sign --key api --algorithm "$2" --valid-for 15m claims.json > old.jwt
             keyhold key rotate api; keyhold jwt sign --key api --algorithm "$2" --valid-for 15m < claims.json > new.jwt
@@ -56,9 +57,9 @@ private func vectors(_ name: String) throws -> [JSON] {
             fails 1 expired verify expired.jwt; fails 1 '"none"' verify none.jwt; fails 1 HS256 verify hmac.jwt
             fails 1 'does not match' verify old.jwt
             printf 'Bearer %s\r\n' "$(cat theirs.jwt)" | verify
-            """#, type, algorithm, Desk.awkward)
+            """#, type, algorithm, awkwardName)
         #expect(run.isPlainText)
-        #expect(try JSONReader.object(in: Bytes(run.output))["sub"].string == Desk.awkward)
+        #expect(try JSONReader.object(in: Bytes(run.output))["sub"].string == awkwardName)
     }
 
     @Test(
@@ -85,10 +86,13 @@ private func vectors(_ name: String) throws -> [JSON] {
         func verify(_ token: String) throws -> WebToken {
             try keys.verify(token, issuer: "us", audience: "shop", at: Date(timeIntervalSince1970: 1000))
         }
-        if let rejection { return expectError(.verificationFailed, saying: rejection) { try verify(token) } }
+        if let rejection {
+            expectFailure(.verificationFailed, rejection) { try verify(token) }
+            return
+        }
         #expect(try verify(token).claimsJSON == Data(claims.utf8))
         for changed in [token + "=", token + ".", String(token.dropLast()), signed + ".", ""] {
-            expectError(.verificationFailed) { try verify(changed) }
+            expectFailure(.verificationFailed) { try verify(changed) }
         }
     }
 
@@ -97,12 +101,12 @@ private func vectors(_ name: String) throws -> [JSON] {
         let token = try key.signWebToken(claims: ["aud": "shop"], lifetime: .seconds(60), using: .ps256)
         let keys = try WebKeySet([key.publicKey])
         #expect(try keys.verify(token, audience: "shop", leeway: .seconds(120), at: Date() + 100).algorithm == .ps256)
-        expectError(.verificationFailed, saying: "none is expected") { try keys.verify(token) }
-        expectError(.verificationFailed, saying: "algorithm") {
+        expectFailure(.verificationFailed, "none is expected") { try keys.verify(token) }
+        expectFailure(.verificationFailed, "algorithm") {
             try WebKeySet([key.publicKey], rsaAlgorithm: .rs256).verify(token, audience: "shop")
         }
-        expectError(.unsupported) { try key.signWebToken(claims: ["a": 1], using: .es256) }
-        expectError(.invalidInput, saying: "line 2") {
+        expectFailure(.unsupported) { try key.signWebToken(claims: ["a": 1], using: .es256) }
+        expectFailure(.invalidInput, "line 2") {
             try key.signWebToken(json: Data("{\n\"exp\":\"tomorrow\"}".utf8))
         }
     }
@@ -120,7 +124,7 @@ private func vectors(_ name: String) throws -> [JSON] {
             let keys = try WebKeySet(importing: file)
             #expect(try keys.keys == [PrivateKey(importing: file).publicKey])
             if vector["alg"].string == "PS384" {
-                expectError(.verificationFailed, saying: "algorithm") { try keys.verifySignature(of: token) }
+                expectFailure(.verificationFailed, "algorithm") { try keys.verifySignature(of: token) }
             } else {
                 #expect(try keys.verifySignature(of: token).2.description == vector["alg"].string)
             }
@@ -133,6 +137,6 @@ private func vectors(_ name: String) throws -> [JSON] {
         #"{"a":1,"\u0061":2}"#, #"{"a":"# + String(repeating: "[", count: 100),
     ])
     func refusesMalformedJSON(text: String) {
-        expectError(.invalidInput, saying: "line 1") { try JSONReader.object(in: Bytes(text.utf8)) }
+        expectFailure(.invalidInput, "line 1") { try JSONReader.object(in: Bytes(text.utf8)) }
     }
 }

@@ -1,11 +1,12 @@
 import Foundation
+import Harness
 import KeyholdFormats
 import Testing
 
 @Suite(.blocking) struct X509Tests {
-    @Test("OpenSSL accepts a chain of three strictly, and shakes hands with its leaf", arguments: Desk.keyTypes)
+    @Test("OpenSSL accepts a chain of three strictly, and shakes hands with its leaf", arguments: keyTypes)
     func chain(type: String) throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             create root "$1"; keyhold key create middle; keyhold key create leaf --type "$1" --exportable
             keyhold cert self-sign --key root --subject 'CN=Root,O=Example\, Inc.' --ca -o root.pem
@@ -27,7 +28,7 @@ import Testing
     }
 
     @Test("A request gets its names and nothing else that it asks for") func grantsOnlyNames() throws {
-        let run = try Desk().run(
+        let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create root; keyhold cert self-sign --key root --subject CN=Root --ca --days 10 | keyhold cert import
             ask() { openssl req -new -newkey "${KEY:-ed25519}" -nodes -keyout /dev/null -subj /CN=asker "$@" 2>/dev/null; }
@@ -61,15 +62,15 @@ import Testing
         let leaf = try key.selfSignedCertificate(subject: "CN=leaf")
         let last = try key.selfSignedCertificate(
             subject: "CN=last", options: X509Options(isAuthority: true, pathLength: 0))
-        expectError(.notPermitted, saying: "not a certificate authority") {
+        expectFailure(.notPermitted, "not a certificate authority") {
             try key.issueCertificate(for: request, issuer: leaf)
         }
-        expectError(.notPermitted, saying: "other authorities") {
+        expectFailure(.notPermitted, "other authorities") {
             try key.issueCertificate(for: request, issuer: last, options: X509Options(isAuthority: true))
         }
-        expectError(.invalidInput, saying: "signing key") { try other.issueCertificate(for: request, issuer: last) }
-        expectError(.unsupported) { try PrivateKey(type: .x25519).certificateRequest(subject: "CN=a") }
-        expectError(.invalidInput) {
+        expectFailure(.invalidInput, "signing key") { try other.issueCertificate(for: request, issuer: last) }
+        expectFailure(.unsupported) { try PrivateKey(type: .x25519).certificateRequest(subject: "CN=a") }
+        expectFailure(.invalidInput) {
             try key.selfSignedCertificate(subject: "CN=a", options: X509Options(lifetime: .seconds(Int.max)))
         }
     }
@@ -83,7 +84,10 @@ import Testing
             ("a\n.example", nil), ("IP:192.0.2.7\0x", nil), ("a.*.example", nil), ("@example.com", nil),
         ] as [(String, String?)])
     func recognizesNames(text: String, expected: String?) throws {
-        guard let expected else { return expectError(.invalidInput) { try X509AlternativeName(text) } }
+        guard let expected else {
+            expectFailure(.invalidInput) { try X509AlternativeName(text) }
+            return
+        }
         let certificate = try PrivateKey(type: .p256).selfSignedCertificate(
             subject: "", names: [X509AlternativeName(text)])
         #expect(certificate.alternativeNames.map(\.description) == [expected])
@@ -99,22 +103,25 @@ import Testing
         ] as [(String, String?)])
     func readsSubjects(text: String, expected: String?) throws {
         let key = try PrivateKey(type: .p256)
-        guard let expected else { return expectError(.invalidInput) { try key.certificateRequest(subject: text) } }
+        guard let expected else {
+            expectFailure(.invalidInput) { try key.certificateRequest(subject: text) }
+            return
+        }
         #expect(try key.certificateRequest(subject: text).subjectName == expected)
         #expect(try key.certificateRequest(subject: expected).subjectName == expected)
     }
 
     @Test func awkwardSubjectsStayText() throws {
-        let desk = try Desk()
-        let run = try desk.run(
+        let user = try Workspace.withTools()
+        let run = try user.transcript(
             #"""
             keyhold key create root; keyhold cert self-sign --key root --subject "CN=$1" --ca -o root.pem
             keyhold cert request --key root --subject "CN=$1" -o a.csr --json
             keyhold cert issue --key root --issuer root.pem a.csr; keyhold cert issue --key root --issuer root.pem a.csr --json
             keyhold cert import root.pem; keyhold cert list; keyhold cert show root
             fails 2 'DNS name' keyhold cert request --key root --subject CN=a --san "$1"; cat fails.err
-            """#, Desk.awkward)
+            """#, awkwardName)
         #expect(run.isPlainText)
-        #expect(try desk.keychain.first(.certificates)?.label == Desk.awkward)
+        #expect(try user.keychain.first(.certificates)?.label == awkwardName)
     }
 }

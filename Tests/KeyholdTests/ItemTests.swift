@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing

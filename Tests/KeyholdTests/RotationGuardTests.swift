@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing

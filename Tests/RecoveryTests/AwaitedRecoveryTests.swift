@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import Synchronization
 import Testing
@@ -5,9 +6,9 @@ import Testing
 extension Recovering {
     @Suite struct AwaitedRecoveryTests {
         @Test("The async forms rotate, rekey, back up, restore, recover and diagnose") func wholeCycle() async throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
-            let pin = PINSource.value(Secret(Machine.pin))
+            let pin = PINSource.value(Secret(Workspace.pin))
             let keychain = try await Keychain.open(home: machine.home, pin: pin)
             #expect(try await keychain.rotateKey(named: "software").version == 2)
 
@@ -25,7 +26,7 @@ extension Recovering {
             let restored = try await Keychain.restore(
                 from: machine.path("copy"), using: code, home: machine.path("restored"), pin: pin)
             #expect(try restored.keychain.value(of: "portable") == "travels")
-            try machine.shell("rm -r home/softhsm")
+            try machine.run("rm -r home/softhsm")
             let recovered = try await Keychain.recover(using: code, home: machine.home, pin: pin)
             #expect(try recovered.keychain.value(of: "portable") == "travels")
             #expect(try await Keychain.diagnose(home: machine.path("restored"), pin: pin).isHealthy)

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdStore
 import KeyholdTesting
@@ -8,7 +9,7 @@ import Testing
 extension Recovering {
     @Suite struct CrashTests {
         @Test("An abandoned destruction spares a key that has been listed again since") func relistedKey() throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let first = try machine.open()
             let fields = try first.createKey(named: "kept").attributes.fields
             try first.core.store.write { try $0.begin(first.core.store.makeIntent(.destroy, fields: fields)) }
@@ -22,7 +23,7 @@ extension Recovering {
             throws
         {
             let workload = try Workload()
-            var random = SeededGenerator()
+            var random = Dice(state: Effort.seed)
             var durations: [Workload.Operation: Duration] = [:]
             var (kills, runs) = (0, 0)
             while kills < Effort.kills {
@@ -54,15 +55,15 @@ extension Recovering {
 
         @Test("An interrupted init or restore has worked, or works when run again", arguments: DiskFault.allCases)
         func diskFaultsInNewHomes(fault: DiskFault) throws {
-            let machine = try Machine()
-            try machine.run("secret set portable", input: "travels")
-            try machine.run("backup backup")
+            let machine = try Workspace.recoverable()
+            try machine.run("keyhold secret set portable", input: "travels")
+            try machine.run("keyhold backup backup")
             for (line, passwords) in [("init", [:]), ("restore backup --recovery-file code", ["portable": "travels"])] {
                 let arguments = line.words + ["--home", "new"]
                 try fault.sweep(arguments[0], sampling: 40) { context, run in
                     try FileSystem.remove(machine.path("new"))
                     if try !run(machine, arguments, ""), !FileSystem.exists(machine.path("new/settings.json")) {
-                        try machine.run(arguments)
+                        try machine.run(keyhold: arguments)
                     }
                     #expect(try machine.open("new").passwords() == passwords, "\(context)")
                     #expect(try machine.diagnose(home: "new").isHealthy, "\(context)")
@@ -72,17 +73,17 @@ extension Recovering {
 
         @Test("An interrupted recover harms nothing, and works when run again", arguments: DiskFault.allCases)
         func diskFaultsInRecover(fault: DiskFault) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
-            try machine.shell("mv home/softhsm token; mv home lost")
+            try machine.run("mv home/softhsm token; mv home lost")
             let arguments = "recover --recovery-file code".words
             try fault.sweep("recover", sampling: 40) { context, run in
-                try machine.shell("rm -rf home; cp -a lost home")
-                if try !run(machine, arguments, "") { try machine.run(arguments) }
+                try machine.run("rm -rf home; cp -a lost home")
+                if try !run(machine, arguments, "") { try machine.run(keyhold: arguments) }
                 #expect(try machine.open().value(of: "portable") == "travels", "\(context)")
                 #expect(try machine.diagnose().isHealthy, "\(context)")
-                try machine.shell("rm -rf home/softhsm; cp -a token home/softhsm; cp lost/settings.json home")
-                #expect(try machine.run("secret get local").text == "stays", "\(context)")
+                try machine.run("rm -rf home/softhsm; cp -a token home/softhsm; cp lost/settings.json home")
+                #expect(try machine.run("keyhold secret get local") == "stays", "\(context)")
             }
         }
 
@@ -90,21 +91,21 @@ extension Recovering {
             "An interrupted backup leaves a whole file or none, and an interrupted salvage loses nothing more",
             arguments: DiskFault.allCases)
         func diskFaultsInCopies(fault: DiskFault) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
             try fault.sweep("backup", sampling: 30) { context, run in
-                try machine.shell("rm -rf backup* copy")
+                try machine.run("rm -rf backup* copy")
                 guard
                     try run(machine, ["backup", machine.path("backup")], "")
                         || FileSystem.exists(machine.path("backup"))
                 else { return }
-                try machine.run("restore backup --recovery-file code --home copy")
+                try machine.run("keyhold restore backup --recovery-file code --home copy")
                 #expect(try machine.open("copy").value(of: "portable") == "travels", "\(context)")
             }
             try machine.sql("UPDATE records SET value = x'00' WHERE id = 1")
-            try machine.shell("cp home/store.db damaged")
+            try machine.run("cp home/store.db damaged")
             try fault.sweep("salvage", sampling: 40) { context, run in
-                try machine.shell("rm home/store.db*; cp damaged home/store.db")
+                try machine.run("rm home/store.db*; cp damaged home/store.db")
                 // The doctor reports what it could not mend as damage.
                 _ = try run(machine, ["doctor", "--salvage"], "")
                 #expect(try machine.diagnose(.salvage).isHealthy, "\(context)")
@@ -131,7 +132,7 @@ extension Recovering {
                             case .rotate: try keychain.rotateKey(named: arguments[2])
                             default: try keychain.delete(.privateKeys.named(arguments[2]))
                             }
-                        }
+                        }?.code
                         hasStruck = faults.value(of: .removalCountdown) == 0
                         return code == nil
                     }
@@ -142,7 +143,7 @@ extension Recovering {
             }
         }
 
-        private func run(_ arguments: [String], input: String, on machine: Machine, killingAfter delay: Duration?)
+        private func run(_ arguments: [String], input: String, on machine: Workspace, killingAfter delay: Duration?)
             throws
             -> (status: Int32, duration: Duration)
         {
@@ -151,7 +152,7 @@ extension Recovering {
             var environment: [String: String?] = machine.environment
             environment.updateValue(nil, forKey: "KEYHOLD_PIN_FILE")
             let child = try ChildProcess(
-                ["sh", "-c", script, machine.root, Program.keyhold] + arguments, environment: environment)
+                ["sh", "-c", script, machine.path, Program.keyhold] + arguments, environment: environment)
             let start = ContinuousClock.now
             var state = siginfo_t()
             // The child is left unreaped, so that its ID cannot pass to another process before the kill.

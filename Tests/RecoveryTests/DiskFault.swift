@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdBase
 import TestSupport
 import Testing
@@ -7,18 +8,18 @@ import Testing
 enum DiskFault: String, CaseIterable {
     case kill, io, full
 
-    typealias Run = (Machine, _ arguments: [String], _ input: String) throws -> Bool
+    typealias Run = (Workspace, _ arguments: [String], _ input: String) throws -> Bool
 
     private static let library = Result {
         let directory = try TemporaryDirectory()
-        let source = "\(repositoryRoot)/Tests/DiskFaults/DiskFaults.c"
-        try Program.run(["cc", "-shared", "-fPIC", "-o", "\(directory.path)/faults.so", source, "-ldl"])
+        let sources = ["DiskFaults.c", "FlushOnClose.c"].map { "\(repositoryRoot)/Tests/DiskFaults/\($0)" }
+        try Program.run(["cc", "-shared", "-fPIC", "-o", "\(directory.path)/faults.so"] + sources + ["-ldl"])
         return directory
     }
 
     /// Calls `trial` with the fault at each change in turn, or a seeded sample, until the program gets through unharmed.
     func sweep(_ subject: String, sampling gap: Int, trial: (_ context: String, Run) throws -> Void) throws {
-        var random = SeededGenerator(state: Effort.seed &+ UInt64(rawValue.utf8.reduce(subject.count) { $0 + Int($1) }))
+        var random = Dice(state: Effort.seed &+ UInt64(rawValue.utf8.reduce(subject.count) { $0 + Int($1) }))
         var position = Effort.isExhaustive ? 1 : Int.random(in: 1...4, using: &random)
         var strikes = 0
         while true {
@@ -26,10 +27,10 @@ enum DiskFault: String, CaseIterable {
             try trial("\(self) at change \(position)") { machine, arguments, input in
                 let marker = machine.path("struck")
                 let program = try machine.attempt(
-                    arguments, input: input,
+                    keyhold: arguments, input: input,
                     environment: [
                         "LD_PRELOAD": "\(Self.library.get().path)/faults.so", "DISK_FAULT": rawValue,
-                        "DISK_FAULT_ROOT": machine.root, "DISK_FAULT_AT": "\(position)", "DISK_FAULT_MARKER": marker,
+                        "DISK_FAULT_ROOT": machine.path, "DISK_FAULT_AT": "\(position)", "DISK_FAULT_MARKER": marker,
                     ])
                 hasStruck = FileSystem.exists(marker)
                 try FileSystem.remove(marker)

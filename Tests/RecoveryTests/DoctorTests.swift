@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
@@ -43,9 +44,9 @@ extension Recovering {
                 ),
             ] as [(String, String, Int32, String)])
         func findings(harm: String, check: String, status: Int32, words: String) throws {
-            let machine = try Machine(initWith: nil)
-            try machine.shell("cp -a '\(Self.stocked.get().path)/.' .; \(harm)")
-            let doctor = try machine.attempt("doctor --json")
+            let machine = try Workspace.recoverable(initWith: nil)
+            try machine.run("cp -a '\(Self.stocked.get().path)/.' .; \(harm)")
+            let doctor = try machine.attempt("keyhold doctor --json")
             let findings = try JSONDecoder().decode(Report.self, from: doctor.output).findings
             #expect(doctor.status == status)
             #expect(findings.contains { $0.check == check && $0.message.contains(words) }, "\(findings)")
@@ -54,22 +55,22 @@ extension Recovering {
 
         @Test("A sound keychain passes every check, and a wrong or missing PIN is a finding") func soundAndPIN() throws
         {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
             let diagnosis = try machine.diagnose()
             #expect(diagnosis.findings.isEmpty && diagnosis.checks.count == 10)
             for pin in ["wrong-pin", ""] {
-                let doctor = try machine.attempt(["doctor", "--json"], environment: ["KEYHOLD_PIN": pin])
+                let doctor = try machine.attempt(keyhold: ["doctor", "--json"], environment: ["KEYHOLD_PIN": pin])
                 #expect(doctor.status == 5)
                 #expect(try JSONDecoder().decode(Report.self, from: doctor.output).findings.map(\.check) == ["pin"])
             }
         }
 
         @Test("Earlier wrong PINs and a locked PIN are reported") func pinState() throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let faults = try TokenFaults(directory: machine.path("home/softhsm"))
             faults.imitateYubiKey()
-            #expect(failure { try Keychain.open(home: machine.home, pin: .value("wrong1")) } == .incorrectPIN)
+            #expect(failure { try Keychain.open(home: machine.home, pin: .value("wrong1")) }?.code == .incorrectPIN)
             let diagnosis = try Keychain.diagnose(home: machine.home, pin: .value("wrong2"))
             #expect(diagnosis.findings.map(\.problem) == [nil, .incorrectPIN])
             #expect(try machine.diagnose().findings.last?.problem == .pinLocked)
@@ -77,16 +78,16 @@ extension Recovering {
 
         @Test("A repair mends indexes and permissions, and neither it nor a salvage deletes a key") func repair() throws
         {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
-            try machine.shell("chmod 755 home; \(Self.sql) 'DELETE FROM lookups'")
-            try machine.run("doctor --repair")
+            try machine.run("chmod 755 home; \(Self.sql) 'DELETE FROM lookups'")
+            try machine.run("keyhold doctor --repair")
             #expect(try machine.diagnose().findings.isEmpty)
             for key in try machine.open().all(.privateKeys) { try key.requireWorking() }
             try machine.sql("UPDATE records SET attributes = 0 WHERE id = 3")
-            #expect(try machine.attempt("doctor --repair").status == 8)
+            #expect(try machine.attempt("keyhold doctor --repair").status == 8)
             #expect(try machine.sql("SELECT count(*) FROM records") == "4\n")
-            try machine.run("doctor --salvage")
+            try machine.run("keyhold doctor --salvage")
             try machine.open().adoptKey(at: "pkcs11:object=hardware", named: "found").requireWorking()
         }
 
@@ -94,7 +95,7 @@ extension Recovering {
             "A salvage loses only what is damaged, says how much, and keeps the damaged file",
             arguments: ["value", "id", "page"])
         func salvage(damaged part: String) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let names = (1...100).map { "item-\($0)" }
             try machine.open().transaction {
                 for name in names { try $0.add(GenericPassword(account: name, value: Secret(name))) }
@@ -111,10 +112,10 @@ extension Recovering {
             default: bytes.resetBytes(in: row.lowerBound / 4096 * 4096..<(row.lowerBound / 4096 + 1) * 4096)
             }
             try machine.write(bytes, to: "home/store.db")
-            try machine.shell("rm -r home/softhsm")
-            try machine.run("recover --recovery-file code")
-            #expect(try machine.attempt("doctor").status == 8)
-            let report = try machine.run("doctor --salvage").text
+            try machine.run("rm -r home/softhsm")
+            try machine.run("keyhold recover --recovery-file code")
+            #expect(try machine.attempt("keyhold doctor").status == 8)
+            let report = try machine.run("keyhold doctor --salvage")
             let kept = try machine.open().passwords()
             #expect(kept.allSatisfy { $0.key == $0.value } && kept["item-20"] == nil)
             #expect(part == "page" ? kept.count >= 90 : kept.count == 99)
@@ -123,13 +124,13 @@ extension Recovering {
         }
 
         @Test("A salvage does not hide that the recovery code's slot is damaged") func salvageAndSlots() throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
             try machine.sql("UPDATE records SET value = 0 WHERE id = 1")
             try machine.damageEndOfSlot(2)
             #expect(try machine.diagnose(.salvage).findings.filter { $0.problem != nil }.map(\.check) == [.slots])
-            try machine.run("rekey --yes")
-            try machine.run("doctor")
+            try machine.run("keyhold rekey --yes")
+            try machine.run("keyhold doctor")
         }
 
         private struct Report: Decodable {
@@ -142,16 +143,16 @@ extension Recovering {
 
         /// A stocked keychain, and in `empty` a backup from before it was stocked.
         private static let stocked = Result {
-            let (machine, directory) = (try Machine(), try TemporaryDirectory())
-            try machine.run("backup empty")
+            let (machine, directory) = (try Workspace.recoverable(), try TemporaryDirectory())
+            try machine.run("keyhold backup empty")
             try machine.stock()
-            try machine.shell("cp -a . '\(directory.path)'")
+            try machine.run("cp -a . '\(directory.path)'")
             return directory
         }
     }
 }
 
-extension Machine {
+extension Workspace {
     /// A slot ends with its device root if it has one, and otherwise with its portable root.
     func damageEndOfSlot(_ number: Int) throws {
         try sql(

@@ -1,4 +1,6 @@
 import Foundation
+import Harness
+import TestSupport
 import Testing
 
 @testable import Keyhold
@@ -8,7 +10,7 @@ extension Recovering {
     @Suite struct TamperingTests {
         @Test("A changed byte never gives a wrong value, and the doctor reports it if an item is affected")
         func changedBytes() throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             try machine.stock()
             // Small pages give so few records inner pages and overflow chains too, and leave little unused space.
             try machine.sql("PRAGMA page_size = 512; VACUUM")
@@ -16,7 +18,7 @@ extension Recovering {
             defer { holder.close() }
             let (original, truth) = (try machine.read("home/store.db"), try answers(of: machine))
             try #require(truth.allSatisfy { $0?.isEmpty == false })
-            var random = SeededGenerator()
+            var random = Dice(state: Effort.seed)
             let offsets = original.indices.shuffled(using: &random).prefix(Effort.isExhaustive ? .max : 250)
             var affecting = 0
             for offset in offsets {
@@ -55,47 +57,47 @@ extension Recovering {
                 "DELETE FROM slots WHERE id = 2",
             ])
         func changedRows(statements: String) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let keychain = try machine.open()
             for name in ["a", "b", "c"] { try keychain.set(name, to: "\(name) first") }
-            try machine.shell("cp home/store.db old")
+            try machine.run("cp home/store.db old")
             try keychain.set("a", to: "a second")
             try keychain.delete(.genericPasswords.account("c"))
             try machine.sql("ATTACH '\(machine.path("old"))' AS old; \(statements)")
             for name in ["a", "b", "c"] { #expect((try? machine.open().value(of: name))?.hasPrefix(name) != false) }
-            #expect(try machine.attempt("doctor").status == 8)
+            #expect(try machine.attempt("keyhold doctor").status == 8)
             // Only the indexes can be made anew without trusting the change.
             let isIndexOnly = !statements.contains("records") && statements.contains("lookups")
-            #expect((failure { try keychain.backup(to: machine.path("backup")) } == nil) == isIndexOnly)
+            #expect((failure { try keychain.backup(to: machine.path("backup")) }?.code == nil) == isIndexOnly)
             #expect(try machine.diagnose(.repair).isHealthy == isIndexOnly)
         }
 
         @Test("A store forged from what is public is refused, whatever slot it offers", arguments: [false, true])
         func forgedStore(offersPassphrase: Bool) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let settings = try Settings(in: Home(machine.home))
             let keyID = try #require(settings.unlock.keyID)
             let secret: SlotSecret =
-                offersPassphrase ? .passphrase(Secret(Machine.pin)) : .token(unlockKeyID: keyID) { Secret($0) }
+                offersPassphrase ? .passphrase(Secret(Workspace.pin)) : .token(unlockKeyID: keyID) { Secret($0) }
             try forge(on: machine, settings: settings, epoch: 1, secret: secret)
-            #expect(failure { try machine.open() } == .storeDamaged)
+            #expect(failure { try machine.open() }?.code == .storeDamaged)
         }
 
         @Test("Even with a slot that the token opens, a root that is not the pinned one is refused", arguments: [1, 2])
         func foreignRoot(epoch: UInt64) throws {
-            let machine = try Machine()
+            let machine = try Workspace.recoverable()
             let keychain = try machine.open()
             try forge(
                 on: machine, settings: keychain.core.settings, epoch: epoch, secret: keychain.core.store.secretInUse())
-            #expect(failure { try machine.open() } == .storeDamaged)
+            #expect(failure { try machine.open() }?.code == .storeDamaged)
         }
 
         @Test("Another keychain's store is refused") func anotherStore() throws {
-            let machine = try Machine()
-            try machine.run("init --home other --recovery-file other-code")
-            try machine.shell("cp other/store.db home/store.db")
-            #expect(try machine.attempt("secret list").errors.contains("another keychain"))
-            #expect(try machine.attempt("recover --recovery-file other-code").status == 8)
+            let machine = try Workspace.recoverable()
+            try machine.run("keyhold init --home other --recovery-file other-code")
+            try machine.run("cp other/store.db home/store.db")
+            #expect(try machine.attempt("keyhold secret list").errors.contains("another keychain"))
+            #expect(try machine.attempt("keyhold recover --recovery-file other-code").status == 8)
         }
 
         @Test(
@@ -106,15 +108,15 @@ extension Recovering {
                 "REPLACE INTO slots SELECT * FROM old.slots; REPLACE INTO header SELECT * FROM old.header; UPDATE header SET epoch = 2",
             ])
         func beforeRekey(statements: String) throws {
-            let machine = try Machine()
-            try machine.shell("cp home/store.db old")
-            try machine.run("rekey --yes")
+            let machine = try Workspace.recoverable()
+            try machine.run("cp home/store.db old")
+            try machine.run("keyhold rekey --yes")
             try machine.sql("ATTACH '\(machine.path("old"))' AS old; \(statements)")
-            #expect(try machine.attempt("secret list").status == 8)
-            #expect([5, 8].contains(try machine.attempt("recover --recovery-file code").status))
+            #expect(try machine.attempt("keyhold secret list").status == 8)
+            #expect([5, 8].contains(try machine.attempt("keyhold recover --recovery-file code").status))
         }
 
-        private func forge(on machine: Machine, settings: Settings, epoch: UInt64, secret: SlotSecret) throws {
+        private func forge(on machine: Workspace, settings: Settings, epoch: UInt64, secret: SlotSecret) throws {
             let identity = settings.identity
             let keys = try StoreKeys(
                 portable: Randomness.secret(count: 32), storeID: identity.storeID, epoch: epoch,
@@ -129,7 +131,7 @@ extension Recovering {
         }
 
         /// What each way of looking for the items finds, or `nil` where it throws.
-        private func answers(of machine: Machine) throws -> [Set<String>?] {
+        private func answers(of machine: Workspace) throws -> [Set<String>?] {
             let keychain = try machine.open()
             defer { keychain.close() }
             let passwords = [

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import KeyholdStore
 import Testing
 
@@ -17,13 +18,13 @@ final class Workload {
         var currentKeys: Set<String>
     }
 
-    let machine: Machine
+    let machine: Workspace
     private var known = Contents(passwords: [:], keys: [:], currentKeys: [])
     private var codeFile = "code"
     private var step = 0
 
     init() throws {
-        machine = try Machine()
+        machine = try Workspace.recoverable()
         try machine.stock()
         known = try contents()
     }

@@ -86,7 +86,7 @@ import Testing
             }
             #expect(statuses.map { $0 == errSecSuccess } == [false, false, true, false, true])
             #expect(try count([kSecClass: kSecClassKey]) == 0)
-            #expect(outcome { try own.signed() } == errSecItemNotFound)
+            #expect(osStatus { try own.signed() } == errSecItemNotFound)
             try adopted.publicKey.verify(
                 test.keychain.adoptKey(at: "pkcs11:object=foreign").sign(message), for: message)
             let release = try #require(try test.keychain.first(.privateKeys.named("release")))

@@ -61,7 +61,7 @@ import Testing
         try withAppleTestKeychain { test in
             let key = try enclaveKey(tag: "device")
             let half = try key.half
-            #expect(outcome { try key.exported } == errSecUnimplemented)
+            #expect(osStatus { try key.exported } == errSecUnimplemented)
             #expect(try half.exported.count == 65)
             #expect(try test.launch("public-key", "device") == half.exported.base64EncodedString())
 
@@ -83,9 +83,9 @@ import Testing
                 #expect(sealed.count == message.count + 81)
                 #expect(try sealed != key.half.sealed(message, form))
                 #expect(try key.opened(sealed, form) == message)
-                #expect(outcome { try key.opened(sealed, other) } == errSecParam)
+                #expect(osStatus { try key.opened(sealed, other) } == errSecParam)
                 sealed[70] ^= 1
-                #expect(outcome { try key.opened(sealed, form) } == errSecParam)
+                #expect(osStatus { try key.opened(sealed, form) } == errSecParam)
             }
         }
     }
@@ -141,7 +141,7 @@ import Testing
             #expect(test.presence.requests.count == 2)
             test.presence.answer = .cancel
             #expect(
-                [outcome { try key.signed() }, outcome { try key.opened(sealed, ecies) }] == [
+                [osStatus { try key.signed() }, osStatus { try key.opened(sealed, ecies) }] == [
                     errSecUserCanceled, errSecUserCanceled,
                 ])
 
@@ -157,7 +157,7 @@ import Testing
                 let waiting: SecKey = try find([kSecClass: kSecClassKey, kSecReturnRef: true])
                 Thread.detachNewThread { if (try? waiting.signed()) != nil { done.signal() } }
                 try #require(asked.wait(timeout: .now() + 60) == .success)
-                #expect(outcome { try enclaveKey(tag: "meanwhile").signed() } == errSecSuccess)
+                #expect(osStatus { try enclaveKey(tag: "meanwhile").signed() } == errSecSuccess)
                 #expect(done.wait(timeout: .now()) == .timedOut)
                 answered.signal()
                 #expect(done.wait(timeout: .now() + 60) == .success)

@@ -10,13 +10,13 @@ import Testing
             for flags: SecAccessControlCreateFlags in [
                 [.userPresence, .devicePasscode], [.biometryAny, .biometryCurrentSet], [.or, .and], .init(rawValue: 4),
             ] {
-                #expect(outcome { try control(flags) } == errSecParam)
+                #expect(osStatus { try control(flags) } == errSecParam)
             }
             for flags: SecAccessControlCreateFlags in [
                 .biometryAny, .companion, [.biometryAny, .and, .devicePasscode], [.biometryAny, .or, .companion],
             ] {
                 #expect(try add(password("ada") + [kSecAttrAccessControl: control(flags)]) == errSecUnimplemented)
-                #expect(outcome { try enclaveKey(tag: "device", flags: flags) } == errSecUnimplemented)
+                #expect(osStatus { try enclaveKey(tag: "device", flags: flags) } == errSecUnimplemented)
                 #expect(throws: KeychainError.self) {
                     try SecureEnclave.P256.Signing.PrivateKey(accessControl: control(flags))
                 }
@@ -27,7 +27,7 @@ import Testing
                 [kSecAttrTokenID: kSecAttrTokenIDSecureEnclave, kSecAttrIsPermanent: false],
                 [kSecAttrTokenID: kSecAttrTokenIDSecureEnclave, kSecAttrIsExtractable: true],
             ]
-            for entries in refused { #expect(outcome { try generate(curve() + entries) } == errSecUnimplemented) }
+            for entries in refused { #expect(osStatus { try generate(curve() + entries) } == errSecUnimplemented) }
             #expect(
                 try add([kSecValueRef: generate(curve()), kSecAttrTokenID: kSecAttrTokenIDSecureEnclave]) == errSecParam
             )
@@ -38,7 +38,7 @@ import Testing
             let badHalf: Entries = [kSecAttrIsPermanent: true, kSecAttrAccessGroup: "elsewhere"]
             for place: Entries in [[kSecAttrIsPermanent: true], [kSecAttrTokenID: kSecAttrTokenIDSecureEnclave]] {
                 #expect(
-                    outcome { try generate(curve() + place + [kSecPublicKeyAttrs: badHalf]) }
+                    osStatus { try generate(curve() + place + [kSecPublicKeyAttrs: badHalf]) }
                         == errSecMissingEntitlement)
             }
             #expect(try test.keychain.count(.privateKeys) + test.keychain.count(.genericPasswords) == 0)
@@ -92,11 +92,11 @@ import Testing
             _ = try enclaveKey(tag: "device", flags: .applicationPassword, right)
             let late = LAContext()
             let found = try key([kSecUseAuthenticationContext: late])
-            #expect(outcome { try found.signed() } == errSecAuthFailed)
+            #expect(osStatus { try found.signed() } == errSecAuthFailed)
             late.setCredential(utf8("plum"), type: .applicationPassword)
             #expect(try found.half.accepts(found.signed()))
             late.invalidate()
-            #expect(outcome { try found.signed() } == errSecAuthFailed)
+            #expect(osStatus { try found.signed() } == errSecAuthFailed)
         }
     }
 
@@ -115,7 +115,7 @@ import Testing
             let denied: Entries = [kSecAttrCanSign: false, kSecAttrCanWrap: true, kSecAttrIsPermanent: true]
             let made = try onToken ? enclaveKey(tag: "k", denied) : generate(curve() + [kSecPrivateKeyAttrs: denied])
             for key in try [made, key([kSecAttrCanSign: false, kSecAttrCanWrap: true])] {
-                #expect(outcome { try key.signed() } == errSecParam)
+                #expect(osStatus { try key.signed() } == errSecParam)
                 #expect(SecKeyIsAlgorithmSupported(key, .keyExchange, .ecdhKeyExchangeStandard))
             }
             #expect(update([kSecClass: kSecClassKey], [kSecAttrCanSign: true]) == errSecParam)

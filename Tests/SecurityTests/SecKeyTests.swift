@@ -19,12 +19,12 @@ import Testing
                 let sizes = ["SHA1": 20, "SHA224": 28, "SHA384": 48, "SHA512": 64]
                 let input = Data(repeating: 7, count: sizes.first { name.contains($0.key) }?.value ?? 32)
                 #expect(try key.half.accepts(key.signed(input, algorithm), input, algorithm), "\(name)")
-                #expect(outcome { try other.signed(input, algorithm) } == errSecParam)
+                #expect(osStatus { try other.signed(input, algorithm) } == errSecParam)
             } else if name.contains(":encrypt:") {
                 #expect(
                     try key.opened(key.half.sealed(message, algorithm), algorithm).suffix(message.count) == message,
                     "\(name)")
-                #expect(outcome { try key.sealed(message, algorithm) } == errSecParam)
+                #expect(osStatus { try key.sealed(message, algorithm) } == errSecParam)
             } else {
                 let peer = try generate(curve())
                 let size: [SecKeyKeyExchangeParameter: Any] = [.requestedSize: 40]
@@ -36,7 +36,7 @@ import Testing
                 #expect(secrets[0] == secrets[1] && secrets[0].count == (name.contains("KDF") ? 40 : 32), "\(name)")
             }
         }
-        #expect(outcome { try keys[0].signed(message, SecKeyAlgorithm(rawValue: "algid:sign:other")) } == errSecParam)
+        #expect(osStatus { try keys[0].signed(message, SecKeyAlgorithm(rawValue: "algid:sign:other")) } == errSecParam)
     }
 
     @Test func keyExchangeDerivesAsX963Says() throws {
@@ -50,7 +50,7 @@ import Testing
         ]
         let input = try exchange(.ecdhKeyExchangeStandard, [:]) + Data([0, 0, 0, 1]) + message
         #expect(try exchange(.ecdhKeyExchangeStandardX963SHA256, parameters) == sha256(input))
-        #expect(outcome { try exchange(.ecdhKeyExchangeStandardX963SHA256, [:]) } == errSecParam)
+        #expect(osStatus { try exchange(.ecdhKeyExchangeStandardX963SHA256, [:]) } == errSecParam)
     }
 
     @Test func theOlderSigningCallsAgreeWithTheNewer() throws {

@@ -94,7 +94,7 @@ import Testing
                     #expect(bytes.count == size)
                     #expect(try key([kSecAttrApplicationLabel: label] + curve(type.bits)).exported == bytes)
                     #expect(try add(item + [kSecValueRef: generate(curve(type.bits))]) == errSecDuplicateItem)
-                    #expect(outcome { try importKey(bytes.dropLast(), type: kSecAttrKeyTypeEC) } == errSecParam)
+                    #expect(osStatus { try importKey(bytes.dropLast(), type: kSecAttrKeyTypeEC) } == errSecParam)
                 }
             }
             #expect(try count([kSecClass: kSecClassKey, kSecAttrApplicationLabel: "signing"]) == 3)

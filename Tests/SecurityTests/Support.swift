@@ -57,7 +57,7 @@ func throwing<Value>(_ call: (UnsafeMutablePointer<Unmanaged<CFError>?>) -> Valu
 }
 
 /// The status in the error that `body` throws.
-func outcome<Value>(_ body: () throws -> Value) -> OSStatus {
+func osStatus<Value>(_ body: () throws -> Value) -> OSStatus {
     do {
         _ = try body()
         return errSecSuccess

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -28,7 +29,7 @@ import Testing
     func transactions(kind: StoreKind) throws {
         let fixture = try StoreFixture(kind)
         try fixture.keychain.add(accounts: ["a", "b"])
-        #expect(errorCode { try fixture.keychain.add(accounts: ["c", "a"]) } == .duplicateItem)
+        #expect(failure { try fixture.keychain.add(accounts: ["c", "a"]) }?.code == .duplicateItem)
         #expect(try fixture.keychain.value("c") == nil)
         try fixture.keychain.transaction { transaction in
             _ = try? transaction.update(.genericPasswords.service("test")) { $0.account = "same" }
@@ -105,8 +106,8 @@ import Testing
         try fixture.sql(
             "DELETE FROM @header; INSERT INTO @header SELECT * FROM old_header; DELETE FROM @slots; INSERT INTO @slots SELECT * FROM old_slots"
         )
-        #expect(errorCode { _ = try fixture.reopen() } == .storeDamaged)
-        #expect(errorCode { _ = try other.value("a") } == .storeDamaged)
+        #expect(failure { _ = try fixture.reopen() }?.code == .storeDamaged)
+        #expect(failure { _ = try other.value("a") }?.code == .storeDamaged)
     }
 
     @Test(
@@ -143,8 +144,8 @@ import Testing
         let running = try fixture.reopen()
         try fixture.keychain.moveStore(to: to.newStore())
 
-        #expect(errorCode { try running.add(accounts: ["late"]) } == .storeUnavailable)
-        #expect(errorCode { _ = try running.value("a") } == .storeUnavailable)
+        #expect(failure { try running.add(accounts: ["late"]) }?.code == .storeUnavailable)
+        #expect(failure { _ = try running.value("a") }?.code == .storeUnavailable)
         let moved = try fixture.reopen()
         #expect(try moved.value("a") == "tied")
         #expect(
@@ -157,7 +158,7 @@ import Testing
         try fixture.keychain.add(accounts: ["a", "b"])
         try fixture.sql("DELETE FROM @records WHERE id = 2")
         let target = try StoreKind.postgreSQL.newStore()
-        #expect(errorCode { try fixture.keychain.moveStore(to: target) } == .storeDamaged)
+        #expect(failure { try fixture.keychain.moveStore(to: target) }?.code == .storeDamaged)
         #expect(try fixture.reopen().value("a") == "value of a")
         #expect(try PostgreSQLServer.shared.query("SELECT count(*) FROM keyhold_header", at: target) == "0")
     }
@@ -186,7 +187,7 @@ import Testing
 
         try FileSystem.replace(fixture.keychain.home + "/settings.moved", with: stale)
         try fixture.sql("UPDATE @header SET format = \(-(1 << 53))")
-        #expect(errorCode { _ = try fixture.reopen() } == .storeUnavailable)
+        #expect(failure { _ = try fixture.reopen() }?.code == .storeUnavailable)
         try fixture.sql("UPDATE @header SET format = 1")
         try fixture.reopen().add(accounts: ["later"])
         #expect(try fixture.sql("SELECT count(*) FROM @records") == "1")

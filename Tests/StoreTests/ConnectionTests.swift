@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -46,12 +47,12 @@ import Testing
         let relayed = try Relayed()
         try FileSystem.replace(relayed.relay.path + "/cut", with: Bytes(cut.utf8))
         var runs = 0
-        let outcome = errorCode {
+        let outcome = failure {
             try relayed.fixture.keychain.transaction { transaction in
                 runs += 1
                 try transaction.add(GenericPassword(account: "once", value: "x"))
             }
-        }
+        }?.code
         #expect(!FileSystem.exists(relayed.relay.path + "/cut"))
         #expect(outcome == code)
         #expect(runs == 1)
@@ -69,7 +70,7 @@ import Testing
         try server.start()
         try fixture.keychain.add(accounts: ["b"])
         try server.stop()
-        #expect(errorCode { _ = try fixture.keychain.value("a") } == .storeUnavailable)
+        #expect(failure { _ = try fixture.keychain.value("a") }?.code == .storeUnavailable)
         try server.start()
         #expect(try fixture.keychain.service("test").accounts() == ["a", "b"])
     }
@@ -84,7 +85,7 @@ import Testing
         try fixture.keychain.transaction { transaction in
             try transaction.add(GenericPassword(service: "test", account: "a", value: "x"))
             #expect(try hurried.value("a") == nil)
-            #expect(errorCode { try hurried.add(accounts: ["late"]) } == .timedOut)
+            #expect(failure { try hurried.add(accounts: ["late"]) }?.code == .timedOut)
         }
         #expect(try hurried.service("test").accounts() == ["a"])
     }
@@ -115,6 +116,6 @@ import Testing
                 "UPDATE @\(table) SET keychain = keychain - (SELECT min(keychain) + max(keychain) FROM @\(table)); UPDATE @\(table) SET keychain = -keychain"
             )
         }
-        #expect(errorCode { _ = try first.reopen() } == .storeDamaged)
+        #expect(failure { _ = try first.reopen() }?.code == .storeDamaged)
     }
 }

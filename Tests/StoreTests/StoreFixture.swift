@@ -53,12 +53,3 @@ extension Keychain {
 
     func value(_ account: String) throws -> String? { try service("test").string(for: account) }
 }
-
-func errorCode(_ body: () throws -> Void) -> KeychainError.Code? {
-    do {
-        try body()
-        return nil
-    } catch {
-        return (error as? KeychainError)?.code ?? .systemFailure
-    }
-}

@@ -1,14 +1,18 @@
 /// Seeded choices, which are the same at every run.
-package struct Dice {
+package struct Dice: RandomNumberGenerator {
     private var state: UInt64
 
     package init(state: UInt64) { self.state = state }
 
-    package mutating func roll(_ sides: Int) -> Int {
-        // Knuth's MMIX generator, whose high bits are the good ones.
-        state = state &* 6_364_136_223_846_793_005 &+ 1_442_695_040_888_963_407
-        return Int(state >> 33) % sides
+    /// SplitMix64.
+    package mutating func next() -> UInt64 {
+        state &+= 0x9E37_79B9_7F4A_7C15
+        let first = (state ^ (state >> 30)) &* 0xBF58_476D_1CE4_E5B9
+        let second = (first ^ (first >> 27)) &* 0x94D0_49BB_1331_11EB
+        return second ^ (second >> 31)
     }
+
+    package mutating func roll(_ sides: Int) -> Int { Int(next() % UInt64(sides)) }
 
     package mutating func pick<Value>(_ values: Value...) -> Value { values[roll(values.count)] }
 }

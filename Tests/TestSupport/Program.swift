@@ -11,8 +11,9 @@ package struct Program: Sendable {
         package let description: String
     }
 
-    /// The `keyhold` that was built with the tests.
-    package static let keyhold: String = FileSystem.parent(of: FileSystem.absolute("/proc/self/exe")) + "/keyhold"
+    /// Where the tests are, and the programs and modules that were built with them.
+    package static let buildDirectory: String = FileSystem.parent(of: FileSystem.absolute("/proc/self/exe"))
+    package static let keyhold: String = "\(buildDirectory)/keyhold"
 
     package var text: String { String(decoding: output, as: UTF8.self) }
 

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -6,7 +7,7 @@ import TokenSupport
 
 /// Two people use one card at once, while it is unplugged, switched to another applet and given new PINs.
 ///
-/// `CARD_OPERATIONS` and `CARD_SEED` change the length of the run and its seed. `scripts/check/card-endurance` runs 500.
+/// `CARD_OPERATIONS` and `CARD_SEED` change the run's length and seed. `scripts/check/card-endurance` runs 500.
 @Suite(.needsNamespaces, .blocking) struct CardEnduranceTests {
     private enum Operation: String, CaseIterable {
         case signThroughAgent, sign, setSecret, getSecret, createKey, deleteKey
@@ -15,11 +16,11 @@ import TokenSupport
 
     /// One of the two, with a running agent beside their commands.
     private struct Side: Sendable {
-        let user: KeyholdUser
+        let user: Workspace
         let agent: RunningAgent
         let name: String
 
-        init(_ user: KeyholdUser, name: String) throws {
+        init(_ user: Workspace, name: String) throws {
             (self.user, self.name) = (user, name)
             agent = try RunningAgent(of: user, serving: "login")
         }
@@ -41,7 +42,7 @@ import TokenSupport
             _ command: [String], _ isDisturbed: Bool, printing output: String? = nil, orSaying words: String = "",
             withStatus status: Int32? = nil
         ) throws {
-            let program = try user.attempt(command, input: "plum orchard")
+            let program = try user.attempt(keyhold: command, input: "plum orchard")
             if program.status == 0, output == nil || program.text == output { return }
             if program.status == status, program.errors.contains(words) { return }
             if program.status == 7, isDisturbed { return }
@@ -58,8 +59,8 @@ import TokenSupport
     @Test func mixedOperationsHarmNothing() throws {
         var dice = Dice(state: UInt64(truncatingIfNeeded: Self.setting("CARD_SEED") ?? 1))
         let card = try VirtualCard(.v52)
-        var user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "login")
+        var user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "login")
         try user.keepsAPassword()
         var pin = VirtualCard.pin
         var sides = try ["left", "right"].map { try Side(user, name: $0) }
@@ -72,7 +73,7 @@ import TokenSupport
                 pin = String(100_000 + dice.roll(900_000))
                 try changePIN(of: card, from: old, to: pin, beside: sides)
                 user.environment["KEYHOLD_PIN"] = pin
-                try user.run("token", "clear-failures")
+                try user.run(keyhold: "token", "clear-failures")
                 sides = try sides.map { try Side(user, name: $0.name) }
             }
             let operations = sides.map { _ in Operation.allCases[dice.roll(Operation.allCases.count)] }
@@ -98,7 +99,7 @@ import TokenSupport
 
         try card.keepPowered()
         try user.signsCorrectly(with: "login")
-        #expect(try user.run("secret", "get", "db") == "plum orchard")
+        #expect(try user.run(keyhold: "secret", "get", "db") == "plum orchard")
         for side in sides {
             #expect(try side.agent.signs())
             _ = side.agent.server.terminate()

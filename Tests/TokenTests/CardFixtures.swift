@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import Synchronization
 import TestSupport
@@ -25,7 +26,7 @@ extension VirtualCard {
     var filledSlots: [String] { get throws { try memory.slotsFilled(since: original) } }
 }
 
-extension KeyholdUser {
+extension Workspace {
     /// A module that keeps its transaction would stop every other card program for good.
     static let timeLimit = ["timeout", "--kill-after", "5", "60"]
 
@@ -34,20 +35,20 @@ extension KeyholdUser {
         try self.init(environment: card.environment, pin: VirtualCard.pin)
         launcher = Self.timeLimit
         environment["CREDENTIALS_DIRECTORY"] = directory.path
-        _ = try write(VirtualCard.managementKey + "\n", to: "keyhold-so-pin")
+        try write(VirtualCard.managementKey + "\n", to: "keyhold-so-pin")
     }
 
     /// The same, with a keychain on the card.
-    static func withKeychain(on card: VirtualCard) throws -> KeyholdUser {
-        let user = try KeyholdUser(holding: card)
-        try user.run("init", "--token", "yubikey")
+    static func withKeychain(on card: VirtualCard) throws -> Workspace {
+        let user = try Workspace(holding: card)
+        try user.run(keyhold: "init", "--token", "yubikey")
         return user
     }
 
-    func withPassphrase() throws -> KeyholdUser {
+    func withPassphrase() throws -> Workspace {
         var user = self
         user.environment["CREDENTIALS_DIRECTORY"] = directory.path
-        _ = try write("correct horse\n", to: "keyhold-passphrase")
+        try write("correct horse\n", to: "keyhold-passphrase")
         return user
     }
 }
@@ -58,9 +59,9 @@ struct RunningAgent {
     private let socket: String
     private let directory: TemporaryDirectory
 
-    init(of user: KeyholdUser, serving key: String) throws {
+    init(of user: Workspace, serving key: String) throws {
         directory = try TemporaryDirectory()
-        try user.run("key", "public", key, "--format", "ssh", "-o", "\(directory.path)/key.pub")
+        try user.run(keyhold: "key", "public", key, "--format", "ssh", "-o", "\(directory.path)/key.pub")
         let socket = "\(directory.path)/socket"
         self.socket = socket
         server = try BackgroundServer(
@@ -71,7 +72,7 @@ struct RunningAgent {
     /// Whether it gives a signature that `ssh-add` accepts. It throws if there is no answer at all.
     func signs() throws -> Bool {
         let check = try Program(
-            KeyholdUser.timeLimit + ["ssh-add", "-T", "\(directory.path)/key.pub"],
+            Workspace.timeLimit + ["ssh-add", "-T", "\(directory.path)/key.pub"],
             environment: ["SSH_AUTH_SOCK": socket])
         try #require(check.status <= 1, "\(check.errors) \(server.log)")
         return check.status == 0

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -7,19 +8,12 @@ import TokenSupport
 /// What the owner of a YubiKey does with keys.
 @Suite(.needsNamespaces, .blocking) struct CardKeyTests {
     @Test func aNewUserFollowsTheDocumentation() throws {
-        let page = try String(contentsOfFile: "\(repositoryRoot)/docs/devices.md", encoding: .utf8)
-        let section = try #require(page.components(separatedBy: "\n## YubiKey\n").dropFirst().first)
-        let block = try #require(section.components(separatedBy: "```sh\n").dropFirst().first)
-        let commands = block.components(separatedBy: "```")[0]
-
+        let commands = try DocsPage("devices.md", section: "YubiKey").blocks("sh")[0]
         let card = try VirtualCard()
-        var user = try KeyholdUser(environment: card.environment, pin: VirtualCard.pin)
-        user.launcher = KeyholdUser.timeLimit
-        user.environment["PATH"] = "\(FileSystem.parent(of: Program.keyhold)):/usr/bin:/bin"
-        _ = try user.write(VirtualCard.managementKey + "\n", to: "management.key")
-        try Program.run(
-            user.launcher + ["bash", "-euo", "pipefail", "-c", commands], environment: user.environment,
-            directory: user.directory.path)
+        var user = try Workspace(environment: card.environment, pin: VirtualCard.pin)
+        user.launcher = Workspace.timeLimit
+        try user.write(VirtualCard.managementKey + "\n", to: "management.key")
+        try user.run(commands)
         try user.signsCorrectly(with: "release")
         try user.keepsAPassword()
         try card.expectNoHarm()
@@ -28,11 +22,11 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v43, .v54])
     func aKeyInTheSignatureSlotSigns(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, options: ["--strict"])
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "release", "--piv-slot", "9c")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "release", "--piv-slot", "9c")
         try user.signsCorrectly(with: "release")
-        try user.run("key", "delete", "release", "--yes")
-        try user.run("key", "create", "guarded", "--piv-slot", "9c", "--presence")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "create", "guarded", "--piv-slot", "9c", "--presence")
         #expect(try card.memory.keys["9c"]?.needsPINAtEachUse == true)
         try user.signsCorrectly(with: "guarded")
         try card.expectNoHarm()
@@ -40,15 +34,15 @@ import TokenSupport
 
     @Test func aPolicyReachesTheCardOrTheModuleIsCalledTooOld() throws {
         let card = try VirtualCard()
-        let user = try KeyholdUser.withKeychain(on: card)
+        let user = try Workspace.withKeychain(on: card)
         if VirtualCard.hasOldModule {
             for policy in ["--touch", "--presence"] {
                 try user.isRefused("key", "create", "guarded", policy, with: .unsupported, saying: "too old")
             }
             #expect(try card.filledSlots == ["84"])
         } else {
-            try user.run("key", "create", "touched", "--touch")
-            try user.run("key", "create", "guarded", "--presence")
+            try user.run(keyhold: "key", "create", "touched", "--touch")
+            try user.run(keyhold: "key", "create", "guarded", "--presence")
             #expect(try card.memory.keys["85"]?.needsTouch == true)
             #expect(try card.memory.keys["86"]?.needsPINAtEachUse == true)
             for key in ["touched", "guarded"] { try user.signsCorrectly(with: key) }
@@ -59,9 +53,9 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v52, .v54])
     func anAdoptedKeyKeepsItsPolicies(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["82,certificate,touch", "83,certificate,pin-always"])
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "adopt", "touched", keyURI(inSlot: 0x82))
-        try user.run("key", "adopt", "guarded", keyURI(inSlot: 0x83))
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "adopt", "touched", keyURI(inSlot: 0x82))
+        try user.run(keyhold: "key", "adopt", "guarded", keyURI(inSlot: 0x83))
         #expect(try !user.report(on: "touched").requires.isEmpty)
         #expect(try !user.report(on: "guarded").requires.isEmpty)
         for key in ["touched", "guarded"] { try user.signsCorrectly(with: key) }
@@ -70,32 +64,35 @@ import TokenSupport
 
     @Test func aSlowCardIsNotAskedMoreThanIsNeeded() throws {
         let card = try VirtualCard()
-        let user = try KeyholdUser.withKeychain(on: card)
-        let creating = try card.log { try user.run("key", "create", "release", "--usage", "sign,decrypt") }
+        let user = try Workspace.withKeychain(on: card)
+        let creating = try card.log { try user.run(keyhold: "key", "create", "release", "--usage", "sign,decrypt") }
         #expect((1...2).contains(creating.scans))
-        let signing = try card.log { try user.run("sign", "--key", "release", "-o", "signature", input: "ship it") }
+        let signing = try card.log {
+            try user.run(keyhold: "sign", "--key", "release", "-o", "signature", input: "ship it")
+        }
         #expect(signing.scans == 1)
         #expect(signing.count(of: "ECDSA") == 1)
-        try user.run("encrypt", "--key", "release", "-o", "sealed", input: "at dawn")
-        let decrypting = try card.log { try user.run("decrypt", "--key", "release", "sealed") }
+        try user.run(keyhold: "encrypt", "--key", "release", "-o", "sealed", input: "at dawn")
+        let decrypting = try card.log { try user.run(keyhold: "decrypt", "--key", "release", "sealed") }
         #expect(decrypting.count(of: "ECDH") == 1)
     }
 
     @Test func aKeyMadeOfflineGoesOnTwoCardsAndIsShownAsImported() throws {
-        let offline = try KeyholdUser(environment: [:], pin: "")
+        let offline = try Workspace(environment: [:], pin: "")
         try offline.openSSL("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", "key.pem")
         let file = "\(offline.directory.path)/key.pem"
         for firmware in [VirtualCard.Firmware.v52, .v57] {
             let card = try VirtualCard(firmware)
-            let user = try KeyholdUser.withKeychain(on: card)
+            let user = try Workspace.withKeychain(on: card)
             try user.isRefused(
                 "key", "import", "release", file, "--to-token", "--piv-slot", "82", with: .duplicateItem, saying: "82")
-            try user.run("key", "import", "release", file, "--to-token", "--piv-slot", "9d")
+            try user.run(keyhold: "key", "import", "release", file, "--to-token", "--piv-slot", "9d")
             #expect(try card.memory.keys["9d"]?.wasImported == true)
             #expect(try user.report(on: "release").origin == "imported")
-            #expect(try user.run("key", "public", "release") == offline.openSSL("pkey", "-in", file, "-pubout"))
+            #expect(
+                try user.run(keyhold: "key", "public", "release") == offline.openSSL("pkey", "-in", file, "-pubout"))
             try user.signsCorrectly(with: "release")
-            let attestation = try user.attempt(["key", "attest", "release"])
+            let attestation = try user.attempt(keyhold: ["key", "attest", "release"])
             #expect(attestation.status != 0 && attestation.output.isEmpty && attestation.errors.contains("imported"))
             try card.expectNoHarm()
         }
@@ -104,35 +101,36 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v43, .v57])
     func anAttestationLeadsToTheCardsRootAndNoOther(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "release")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "release")
         #expect(try user.report(on: "release").origin == "generated")
-        try user.run("key", "attest", "release", "--root", card.attestationRoot, "-o", "chain.pem")
+        try user.run(keyhold: "key", "attest", "release", "--root", card.attestationRoot, "-o", "chain.pem")
         try user.openSSL("verify", "-CAfile", card.attestationRoot, "-untrusted", "chain.pem", "chain.pem")
         #expect(
-            try user.openSSL("x509", "-in", "chain.pem", "-noout", "-pubkey") == user.run("key", "public", "release"))
+            try user.openSSL("x509", "-in", "chain.pem", "-noout", "-pubkey")
+                == user.run(keyhold: "key", "public", "release"))
         let cardCertificate = try card.pivTool("--action", "read-certificate", "--slot", "f9")
-        #expect(try user.run("key", "attest", "release").contains(cardCertificate))
+        #expect(try user.run(keyhold: "key", "attest", "release").contains(cardCertificate))
 
         try user.openSSL(
             "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", "other.key",
             "-subj", "/CN=Virtual PIV Root", "-out", "other.pem")
-        #expect(try user.attempt(["key", "attest", "release", "--root", "other.pem"]).status == 1)
+        #expect(try user.attempt(keyhold: ["key", "attest", "release", "--root", "other.pem"]).status == 1)
         try card.expectNoHarm()
     }
 
     @Test func curve25519NeedsNewFirmwareAndANewModule() throws {
         let card = try VirtualCard(.v57)
-        let user = try KeyholdUser.withKeychain(on: card)
+        let user = try Workspace.withKeychain(on: card)
         if VirtualCard.hasOldModule {
             for type in ["ed25519", "x25519"] {
                 try user.isRefused("key", "create", "key", "--type", type, with: .unsupported, saying: type)
             }
             #expect(try card.filledSlots == ["84"])
         } else {
-            try user.run("key", "create", "edwards", "--type", "ed25519")
+            try user.run(keyhold: "key", "create", "edwards", "--type", "ed25519")
             try user.signsCorrectly(withEd25519: "edwards")
-            try user.run("key", "create", "montgomery", "--type", "x25519")
+            try user.run(keyhold: "key", "create", "montgomery", "--type", "x25519")
             #expect(try card.filledSlots == ["84", "85", "86"])
         }
         try card.expectNoHarm()

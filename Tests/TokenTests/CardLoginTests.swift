@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -9,8 +10,8 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v43, .v54])
     func eachRunningProcessSpendsOneTryAtMostAfterAPINChange(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "login")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "login")
         let agents = try (0..<2).map { _ in try RunningAgent(of: user, serving: "login") }
         for agent in agents { #expect(try agent.signs(), "\(agent.server.log)") }
 
@@ -32,7 +33,7 @@ import TokenSupport
     func everyCommandLeavesAPoweredCardLoggedOut(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         try card.keepPowered()
-        let user = try KeyholdUser(holding: card)
+        let user = try Workspace(holding: card)
         let commands: [(String, succeeds: Bool)] = [
             ("init --token yubikey", true), ("key create release", true), ("key create release", false),
             ("key create other --piv-slot 82", false), ("sign --key release -o signature", true),
@@ -40,7 +41,8 @@ import TokenSupport
             ("doctor", true), ("exec --env DB=db -- true", true), ("key delete release --yes", true),
         ]
         for (command, succeeds) in commands {
-            let program = try user.attempt(command.split(separator: " ").map(String.init), input: "plum orchard")
+            let program = try user.attempt(
+                keyhold: command.split(separator: " ").map(String.init), input: "plum orchard")
             #expect((program.status == 0) == succeeds, "\(command): \(program.errors)")
             #expect(try card.login == .loggedOut, "\(command)")
         }
@@ -50,8 +52,8 @@ import TokenSupport
     @Test func openSCLeavesAPoweredCardLoggedOut() throws {
         let card = try VirtualCard(keys: ["9a,rsa,certificate"])
         try card.keepPowered()
-        let user = try KeyholdUser(holding: card)
-        try user.run("init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
+        let user = try Workspace(holding: card)
+        try user.run(keyhold: "init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
         #expect(try card.login == .loggedOut)
         try user.keepsAPassword()
         try card.expectNoHarm()
@@ -60,8 +62,8 @@ import TokenSupport
     @Test(arguments: [SIGTERM, SIGINT]) func aSignalLeavesAPoweredCardLoggedOut(signal: Int32) throws {
         let card = try VirtualCard(options: ["--slow"])
         try card.keepPowered()
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "login")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "login")
         let agent = try RunningAgent(of: user, serving: "login")
         #expect(try agent.signs())
         _ = agent.server.terminate(with: signal)
@@ -82,14 +84,14 @@ import TokenSupport
     func workGoesOnAfterAnotherAppletOrAReplugging(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         try card.keepPowered()
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "login")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "login")
         let agent = try RunningAgent(of: user, serving: "login")
         #expect(try agent.signs())
         try card.switchApplet()
         #expect(try agent.signs(), "\(agent.server.log)")
         try card.switchApplet()
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "key", "create", "release")
         #expect(try agent.signs(), "\(agent.server.log)")
         try card.replug()
         #expect(try agent.signs(), "\(agent.server.log)")
@@ -101,13 +103,13 @@ import TokenSupport
     @Test func aBlankSerialNumberDoesNotSendThePINToAnotherCard() throws {
         let (card, other) = (try VirtualCard(), try VirtualCard())
         try other.changePIN(to: "654321")
-        var user = try KeyholdUser(holding: card).withPassphrase()
-        try user.run("init", "--token", VirtualCard.openSCURI, "--use-passphrase")
-        try user.run("key", "adopt", "login", keyURI(inSlot: 0x9A))
+        var user = try Workspace(holding: card).withPassphrase()
+        try user.run(keyhold: "init", "--token", VirtualCard.openSCURI, "--use-passphrase")
+        try user.run(keyhold: "key", "adopt", "login", keyURI(inSlot: 0x9A))
         try user.signsCorrectly(with: "login")
 
         user.environment.merge(other.environment) { $1 }
-        #expect(try user.attempt(["sign", "--key", "login"]).status == 7)
+        #expect(try user.attempt(keyhold: ["sign", "--key", "login"]).status == 7)
         #expect(other.log.count(of: "WRONG-PIN") == 0)
         try card.expectNoHarm()
     }
@@ -115,18 +117,18 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v43, .v54])
     func aPINProtectedManagementKeyNeedsOnlyThePIN(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, options: ["--protect-management-key"])
-        var user = try KeyholdUser(holding: card)
+        var user = try Workspace(holding: card)
         user.environment["CREDENTIALS_DIRECTORY"] = nil
-        try user.run("init", "--token", "yubikey")
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "init", "--token", "yubikey")
+        try user.run(keyhold: "key", "create", "release")
         try user.signsCorrectly(with: "release")
-        try user.run("key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
         try card.expectNoHarm()
     }
 
     @Test func aWrongManagementKeySpendsNoTryAndMakesNoKey() throws {
         let card = try VirtualCard()
-        let user = try KeyholdUser(holding: card)
+        let user = try Workspace(holding: card)
         for wrong in [String(repeating: "ab", count: 24), "654321"] {
             try user.isRefused(
                 "init", "--token", "yubikey", "--so-pin-file", user.write(wrong, to: "wrong.key"), with: .incorrectPIN,
@@ -138,11 +140,11 @@ import TokenSupport
 
     @Test func anAESManagementKeyWorksOrTheModuleIsCalledTooOld() throws {
         let card = try VirtualCard(.v57, options: [])
-        let user = try KeyholdUser(holding: card)
+        let user = try Workspace(holding: card)
         if VirtualCard.hasOldModule {
             try user.isRefused("init", "--token", "yubikey", with: .unsupported, saying: "too old")
         } else {
-            try user.run("init", "--token", "yubikey")
+            try user.run(keyhold: "init", "--token", "yubikey")
             try user.keepsAPassword()
         }
         try card.expectNoHarm()

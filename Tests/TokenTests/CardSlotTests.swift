@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -9,10 +10,10 @@ import TokenSupport
     @Test(arguments: VirtualCard.Firmware.allCases)
     func onlySlotsThatAreProvedEmptyAreWritten(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: VirtualCard.usualKeys + ["85,rsa,imported", "9d,imported"])
-        let user = try KeyholdUser(holding: card)
+        let user = try Workspace(holding: card)
         try user.isRefused("init", "--token", "yubikey", "--piv-slot", "82", with: .duplicateItem, saying: "82")
-        try user.run("init", "--token", "yubikey")
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "init", "--token", "yubikey")
+        try user.run(keyhold: "key", "create", "release")
         for slot in ["9a", "9d", "83", "84", "85", "86"] {
             try user.isRefused("key", "create", "other", "--piv-slot", slot, with: .duplicateItem, saying: slot)
         }
@@ -26,20 +27,20 @@ import TokenSupport
     func anErrorIsNotTakenForAnEmptySlot(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["82,certificate"])
         try card.failQuestions(about: "82")
-        let user = try KeyholdUser.withKeychain(on: card)
-        #expect(try user.attempt(["key", "create", "release", "--piv-slot", "82"]).status != 0)
+        let user = try Workspace.withKeychain(on: card)
+        #expect(try user.attempt(keyhold: ["key", "create", "release", "--piv-slot", "82"]).status != 0)
         #expect(try card.filledSlots == ["83"])
         try card.expectNoHarm()
     }
 
     @Test func aDeletedKeyIsOverwrittenAndItsSlotIsUsedAgain() throws {
         let card = try VirtualCard(.v52)
-        let user = try KeyholdUser.withKeychain(on: card)
-        try user.run("key", "create", "first")
+        let user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "first")
         let first = try #require(try card.memory.keys["85"])
-        try user.run("key", "delete", "first", "--yes")
+        try user.run(keyhold: "key", "delete", "first", "--yes")
         #expect(try !card.memory.keys.values.contains(first))
-        try user.run("key", "create", "second")
+        try user.run(keyhold: "key", "create", "second")
         try user.signsCorrectly(with: "second")
         #expect(try card.filledSlots == ["84", "85"])
         try card.expectNoHarm()
@@ -48,7 +49,7 @@ import TokenSupport
     @Test func keysThatAreMadeAtOnceGetSlotsOfTheirOwn() throws {
         let card = try VirtualCard()
         // Two keychains share no lock but the card's.
-        let users = [try KeyholdUser.withKeychain(on: card), try KeyholdUser.withKeychain(on: card)]
+        let users = [try Workspace.withKeychain(on: card), try Workspace.withKeychain(on: card)]
         let rounds = [[users[0], users[0]], users, [users[1], users[1]], users]
         for (round, makers) in rounds.enumerated() {
             try atOnce(
@@ -69,26 +70,26 @@ import TokenSupport
     @Test(arguments: [VirtualCard.Firmware.v43, .v54])
     func anotherKeychainCannotAdoptOrDestroyAnUnlockKey(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["9a,rsa,certificate"])
-        let first = try KeyholdUser.withKeychain(on: card)
+        let first = try Workspace.withKeychain(on: card)
         try first.keepsAPassword()
         #expect(try card.pivTool("--action", "read-certificate", "--slot", "82").contains("BEGIN CERTIFICATE"))
-        let second = try KeyholdUser.withKeychain(on: card)
+        let second = try Workspace.withKeychain(on: card)
         try second.isRefused("key", "adopt", "theirs", keyURI(inSlot: 0x82), with: .notPermitted, saying: "reserved")
-        let advice = try second.attempt(["doctor"])
+        let advice = try second.attempt(keyhold: ["doctor"])
         #expect(!(advice.text + advice.errors).contains("id=%05"))
 
         // An RSA key with no mark may be the unlock key of a keychain that an earlier release made.
-        try second.run("key", "adopt", "owners", keyURI(inSlot: 0x9A))
+        try second.run(keyhold: "key", "adopt", "owners", keyURI(inSlot: 0x9A))
         try second.isRefused("key", "delete", "owners", "--destroy", "--yes", with: .notPermitted, saying: "unlock")
-        #expect(try first.run("secret", "get", "db") == "plum orchard")
+        #expect(try first.run(keyhold: "secret", "get", "db") == "plum orchard")
         try card.expectNoHarm()
     }
 
     @Test(arguments: [VirtualCard.Firmware.v52, .v54], ["pin-never", "touch"])
     func anUnlockKeyMustNeedThePINAndNoTouch(firmware: VirtualCard.Firmware, policy: String) throws {
         let card = try VirtualCard(firmware, keys: ["82,rsa,certificate,\(policy)"])
-        let user = try KeyholdUser(holding: card)
-        let attempt = try user.attempt(["init", "--token", "yubikey", "--unlock-key", keyURI(inSlot: 0x82)])
+        let user = try Workspace(holding: card)
+        let attempt = try user.attempt(keyhold: ["init", "--token", "yubikey", "--unlock-key", keyURI(inSlot: 0x82)])
         #expect(
             attempt.status == 9 && attempt.errors.contains(policy == "touch" ? "touch" : "PIN"), "\(attempt.errors)")
         #expect(!FileSystem.exists("\(user.home)/settings.json"))
@@ -97,8 +98,10 @@ import TokenSupport
 
     @Test func openSCUnlocksWithTheKeyManagementSlotOrSaysWhichSlotsWork() throws {
         let card = try VirtualCard(keys: ["9a,certificate", "9d,rsa,certificate"])
-        let user = try KeyholdUser(holding: card)
-        let attempt = try user.attempt(["init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9D)])
+        let user = try Workspace(holding: card)
+        let attempt = try user.attempt(keyhold: [
+            "init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9D),
+        ])
         if attempt.status == 0 {
             try user.keepsAPassword()
         } else {
@@ -109,7 +112,7 @@ import TokenSupport
 
     @Test(arguments: [false, true]) func aKeychainOpensAfterTheModuleIsUpgraded(madeByFirstRelease: Bool) throws {
         let card = try VirtualCard()
-        var user = try KeyholdUser(holding: card)
+        var user = try Workspace(holding: card)
         let module = "\(user.directory.path)/libykcs11.so"
         func install(_ version: String) throws {
             let script = #"rm -f "$1"*; cp "$0" "$1.$2"; ln -s "libykcs11.so.$2" "$1.2"; ln -s libykcs11.so.2 "$1""#
@@ -117,14 +120,14 @@ import TokenSupport
         }
         try install("2.2.0")
         user.environment["KEYHOLD_YUBIKEY_MODULE"] = nil
-        try user.run("init", "--token", "pkcs11:?module-path=\(module)")
+        try user.run(keyhold: "init", "--token", "pkcs11:?module-path=\(module)")
         try user.keepsAPassword()
         if madeByFirstRelease {
             // 1.0.0 followed the links.
             try Program.run(["sed", "-i", "s/libykcs11.so[.0-9]*/libykcs11.so.2.2.0/", "\(user.home)/settings.json"])
         }
         try install("2.3.1")
-        #expect(try user.run("secret", "get", "db") == "plum orchard")
+        #expect(try user.run(keyhold: "secret", "get", "db") == "plum orchard")
         try card.expectNoHarm()
     }
 }

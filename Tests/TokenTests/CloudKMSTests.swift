@@ -1,3 +1,4 @@
+import Harness
 import KeyholdTesting
 import TestSupport
 import Testing
@@ -31,12 +32,12 @@ struct CloudKMSTests {
     ]
 
     let hsm: ImitatedHSM
-    var user: KeyholdUser { hsm.user }
+    var user: Workspace { hsm.user }
 
     init() throws { hsm = try ImitatedHSM(.cloudKMS) }
 
     @Test func initSuggestsTheOneThingThatWorks() throws {
-        let program = try user.attempt(["init", "--token", hsm.library.uri])
+        let program = try user.attempt(keyhold: ["init", "--token", hsm.library.uri])
         #expect(program.status != 0)
         #expect(program.errors.contains("--use-passphrase"))
         #expect(!program.errors.contains("--unlock-key") && !program.errors.contains("RSA"), "\(program.errors)")
@@ -46,14 +47,16 @@ struct CloudKMSTests {
         let name = "projects/p/locations/l/keyRings/r/cryptoKeys/release/cryptoKeyVersions/\(key.numberInTheService)"
         try hsm.makeKey(key.type, label: "release", id: name)
         let passphrase = try user.write("plum orchard in the rain", to: "passphrase")
-        try user.run("init", "--token", hsm.library.uri, "--use-passphrase", "--passphrase-file", passphrase)
-        try user.run("key", "adopt", "release", "pkcs11:object=release", "--passphrase-file", passphrase)
+        try user.run(keyhold: "init", "--token", hsm.library.uri, "--use-passphrase", "--passphrase-file", passphrase)
+        try user.run(keyhold: "key", "adopt", "release", "pkcs11:object=release", "--passphrase-file", passphrase)
 
         let message = try user.write("ship it\n", to: "message")
         try user.run(
-            "sign", "--key", "release", "--algorithm", key.algorithm, message, "-o", "signature", "--passphrase-file",
+            keyhold: "sign", "--key", "release", "--algorithm", key.algorithm, message, "-o", "signature",
+            "--passphrase-file",
             passphrase)
-        let publicKey = try user.write(user.run("key", "public", "release", "--passphrase-file", passphrase), to: "pem")
+        let publicKey = try user.write(
+            user.run(keyhold: "key", "public", "release", "--passphrase-file", passphrase), to: "pem")
         let check = try Program(
             ["openssl", "dgst"] + key.openSSL + ["-verify", publicKey, "-signature", "signature", message],
             directory: user.directory.path)

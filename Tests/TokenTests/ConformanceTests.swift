@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdPKCS11
 import TestSupport
@@ -9,10 +10,10 @@ import TokenSupport
 @Suite(.serialized, .blocking) struct ConformanceTests {
     typealias Kind = RealToken.Kind
 
-    private func withKeychain(on module: RealModule, _ body: (KeyholdUser, Device) throws -> Void) throws {
+    private func withKeychain(on module: RealModule, _ body: (Workspace, Device) throws -> Void) throws {
         let device = try Device(module)
         let user = try device.newUser()
-        try user.run("init", "--token", device.uri)
+        try user.run(keyhold: "init", "--token", device.uri)
         try body(user, device)
         try device.expectNoHarm()
     }
@@ -27,7 +28,7 @@ import TokenSupport
         try withKeychain(on: module) { user, _ in
             #expect(try user.unlockKind() == (module == .plain(.tpm) || module.isCard ? "rsa" : "hmac"))
             let before = try user.tokenKeys()
-            try user.run("key", "create", "release", "--type", module.usualKeyType)
+            try user.run(keyhold: "key", "create", "release", "--type", module.usualKeyType)
             let made = try user.tokenKeys().filter { !before.contains($0) }
             #expect(made.count == 1 && made.allSatisfy { $0.sensitive && !$0.extractable })
             #expect(module.isCard || made.first?.label == "release")
@@ -35,8 +36,8 @@ import TokenSupport
             try user.keepsAPassword()
             try user.isRefused("key", "export", "release", with: .notExportable, saying: "never leave")
 
-            try user.run("key", "delete", "release", "--yes")
-            try user.run("secret", "delete", "db")
+            try user.run(keyhold: "key", "delete", "release", "--yes")
+            try user.run(keyhold: "secret", "delete", "db")
             try user.isRefused("sign", "--key", "release", with: .itemNotFound, saying: "release")
             try user.isRefused("secret", "get", "db", with: .itemNotFound, saying: "db")
             let after = try user.tokenKeys()
@@ -50,7 +51,7 @@ import TokenSupport
         try withKeychain(on: module) { user, _ in
             var count = try user.tokenKeys().count
             if module == .plain(.softHSM) || module == .plain(.nss) || module.isCard {
-                try user.run("key", "create", "agreeing", "--usage", "decrypt")
+                try user.run(keyhold: "key", "create", "agreeing", "--usage", "decrypt")
                 try user.decryptsCorrectly(with: "agreeing")
                 count += 1
             } else {
@@ -65,14 +66,14 @@ import TokenSupport
             } else if module.isCard && VirtualCard.hasOldModule {
                 try user.isRefused("key", "create", "guarded", "--presence", with: .unsupported, saying: "too old")
             } else {
-                try user.run("key", "create", "guarded", "--presence")
+                try user.run(keyhold: "key", "create", "guarded", "--presence")
                 try user.signsCorrectly(with: "guarded")
                 count += 1
             }
             if module == .plain(.tpm) || module == .openCryptoki || module.isCard {
                 try user.isRefused("key", "create", "large", "--type", "p521", with: .unsupported, saying: "p521")
             } else {
-                try user.run("key", "create", "large", "--type", "p521")
+                try user.run(keyhold: "key", "create", "large", "--type", "p521")
                 try user.signsCorrectly(with: "large", ["--algorithm", "ecdsaSignatureMessageX962SHA256"])
                 count += 1
             }
@@ -87,7 +88,7 @@ import TokenSupport
     @Test(arguments: RealModule.thatMakeKeys(on: .v52))
     func anRSAKeySignsAndCanUnlockAnotherKeychain(module: RealModule) throws {
         try withKeychain(on: module) { user, device in
-            try user.run("key", "create", "tls", "--type", "rsa2048")
+            try user.run(keyhold: "key", "create", "tls", "--type", "rsa2048")
             try user.signsCorrectly(
                 with: "tls", ["--algorithm", "rsaSignatureMessagePSSSHA256"],
                 openSSL: ["-sigopt", "rsa_padding_mode:pss", "-sigopt", "rsa_pss_saltlen:digest"])
@@ -95,7 +96,7 @@ import TokenSupport
             // A card drops labels.
             let key = module.isCard ? keyURI(inSlot: 0x85) : "pkcs11:object=tls"
             let second = try device.newUser()
-            try second.run("init", "--token", device.uri, "--unlock-key", key)
+            try second.run(keyhold: "init", "--token", device.uri, "--unlock-key", key)
             #expect(try second.unlockKind() == "rsa")
             try second.keepsAPassword()
             try second.isRefused("key", "adopt", "mine", key, with: .notPermitted, saying: "reserved")
@@ -106,7 +107,7 @@ import TokenSupport
     func aPassphraseStandsInForAnUnlockKey(module: RealModule) throws {
         let device = try Device(module)
         let user = try device.newUser().withPassphrase()
-        try user.run("init", "--token", device.uri, "--use-passphrase")
+        try user.run(keyhold: "init", "--token", device.uri, "--use-passphrase")
         #expect(try user.unlockKind() == "passphrase")
         if let card = device.card {
             #expect(try card.memory.keys == card.original.keys)
@@ -114,7 +115,7 @@ import TokenSupport
             #expect(try user.tokenKeys().isEmpty)
         }
         try user.keepsAPassword()
-        _ = try user.write("wrong horse\n", to: "keyhold-passphrase")
+        try user.write("wrong horse\n", to: "keyhold-passphrase")
         try user.isRefused("secret", "get", "db", with: .authenticationFailed, saying: "passphrase")
         try device.expectNoHarm()
     }
@@ -122,17 +123,17 @@ import TokenSupport
     @Test(.needsNamespaces, arguments: [VirtualCard.Firmware.v43, .v57])
     func openSCUsesACardsKeysAndMakesNone(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["9a,rsa,certificate", "9c,certificate", "9d,certificate"])
-        let user = try KeyholdUser(holding: card)
-        try user.run("init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
+        let user = try Workspace(holding: card)
+        try user.run(keyhold: "init", "--token", VirtualCard.openSCURI, "--unlock-key", keyURI(inSlot: 0x9A))
         try user.keepsAPassword()
-        try user.run("key", "adopt", "release", keyURI(inSlot: 0x9C))
+        try user.run(keyhold: "key", "adopt", "release", keyURI(inSlot: 0x9C))
         try user.signsCorrectly(with: "release")
         try user.withReadOnlyHome.signsCorrectly(with: "release")
-        try user.run("key", "adopt", "mail", keyURI(inSlot: 0x9D), "--usage", "decrypt")
+        try user.run(keyhold: "key", "adopt", "mail", keyURI(inSlot: 0x9D), "--usage", "decrypt")
         try user.decryptsCorrectly(with: "mail")
         try user.isRefused("key", "export", "release", with: .notExportable, saying: "never leave")
         try user.isRefused("key", "create", "new", with: .unsupported, saying: "adopt")
-        try user.run("key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
         try card.expectNoHarm()
     }
 
@@ -140,7 +141,7 @@ import TokenSupport
         struct Token: Decodable { let protection: String }
         let device = try Device(.openCryptoki)
         let listing = try withExtendedLifetime(device) {
-            try device.newUser().run("token", "list", device.uri, "--json")
+            try device.newUser().run(keyhold: "token", "list", device.uri, "--json")
         }
         #expect(try JSONDecoder().decode([Token].self, from: Data(listing.utf8)).map(\.protection) == ["software"])
     }
@@ -148,7 +149,7 @@ import TokenSupport
     @Test(arguments: Kind.allCases) func aBlankTokenIsSetUpWhereThereIsOne(kind: Kind) throws {
         let token = try RealToken(kind)
         defer { withExtendedLifetime(token) {} }
-        let user = try KeyholdUser(environment: token.environment, pin: token.pin)
+        let user = try Workspace(environment: token.environment, pin: token.pin)
         let officer = try user.write("officer-pin-1\n", to: "so.pin")
         try user.isRefused(
             "init", "--new-token", "--token", token.uri, "--so-pin-file", officer, with: .keychainExists,
@@ -160,7 +161,7 @@ import TokenSupport
                 "init", "--new-token", "--token", uri.description, "--so-pin-file", officer, with: .tokenAbsent,
                 saying: "no blank token")
         }
-        try user.run("init", "--new-token", "--token", uri.description, "--so-pin-file", officer)
+        try user.run(keyhold: "init", "--new-token", "--token", uri.description, "--so-pin-file", officer)
         try user.keepsAPassword()
     }
 
@@ -192,25 +193,26 @@ import TokenSupport
     @Test(arguments: RealModule.thatMakeKeys(on: .v57))
     func aKeyServesFromAReadOnlyHomeAndThroughAnAbruptExit(module: RealModule) throws {
         try withKeychain(on: module) { user, _ in
-            try user.run("key", "create", "release", "--type", module.usualKeyType)
+            try user.run(keyhold: "key", "create", "release", "--type", module.usualKeyType)
             try user.keepsAPassword()
             for _ in 0..<3 {
                 try Program.run(
-                    user.launcher + [KeyholdUser.program("TokenLoad"), "exit", "release"], environment: user.environment
+                    user.launcher + ["\(Program.buildDirectory)/TokenLoad", "exit", "release"],
+                    environment: user.environment
                 )
             }
             let keys = try user.tokenKeys()
             let reader = user.withReadOnlyHome
             try reader.signsCorrectly(with: "release", module.usualSigning)
-            #expect(try reader.run("secret", "get", "db") == "plum orchard")
+            #expect(try reader.run(keyhold: "secret", "get", "db") == "plum orchard")
             try reader.isRefused("key", "create", "another", with: .readOnly, saying: "read-only")
             #expect(try user.tokenKeys().count == keys.count)
         }
     }
 
     @Test func aPrivateSoftHSMTokenOnAReadOnlyHomeIsRefusedWithItsCause() throws {
-        let user = try KeyholdUser(environment: [:], pin: "plum-orchard-41")
-        try user.run("init")
+        let user = try Workspace(environment: [:], pin: "plum-orchard-41")
+        try user.run(keyhold: "init")
         try user.withReadOnlyHome.isRefused("key", "list", with: .readOnly, saying: "every login")
     }
 }

@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import Testing
 import TokenSupport
@@ -65,12 +66,12 @@ struct Device {
             (uri, pin) = (VirtualCard.openSCURI, VirtualCard.pin)
             card = try VirtualCard()
         }
-        if let card { (environment, launcher) = (card.environment, KeyholdUser.timeLimit) }
+        if let card { (environment, launcher) = (card.environment, Workspace.timeLimit) }
     }
 
-    func newUser() throws -> KeyholdUser {
-        if let card { return try KeyholdUser(holding: card) }
-        var user = try KeyholdUser(environment: environment, pin: pin)
+    func newUser() throws -> Workspace {
+        if let card { return try Workspace(holding: card) }
+        var user = try Workspace(environment: environment, pin: pin)
         user.launcher = launcher
         return user
     }

@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -9,34 +10,34 @@ import Testing
         let chip = try RealToken(.tpm)
         let emptyStore = try TemporaryDirectory()
         defer { withExtendedLifetime((chip, emptyStore)) {} }
-        var user = try KeyholdUser(environment: chip.environment, pin: chip.pin)
+        var user = try Workspace(environment: chip.environment, pin: chip.pin)
         user.environment["TPM2_PKCS11_STORE"] = emptyStore.path
         let officer = try user.write("officer-orchard-17", to: "officer.pin")
         try user.isRefused("init", "--token", "tpm", with: .tokenAbsent, saying: "--token tpm --new-token")
 
-        try user.run("init", "--token", "tpm", "--new-token", "--so-pin-file", officer)
+        try user.run(keyhold: "init", "--token", "tpm", "--new-token", "--so-pin-file", officer)
         try user.keepsAPassword()
-        #expect(try user.run("token", "show", "TPM", "--json").contains("token=keyhold"))
-        try user.run("init", "--home", "second", "--token", "tpm")
+        #expect(try user.run(keyhold: "token", "show", "TPM", "--json").contains("token=keyhold"))
+        try user.run(keyhold: "init", "--home", "second", "--token", "tpm")
 
         let module = try SystemLibrary.path(of: "pkcs11/libtpm2_pkcs11.so", fromPackage: "libtpm2-pkcs11-1")
         try user.run(
-            "init", "--home", "third", "--token", "pkcs11:token=other?module-path=\(module)", "--new-token",
+            keyhold: "init", "--home", "third", "--token", "pkcs11:token=other?module-path=\(module)", "--new-token",
             "--so-pin-file", officer)
-        let refusal = try user.attempt(["init", "--home", "fourth", "--token", "tpm"])
+        let refusal = try user.attempt(keyhold: ["init", "--home", "fourth", "--token", "tpm"])
         let choices = refusal.errors.split(separator: "'").filter { $0.hasPrefix("pkcs11:") }
         #expect(refusal.status == 4 && choices.count == 2, "\(refusal.errors)")
         for choice in choices {
             #expect(choice.hasSuffix("/libtpm2_pkcs11.so"))
-            try user.run("token", "show", String(choice))
+            try user.run(keyhold: "token", "show", String(choice))
         }
     }
 
     @Test("A TPM that does not answer is reported as absent") func absentTPM() throws {
-        var user = try KeyholdUser(environment: ["TPM2_PKCS11_BACKEND": "esysdb"], pin: "plum-orchard-41")
+        var user = try Workspace(environment: ["TPM2_PKCS11_BACKEND": "esysdb"], pin: "plum-orchard-41")
         user.environment["TPM2_PKCS11_STORE"] = user.directory.path
         user.environment["TPM2_PKCS11_TCTI"] = "device:\(user.directory.path)/no-chip"
-        let refusal = try user.attempt(["init", "--token", "tpm"])
+        let refusal = try user.attempt(keyhold: ["init", "--token", "tpm"])
         #expect(refusal.status == 7 && refusal.errors.contains("no TPM is found"), "\(refusal.errors)")
     }
 
@@ -44,15 +45,15 @@ import Testing
     func aVariableNamesTheModule(name: String, variable: String) throws {
         let token = try RealToken(.softHSM)
         defer { withExtendedLifetime(token) {} }
-        var user = try KeyholdUser(environment: token.environment, pin: token.pin)
+        var user = try Workspace(environment: token.environment, pin: token.pin)
         user.environment[variable] = "\(user.directory.path)/missing.so"
         try user.isRefused("init", "--token", name, with: .moduleUnavailable, saying: variable)
         user.environment[variable] = try SystemLibrary.softHSM()
-        #expect(try user.run("token", "show", name).contains("SoftHSM"))
+        #expect(try user.run(keyhold: "token", "show", name).contains("SoftHSM"))
     }
 
     @Test func mistakesAreNamed() throws {
-        let user = try KeyholdUser(environment: [:], pin: "plum-orchard-41")
+        let user = try Workspace(environment: [:], pin: "plum-orchard-41")
         try user.isRefused("init", "--token", "ubikey", with: .invalidInput, saying: "yubikey, tpm")
         try user.isRefused("init", "--token", "yubikey", "--new-token", with: .invalidInput, saying: "--new-token")
     }

@@ -67,16 +67,6 @@ extension TokenKey {
     }
 }
 
-/// The error that `body` throws, or `nil` if it succeeds.
-func failure<Value>(of body: () throws -> Value) -> KeychainError? {
-    do {
-        _ = try body()
-        return nil
-    } catch {
-        return error as? KeychainError ?? KeychainError(.systemFailure, "\(error)", nextStep: "")
-    }
-}
-
 /// Runs `body` on `count` threads at once.
 func concurrently<Value: Sendable>(
     _ count: Int, on workers: WorkerPool = .general, _ body: @escaping @Sendable () throws -> Value

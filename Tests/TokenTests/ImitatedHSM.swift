@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import TestSupport
@@ -9,14 +10,14 @@ import TokenSupport
 struct ImitatedHSM {
     let library: FaultyLibrary
     let faults: TokenFaults
-    let user: KeyholdUser
+    let user: Workspace
 
     init(_ settings: TokenFaults.Setting...) throws {
         // A YubiHSM's PIN is a key's number and a password.
         library = try FaultyLibrary(pin: "0001password")
         faults = try TokenFaults(stateFile: library.stateFile)
         for setting in settings { faults.set(setting) }
-        user = try KeyholdUser(environment: library.environment, pin: library.pin)
+        user = try Workspace(environment: library.environment, pin: library.pin)
     }
 
     /// Makes a key as the device's own tools would. The type is one of `pkcs11-tool`'s.
@@ -34,7 +35,7 @@ struct ImitatedHSM {
     /// Makes a keychain as 1.0.0 did here: with an RSA unlock key, which it took to be visible before login.
     func makeKeychainOfVersion1() throws {
         try makeKey("rsa:2048", label: "unlock", id: "unlock")
-        try user.run("init", "--token", library.uri, "--unlock-key", "pkcs11:object=unlock")
+        try user.run(keyhold: "init", "--token", library.uri, "--unlock-key", "pkcs11:object=unlock")
         let file = URL(fileURLWithPath: "\(user.home)/settings.json")
         var settings = try #require(JSONSerialization.jsonObject(with: Data(contentsOf: file)) as? [String: Any])
         var unlock = try #require(settings["unlock"] as? [String: Any])

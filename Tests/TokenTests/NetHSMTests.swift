@@ -1,10 +1,11 @@
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
 
 struct NetHSMTests {
     let hsm: ImitatedHSM
-    var user: KeyholdUser { hsm.user }
+    var user: Workspace { hsm.user }
     var faults: TokenFaults { hsm.faults }
     let creation: [String]
 
@@ -14,9 +15,9 @@ struct NetHSMTests {
     }
 
     @Test func aKeychainOpensForAnOperatorWhoSeesNoSerialNumber() throws {
-        try user.run("init", "--token", hsm.library.uri)
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
         #expect(try hsm.keyObjects() == ["Private", "Public"])
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "key", "create", "release")
         faults.set(.configuredAdministrator, to: 0)
         try user.keepsAPassword()
         try user.signsCorrectly(with: "release")
@@ -30,16 +31,16 @@ struct NetHSMTests {
     }
 
     @Test func aKeyIsDeletedThoughItsPublicHalfGoesByItself() throws {
-        try user.run("init", "--token", hsm.library.uri)
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
         let before = try hsm.keyObjects()
-        try user.run("key", "create", "release")
-        try user.run("key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "create", "release")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
         #expect(try hsm.keyObjects() == before)
-        #expect(try !user.run("key", "list").contains("release"))
+        #expect(try !user.run(keyhold: "key", "list").contains("release"))
     }
 
     @Test func networkErrorsAtLoginAreNotHeldAgainstThePIN() throws {
-        try user.run("init", "--token", hsm.library.uri)
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
         faults.set(.failingLogins, to: 1000)
         for _ in 0..<3 { try failsWithoutAskingForATouch(["secret", "list"]) }
         faults.set(.failingLogins, to: 0)
@@ -69,8 +70,8 @@ struct NetHSMTests {
         #expect(try hsm.keyObjects() == [])
 
         faults.set(.configuredAdministrator)
-        try user.run("init", "--token", hsm.library.uri)
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
+        try user.run(keyhold: "key", "create", "release")
         faults.set(.configuredAdministrator, to: 0)
         try failsWithoutAskingForATouch(["key", "create", "spare"])
         try user.signsCorrectly(with: "release")
@@ -78,7 +79,7 @@ struct NetHSMTests {
     }
 
     private func failsWithoutAskingForATouch(_ arguments: [String], at: SourceLocation = #_sourceLocation) throws {
-        let program = try user.attempt(arguments)
+        let program = try user.attempt(keyhold: arguments)
         #expect(program.status != 0, "\(arguments)", sourceLocation: at)
         #expect(!program.errors.contains("touch"), "\(arguments): \(program.errors)", sourceLocation: at)
     }

@@ -1,3 +1,4 @@
+import Harness
 import KeyholdBase
 import KeyholdPKCS11
 import KeyholdTesting

@@ -1,4 +1,5 @@
 import Glibc
+import Harness
 import KeyholdBase
 import KeyholdPKCS11
 import Testing

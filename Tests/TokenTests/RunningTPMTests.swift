@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -9,12 +10,12 @@ extension RealModuleTests {
     /// The TPM's module lists its objects once, yet this process must follow what another one does to the keys.
     final class RunningTPMTests {
         private let message = Data("ship it".utf8)
-        private let other: KeyholdUser
+        private let other: Workspace
         private let keychain: Keychain
 
         init() throws {
             let token = try RealToken.shared(.tpm)
-            other = try KeyholdUser(environment: token.environment, pin: token.pin)
+            other = try Workspace(environment: token.environment, pin: token.pin)
             keychain = try Keychain.create(
                 home: other.home, setup: Keychain.Setup(token: token.uri), pin: .value(Secret(token.pin)))
         }
@@ -26,17 +27,17 @@ extension RealModuleTests {
         }
 
         @Test func aKeyThatAnotherProcessMadeOrRotatedSigns() throws {
-            try other.run("key", "create", "rotated")
+            try other.run(keyhold: "key", "create", "rotated")
             let first = try key("rotated")
             try first.publicKey.verify(first.sign(message), for: message)
-            try other.run("key", "rotate", "rotated")
+            try other.run(keyhold: "key", "rotate", "rotated")
             let second = try key("rotated")
             #expect(second.publicKey != first.publicKey)
             try second.publicKey.verify(second.sign(message), for: message)
         }
 
         @Test func deletingAKeyThatAnotherProcessMadeDestroysIt() throws {
-            try other.run("key", "create", "doomed")
+            try other.run(keyhold: "key", "create", "doomed")
             #expect(try other.tokenKeys().contains { $0.label == "doomed" })
             #expect(try keychain.delete(.privateKeys.named("doomed")) == 1)
             #expect(try !other.tokenKeys().contains { $0.label == "doomed" })
@@ -45,7 +46,7 @@ extension RealModuleTests {
         @Test func aKeyThatAnotherProcessDeletedSignsNoMore() throws {
             let key = try keychain.createKey(named: "gone")
             try key.publicKey.verify(key.sign(message), for: message)
-            try other.run("key", "delete", "gone", "--yes")
+            try other.run(keyhold: "key", "delete", "gone", "--yes")
             #expect(failure { try key.sign(message) }?.code == .itemNotFound)
         }
     }

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -17,16 +18,16 @@ struct ServerExampleTests {
     @Test func itSignsFromAReadOnlyHomeOutlivesItsTokenAndStopsWhenAsked() throws {
         let token = try RealToken(.p11Kit)
         defer { withExtendedLifetime(token) {} }
-        var user = try KeyholdUser(environment: token.environment, pin: token.pin)
-        try user.run("init", "--token", token.uri)
-        try user.run("key", "create", "release")
-        let publicKey = try PublicKey(importing: Data(user.run("key", "public", "release").utf8))
-        _ = try user.write(token.pin + "\n", to: "keyhold-pin")
+        var user = try Workspace(environment: token.environment, pin: token.pin)
+        try user.run(keyhold: "init", "--token", token.uri)
+        try user.run(keyhold: "key", "create", "release")
+        let publicKey = try PublicKey(importing: Data(user.run(keyhold: "key", "public", "release").utf8))
+        try user.write(token.pin + "\n", to: "keyhold-pin")
         user.environment.merge(["KEYHOLD_PIN": "", "CREDENTIALS_DIRECTORY": user.directory.path]) { $1 }
 
         let socket = "\(user.directory.path)/socket"
         let server = try BackgroundServer(
-            user.withReadOnlyHome.launcher + [KeyholdUser.program("ServerExample"), socket, "release"],
+            user.withReadOnlyHome.launcher + ["\(Program.buildDirectory)/ServerExample", socket, "release"],
             environment: user.environment
         ) { BackgroundServer.isListening(at: socket) }
         func ask(_ requests: String...) throws -> [String] {

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
@@ -26,15 +27,6 @@ struct ServingTests {
         await keychain.close()
     }
 
-    private func outcome(_ call: () async throws -> some Sendable) async -> KeychainError.Code? {
-        do {
-            _ = try await call()
-            return nil
-        } catch {
-            return (error as? KeychainError)?.code ?? .systemFailure
-        }
-    }
-
     private func hungCalls(reach count: Int) async throws {
         try await WorkerPool.general.run(.awaitOutcome) { try waitUntil { faults.hungCallCount == count } }
     }
@@ -45,8 +37,8 @@ struct ServingTests {
         } then: { keychain, key in
             let logins = faults.loginCount
             faults.hang()
-            async let signing = outcome { try await key.sign(message) }
-            async let probing = outcome { try await keychain.checkHealth() }
+            async let signing = asyncFailure { try await key.sign(message) }?.code
+            async let probing = asyncFailure { try await keychain.checkHealth() }?.code
             let codes = await [signing, probing]
             #expect(codes == [.timedOut, .timedOut])
             #expect(try await keychain.count(.privateKeys) == 1)
@@ -62,7 +54,7 @@ struct ServingTests {
         } then: { _, key in
             let uses = faults.keyUseCount
             faults.hang()
-            let calls = (0..<4).map { _ in Task { await outcome { try await key.sign(message) } } }
+            let calls = (0..<4).map { _ in Task { await asyncFailure { try await key.sign(message) }?.code } }
             try await hungCalls(reach: 1)
             for call in calls {
                 call.cancel()
@@ -80,7 +72,7 @@ struct ServingTests {
         } then: { _, key in
             faults.hang()
             let codes = await withTaskGroup(of: KeychainError.Code?.self) { group in
-                for _ in 0..<20 { group.addTask { await outcome { try await key.sign(message) } } }
+                for _ in 0..<20 { group.addTask { await asyncFailure { try await key.sign(message) }?.code } }
                 var codes: [KeychainError.Code?] = []
                 for await code in group {
                     codes.append(code)
@@ -115,7 +107,7 @@ struct ServingTests {
             try await keychain.checkHealth()
             #expect(faults.keyUseCount == uses + 1)
             faults.unplug()
-            #expect(await outcome { try await keychain.checkHealth() } == .tokenAbsent)
+            #expect(await asyncFailure { try await keychain.checkHealth() }?.code == .tokenAbsent)
             faults.plugIn()
             try await keychain.checkHealth()
         }
@@ -128,7 +120,7 @@ struct ServingTests {
         } then: {
             _, key in
             faults.unplug()
-            let calls = (0..<40).map { _ in Task { await outcome { try await key.sign(message) } } }
+            let calls = (0..<40).map { _ in Task { await asyncFailure { try await key.sign(message) }?.code } }
             for call in calls { #expect(await call.value == .tokenAbsent) }
             faults.plugIn()
             try await key.publicKey.verify(key.sign(message), for: message)
@@ -145,7 +137,7 @@ struct ServingTests {
             faults.setLatency(.milliseconds(20))
             _ = try await key.sign(message)
             faults.unplug()
-            _ = await outcome { try await key.sign(message) }
+            _ = await asyncFailure { try await key.sign(message) }?.code
         }
         let seen = events.withLock { $0 }
         try #require(seen.map(\.operation) == [.open, .read, .write, .sign, .sign])
@@ -159,7 +151,10 @@ struct ServingTests {
         } then: { keychain, key in
             faults.setLatency(.milliseconds(1))
             let calls = (0..<32).map { _ in
-                Task { await outcome { () async throws -> Bool in while true { _ = try await key.sign(message) } } }
+                Task {
+                    await asyncFailure { () async throws -> Bool in while true { _ = try await key.sign(message) } }?
+                        .code
+                }
             }
             _ = try await key.sign(message)
             await keychain.close()

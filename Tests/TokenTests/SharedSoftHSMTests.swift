@@ -1,4 +1,5 @@
 import Glibc
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -10,12 +11,12 @@ final class SharedSoftHSMTests {
     private static let pin = "plum-orchard-41"
     private static let signing = ["sign", "--key", "release", "message", "-o", "signature"]
 
-    private var user: KeyholdUser
+    private var user: Workspace
     private let tokens: String
     private let tokenFile: String
 
     init() throws {
-        user = try KeyholdUser(environment: [:], pin: Self.pin)
+        user = try Workspace(environment: [:], pin: Self.pin)
         tokens = "\(user.directory.path)/tokens"
         try FileSystem.makeDirectory(tokens)
         let configuration = try user.write("directories.tokendir = \(tokens)\n", to: "softhsm2.conf")
@@ -24,8 +25,8 @@ final class SharedSoftHSMTests {
             ["softhsm2-util", "--init-token", "--free", "--label", "shared", "--so-pin", "officer", "--pin", Self.pin],
             environment: user.environment)
         tokenFile = "\(tokens)/\(try #require(FileSystem.entries(of: tokens).first))/token.object"
-        try user.run("init", "--token", "pkcs11:token=shared?module-path=\(SystemLibrary.softHSM())")
-        try user.run("key", "create", "release")
+        try user.run(keyhold: "init", "--token", "pkcs11:token=shared?module-path=\(SystemLibrary.softHSM())")
+        try user.run(keyhold: "key", "create", "release")
         try user.signsCorrectly(with: "release")
     }
 
@@ -50,7 +51,7 @@ final class SharedSoftHSMTests {
                 "env", "LD_PRELOAD=\(library)", "DISK_FAULT=\(fault)", "DISK_FAULT_ROOT=\(tokens)",
                 "DISK_FAULT_AT=\(position)", "DISK_FAULT_MARKER=\(marker)",
             ]
-            let program = try victim.attempt(arguments)
+            let program = try victim.attempt(keyhold: arguments)
             let hasStruck = FileSystem.exists(marker)
             try FileSystem.remove(marker)
             guard try check(program), hasStruck else { return #expect(position > 1) }
@@ -75,7 +76,7 @@ final class SharedSoftHSMTests {
             """
         var cramped = user
         cramped.launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-        let program = try cramped.attempt(Self.signing)
+        let program = try cramped.attempt(keyhold: Self.signing)
         #expect(!program.text.contains("full: 0") && program.errors.contains("(disk-full)"), "\(program.errors)")
         #expect(program.text.contains("free: 0"), "\(program.errors)")
     }
@@ -107,7 +108,7 @@ final class SharedSoftHSMTests {
         user.environment["KEYHOLD_PIN"] = "a newer PIN"
         try sweep("kill", Self.signing) { _ in size != 0 }
         try #require(size == 0)
-        #expect(try former.attempt(["key", "list"]).errors.contains("incorrect-pin"))
+        #expect(try former.attempt(keyhold: ["key", "list"]).errors.contains("incorrect-pin"))
         try user.signsCorrectly(with: "release")
     }
 
@@ -116,7 +117,8 @@ final class SharedSoftHSMTests {
         try #require(hasCopy && size != 0)
         try otherTool("--init-token", "--label", "afresh", "--so-pin", "officer")
         let before = try FileSystem.read(tokenFile, limit: 1 << 16)
-        #expect(try user.run("token", "list", "pkcs11:?module-path=\(SystemLibrary.softHSM())").contains("afresh"))
+        #expect(
+            try user.run(keyhold: "token", "list", "pkcs11:?module-path=\(SystemLibrary.softHSM())").contains("afresh"))
         #expect(try FileSystem.read(tokenFile, limit: 1 << 16) == before)
         #expect(!hasCopy)
     }

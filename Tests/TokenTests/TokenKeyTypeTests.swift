@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
@@ -7,16 +8,16 @@ import TokenSupport
 /// Keys on curve 25519 and imported keys, on a token that has them.
 @Suite(.blocking) final class TokenKeyTypeTests {
     private let token: RealToken
-    private let user: KeyholdUser
+    private let user: Workspace
 
     init() throws {
         token = try RealToken(.softHSM)
-        user = try KeyholdUser(environment: token.environment, pin: token.pin)
-        try user.run("init", "--token", token.uri)
+        user = try Workspace(environment: token.environment, pin: token.pin)
+        try user.run(keyhold: "init", "--token", token.uri)
     }
 
     @Test func anEd25519KeyIsMadeOnTheToken() throws {
-        try user.run("key", "create", "release", "--type", "ed25519")
+        try user.run(keyhold: "key", "create", "release", "--type", "ed25519")
         #expect(try user.tokenKeys().contains { $0.label == "release" && $0.sensitive && !$0.extractable })
         #expect(try user.report(on: "release").origin == "generated")
         try user.signsCorrectly(withEd25519: "release")
@@ -26,11 +27,11 @@ import TokenSupport
     func anImportedKeyIsShownAsImportedAndNeverLeaves(algorithm: [String]) throws {
         try Program.run(
             ["openssl", "genpkey", "-out", "key.pem", "-algorithm"] + algorithm, directory: user.directory.path)
-        try user.run("key", "import", "release", "key.pem", "--to-token")
+        try user.run(keyhold: "key", "import", "release", "key.pem", "--to-token")
         let report = try user.report(on: "release")
         #expect(report.location == "token" && report.origin == "imported")
         #expect(try user.tokenKeys().contains { $0.label == "release" && $0.sensitive && !$0.extractable })
-        #expect(try user.run("key", "public", "release") == user.openSSL("pkey", "-in", "key.pem", "-pubout"))
+        #expect(try user.run(keyhold: "key", "public", "release") == user.openSSL("pkey", "-in", "key.pem", "-pubout"))
         switch algorithm[0] {
         case "ED25519": try user.signsCorrectly(withEd25519: "release")
         case "RSA": try user.signsCorrectly(with: "release", ["--algorithm", "rsaSignatureMessagePKCS1v15SHA256"])
@@ -44,13 +45,13 @@ import TokenSupport
 extension RealModuleTests {
     @Test func anX25519KeyOnTheTokenAgreesWithOpenSSL() throws {
         let token = try RealToken.shared(.softHSM)
-        let user = try KeyholdUser(environment: token.environment, pin: token.pin)
+        let user = try Workspace(environment: token.environment, pin: token.pin)
         let keychain = try Keychain.create(
             home: user.home, setup: Keychain.Setup(token: token.uri), pin: .value(Secret(token.pin)))
         defer { keychain.close() }
-        try user.run("key", "create", "mail", "--type", "x25519")
+        try user.run(keyhold: "key", "create", "mail", "--type", "x25519")
         #expect(try user.tokenKeys().contains { $0.label == "mail" && $0.sensitive && !$0.extractable })
-        try user.run("key", "public", "mail", "-o", "public.pem")
+        try user.run(keyhold: "key", "public", "mail", "-o", "public.pem")
 
         try user.openSSL("genpkey", "-algorithm", "X25519", "-out", "peer.pem")
         try user.openSSL("pkeyutl", "-derive", "-inkey", "peer.pem", "-peerkey", "public.pem", "-out", "secret")

@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
@@ -8,15 +9,15 @@ struct UnattendedRunTests {
         let library = try FaultyLibrary()
         let faults = try TokenFaults(stateFile: library.stateFile)
         faults.limitPINTries(to: 3, warns: warns)
-        let user = try KeyholdUser(environment: library.environment, pin: library.pin)
-        try user.run("init", "--token", library.uri)
+        let user = try Workspace(environment: library.environment, pin: library.pin)
+        try user.run(keyhold: "init", "--token", library.uri)
         var job = user
         job.environment["KEYHOLD_PIN"] = "000000"
 
-        #expect(try (0..<6).map { _ in try job.attempt(["key", "list"]).status } == [5, 5, 6, 6, 6, 6])
+        #expect(try (0..<6).map { _ in try job.attempt(keyhold: ["key", "list"]).status } == [5, 5, 6, 6, 6, 6])
         #expect(faults.wrongPINCount == 2)
         try user.isRefused("key", "list", with: .pinLocked, saying: "terminal")
-        try user.run("token", "clear-failures")
+        try user.run(keyhold: "token", "clear-failures")
         if warns {
             // The token's own flag still says that one try is left, and that one is a person's.
             try user.isRefused("key", "list", with: .pinLocked, saying: "only a person")
@@ -29,12 +30,12 @@ struct UnattendedRunTests {
     @Test func repeatedRunsNeverLockATPM() throws {
         let token = try RealToken(.tpm)
         defer { withExtendedLifetime(token) {} }
-        let user = try KeyholdUser(environment: token.environment, pin: token.pin)
-        try user.run("init", "--token", token.uri)
+        let user = try Workspace(environment: token.environment, pin: token.pin)
+        try user.run(keyhold: "init", "--token", token.uri)
         var job = user
         job.environment["KEYHOLD_PIN"] = "000000"
-        #expect(try (0..<5).map { _ in try job.attempt(["key", "list"]).status } == [5, 5, 6, 6, 6])
-        try user.run("token", "clear-failures")
+        #expect(try (0..<5).map { _ in try job.attempt(keyhold: ["key", "list"]).status } == [5, 5, 6, 6, 6])
+        try user.run(keyhold: "token", "clear-failures")
         try user.keepsAPassword()
     }
 

@@ -1,14 +1,15 @@
+import Harness
 import KeyholdTesting
 import Testing
 
 struct YubiHSMTests {
     let hsm: ImitatedHSM
-    var user: KeyholdUser { hsm.user }
+    var user: Workspace { hsm.user }
 
     init() throws { hsm = try ImitatedHSM(.yubiHSM) }
 
     @Test func aKeychainHasAnHMACKeyAndOpensAgain() throws {
-        try user.run("init", "--token", hsm.library.uri)
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
         #expect(try user.unlockKind() == "hmac")
         #expect(try hsm.keyObjects() == ["Secret"])
         try user.keepsAPassword()
@@ -16,7 +17,7 @@ struct YubiHSMTests {
 
     @Test func anInitWhoseKeyCannotSignLeavesNoKey() throws {
         hsm.faults.set(.failingKeyUses, to: 1000)
-        #expect(try user.attempt(["init", "--token", hsm.library.uri]).status != 0)
+        #expect(try user.attempt(keyhold: ["init", "--token", hsm.library.uri]).status != 0)
         #expect(hsm.faults.generatedKeyCount > 0)
         #expect(try hsm.keyObjects() == [])
     }
@@ -27,11 +28,11 @@ struct YubiHSMTests {
     }
 
     @Test(arguments: ["p256", "rsa2048"]) func aKeyIsMadeUsedAndDestroyed(type: String) throws {
-        try user.run("init", "--token", hsm.library.uri)
+        try user.run(keyhold: "init", "--token", hsm.library.uri)
         let before = try hsm.keyObjects()
-        try user.run("key", "create", "release", "--type", type)
+        try user.run(keyhold: "key", "create", "release", "--type", type)
         try user.signsCorrectly(with: "release")
-        try user.run("key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
         #expect(try hsm.keyObjects() == before)
     }
 }

@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
@@ -11,19 +12,19 @@ struct YubiKeyKeychainTests {
         let library = try FaultyLibrary()
         let faults = try TokenFaults(stateFile: library.stateFile)
         faults.imitateYubiKey()
-        var user = try KeyholdUser(environment: library.environment, pin: library.pin)
+        var user = try Workspace(environment: library.environment, pin: library.pin)
         try user.isRefused("init", "--token", library.uri, with: .missingPIN, saying: "management key")
         let pinFile = try user.write(library.pin, to: "pin")
         try user.isRefused(
             "init", "--token", library.uri, "--so-pin-file", pinFile, with: .incorrectPIN, saying: "not its PIN")
         user.environment["CREDENTIALS_DIRECTORY"] = user.directory.path
-        _ = try user.write(try #require(factoryManagementKey.revealString()), to: "keyhold-so-pin")
-        try user.run("init", "--token", library.uri)
+        try user.write(try #require(factoryManagementKey.revealString()), to: "keyhold-so-pin")
+        try user.run(keyhold: "init", "--token", library.uri)
         #expect(try user.unlockKind() == "rsa")
         try user.keepsAPassword()
 
-        try user.run("key", "create", "release", "--piv-slot", "9c", "--touch")
-        try user.run("key", "create", "spare")
+        try user.run(keyhold: "key", "create", "release", "--piv-slot", "9c", "--touch")
+        try user.run(keyhold: "key", "create", "spare")
         let keys = try user.tokenKeys().sorted { $0.id < $1.id }
         #expect(keys.map(\.id) == ["02", "05", "06", "19"])
         let touches = faults.touchCount
@@ -37,9 +38,9 @@ struct YubiKeyKeychainTests {
         try user.isRefused("key", "adopt", "unlock", "pkcs11:id=%05", with: .notPermitted, saying: "reserved")
         #expect(try user.tokenKeys().sorted { $0.id < $1.id } == keys)
 
-        try user.run("key", "delete", "release", "--yes")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
         #expect(try !user.tokenKeys().contains(keys[0]))
-        try user.run("key", "create", "successor", "--piv-slot", "9c")
+        try user.run(keyhold: "key", "create", "successor", "--piv-slot", "9c")
         try user.signsCorrectly(with: "successor")
         #expect(try user.tokenKeys().contains(keys[3]))
         #expect(faults.wrongPINCount == 0)

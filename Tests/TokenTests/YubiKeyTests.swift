@@ -1,3 +1,4 @@
+import Harness
 import KeyholdBase
 import KeyholdCrypto
 import KeyholdPKCS11

@@ -1,46 +1,25 @@
 import Foundation
+import Harness
 import KeyholdBase
 import TestSupport
 import Testing
 
-/// A user's directory, with `keyhold` on the PATH, a PIN in the environment and a file named `file` to work on.
-final class Workspace {
-    static let pin = "plum orchard forty-one"
+extension Workspace {
     static let softHSM = "/usr/lib/softhsm/libsofthsm2.so"
 
-    private let directory: TemporaryDirectory
-    var environment: [String: String]
-
-    var path: String { directory.path }
-
+    /// A user with no settings and no devices, and a file named `file` to work on.
     init(initialized: Bool = true) throws {
-        directory = try TemporaryDirectory()
-        let path = directory.path
-        environment = [
-            "PATH": "\(FileSystem.parent(of: Program.keyhold)):/usr/bin:/bin:/usr/sbin:/sbin", "HOME": path,
-            "KEYHOLD_HOME": "\(path)/home", "KEYHOLD_PIN": Self.pin, "MODULE": Self.softHSM,
+        try self.init(environment: [:], pin: Self.pin)
+        let settings = [
+            "HOME": path, "MODULE": Self.softHSM,
             "SOFTHSM2_CONF": "\(path)/home/softhsm/softhsm2.conf",
             // A search of the registered modules must not reach this computer's own TPM or cards.
             "TPM2_PKCS11_TCTI": "swtpm:path=\(path)/no-tpm", "TPM2_PKCS11_STORE": path,
             "TSS2_FAPICONF": "\(path)/no-fapi", "PCSCLITE_CSOCK_NAME": "\(path)/no-pcscd",
         ]
+        environment.merge(settings) { $1 }
         try write("a release\n", to: "file")
         if initialized { try run("keyhold init") }
-    }
-
-    /// Runs a bash script, with `arguments` as `$1` and so on, until its first failure.
-    func attempt(_ script: String, _ arguments: [String] = []) throws -> Program {
-        try Program(
-            ["bash", "-euo", "pipefail", "-c", script, "bash"] + arguments, environment: environment, directory: path)
-    }
-
-    /// Runs a script that must succeed, and gives its output.
-    @discardableResult func run(_ script: String, _ arguments: String..., at place: SourceLocation = #_sourceLocation)
-        throws -> String
-    {
-        let program = try attempt(script, arguments)
-        try #require(program.status == 0, "\(script) \(arguments): \(program.errors)", sourceLocation: place)
-        return program.text
     }
 
     /// Runs a script that must fail with this status and message, and print no data.
@@ -65,10 +44,6 @@ final class Workspace {
         return items.compactMap { $0[member] as? String }
     }
 
-    func write(_ text: String, to name: String) throws {
-        try Data(text.utf8).write(to: URL(fileURLWithPath: "\(path)/\(name)"))
-    }
-
     /// Signs `file` with a key, and has OpenSSL check the signature against `publicKey`.
     func expectSigns(
         _ key: String, publicKey: String = "public.pem", options: String = "",
@@ -90,7 +65,7 @@ final class Workspace {
 
     /// No keychain, but an empty SoftHSM configured from the file that users start from.
     static func withSharedSoftHSM() throws -> Workspace {
-        let workspace = try Workspace(initialized: false)
+        var workspace = try Workspace(initialized: false)
         workspace.environment["SOFTHSM2_CONF"] = "\(workspace.path)/softhsm2.conf"
         try workspace.run(
             #"mkdir tokens; sed "s|@TOKENS@|$PWD/tokens|" "$1" > "$SOFTHSM2_CONF"; echo 87654321 > so.pin"#,

@@ -3,7 +3,7 @@ import Testing
 
 /// Runs tests on threads of their own. Tests that wait for programs would otherwise fill Swift's few shared threads,
 /// and starve the `async` tests beside them.
-struct BlockingTrait: SuiteTrait, TestTrait, TestScoping {
+package struct BlockingTrait: SuiteTrait, TestTrait, TestScoping {
     private final class Threads: TaskExecutor {
         private let queue = OperationQueue()
 
@@ -16,9 +16,9 @@ struct BlockingTrait: SuiteTrait, TestTrait, TestScoping {
 
     private static let threads = Threads()
 
-    var isRecursive: Bool { true }
+    package var isRecursive: Bool { true }
 
-    func provideScope(for test: Test, testCase: Test.Case?, performing body: @Sendable () async throws -> Void)
+    package func provideScope(for test: Test, testCase: Test.Case?, performing body: @Sendable () async throws -> Void)
         async throws
     {
         try await withTaskExecutorPreference(Self.threads) { try await body() }
@@ -26,5 +26,5 @@ struct BlockingTrait: SuiteTrait, TestTrait, TestScoping {
 }
 
 extension Trait where Self == BlockingTrait {
-    static var blocking: Self { Self() }
+    package static var blocking: Self { Self() }
 }

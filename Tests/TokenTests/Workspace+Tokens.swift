@@ -1,45 +1,17 @@
 import Foundation
+import Harness
 import Keyhold
 import TestSupport
 import Testing
 
-/// Someone who runs `keyhold`, with a directory and a home of their own.
-struct KeyholdUser {
-    let directory: TemporaryDirectory
-    var environment: [String: String]
-    /// A command that each program is run through.
-    var launcher: [String] = []
-
-    init(environment: [String: String], pin: String) throws {
-        directory = try TemporaryDirectory()
-        self.environment = environment.merging(["KEYHOLD_HOME": "\(directory.path)/home", "KEYHOLD_PIN": pin]) { $1 }
-    }
-
-    var home: String { "\(directory.path)/home" }
-
-    /// Another program that was built with the tests.
-    static func program(_ name: String) -> String { "\(FileSystem.parent(of: Program.keyhold))/\(name)" }
-
-    func attempt(_ arguments: [String], input: String = "") throws -> Program {
-        try Program(
-            launcher + [Program.keyhold] + arguments, input: Data(input.utf8), environment: environment,
-            directory: directory.path)
-    }
-
-    @discardableResult func run(_ arguments: String..., input: String = "", at: SourceLocation = #_sourceLocation)
-        throws -> String
-    {
-        let program = try attempt(arguments, input: input)
-        try #require(program.status == 0, "\(arguments): \(program.errors)", sourceLocation: at)
-        return program.text
-    }
-
+/// What a user does with any token, and how the results are checked.
+extension Workspace {
     /// Checks that the command fails with this code, and names its cause.
     func isRefused(
         _ arguments: String..., with code: KeychainError.Code, saying cause: String,
         at: SourceLocation = #_sourceLocation
     ) throws {
-        let program = try attempt(arguments)
+        let program = try attempt(keyhold: arguments)
         // The code follows the token's own error, where there is one.
         let hasCode = program.errors.contains("(\(code))") || program.errors.contains("; \(code))")
         #expect(
@@ -47,18 +19,12 @@ struct KeyholdUser {
             "\(arguments): \(program.errors)", sourceLocation: at)
     }
 
-    /// Returns the file's name.
-    func write(_ text: String, to name: String) throws -> String {
-        try FileSystem.replace("\(directory.path)/\(name)", with: Secret(text))
-        return name
-    }
-
     /// Signs a file, and has the `openssl` program check the signature.
     func signsCorrectly(with key: String, _ options: [String] = [], openSSL: [String] = []) throws {
         let message = try write("ship it\n", to: "message")
-        let signing = try attempt(["sign", "--key", key, message, "-o", "signature"] + options)
+        let signing = try attempt(keyhold: ["sign", "--key", key, message, "-o", "signature"] + options)
         try #require(signing.status == 0, "\(signing.errors)")
-        let publicKey = try write(run("key", "public", key), to: "public.pem")
+        let publicKey = try write(run(keyhold: "key", "public", key), to: "public.pem")
         try Program.run(
             ["openssl", "dgst", "-sha256", "-verify", publicKey, "-signature", "signature"] + openSSL + [message],
             directory: directory.path)
@@ -66,16 +32,16 @@ struct KeyholdUser {
 
     func signsCorrectly(withEd25519 key: String) throws {
         let message = try write("ship it\n", to: "message")
-        try run("sign", "--key", key, message, "-o", "signature")
-        let publicKey = try write(run("key", "public", key), to: "public.pem")
+        try run(keyhold: "sign", "--key", key, message, "-o", "signature")
+        let publicKey = try write(run(keyhold: "key", "public", key), to: "public.pem")
         try openSSL(
             "pkeyutl", "-verify", "-rawin", "-pubin", "-inkey", publicKey, "-sigfile", "signature", "-in", message)
     }
 
     /// Encrypts to the key, and decrypts with it.
     func decryptsCorrectly(with key: String) throws {
-        try run("encrypt", "--key", key, "-o", "sealed", input: "at dawn")
-        #expect(try run("decrypt", "--key", key, "sealed") == "at dawn")
+        try run(keyhold: "encrypt", "--key", key, "-o", "sealed", input: "at dawn")
+        #expect(try run(keyhold: "decrypt", "--key", key, "sealed") == "at dawn")
     }
 
     @discardableResult func openSSL(_ arguments: String...) throws -> String {
@@ -84,19 +50,19 @@ struct KeyholdUser {
 
     /// What `key show` says.
     func report(on key: String) throws -> KeyReport {
-        try JSONDecoder().decode(KeyReport.self, from: Data(run("key", "show", key, "--json").utf8))
+        try JSONDecoder().decode(KeyReport.self, from: Data(run(keyhold: "key", "show", key, "--json").utf8))
     }
 
     /// Stores a password in one run, and reads it in the next.
     func keepsAPassword() throws {
-        try run("secret", "set", "db", input: "plum orchard")
-        #expect(try run("secret", "get", "db") == "plum orchard")
+        try run(keyhold: "secret", "set", "db", input: "plum orchard")
+        #expect(try run(keyhold: "secret", "get", "db") == "plum orchard")
     }
 
     /// The private keys that the token itself lists.
     func tokenKeys() throws -> [TokenKeyReport] {
         struct Token: Decodable { let keys: [TokenKeyReport] }
-        return try JSONDecoder().decode(Token.self, from: Data(run("token", "show", "--json").utf8)).keys
+        return try JSONDecoder().decode(Token.self, from: Data(run(keyhold: "token", "show", "--json").utf8)).keys
     }
 
     func unlockKind() throws -> String {
@@ -107,7 +73,7 @@ struct KeyholdUser {
     }
 
     /// The same user, to whose programs the home is a read-only mount. File modes would not stop root.
-    var withReadOnlyHome: KeyholdUser {
+    var withReadOnlyHome: Workspace {
         var user = self
         let script = #"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@""#
         user.launcher += ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home]
