@@ -29,7 +29,8 @@ import Testing
         "recover --recovery-file third", "store move \"$DATABASE\"", "manual", "completions bash",
     ]
 
-    @Test func everyFieldIsListedAndNoneIsGone() throws {
+    @Test("Every field of --json is listed, and no listed field is gone") func everyFieldIsListedAndNoneIsGone() throws
+    {
         var user = try Workspace(initialized: false)
         let server = try PostgreSQLServer.shared
         user.environment["DATABASE"] = try server.url(database: server.makeDatabase())

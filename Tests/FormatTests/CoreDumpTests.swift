@@ -5,7 +5,7 @@ import Testing
 @Suite struct CoreDumpTests {
     /// The kernel gives a process's files in /proc to root once it cannot be dumped. Root would see no difference, so
     /// under root the program runs as nobody. The PIN command looks at the program while it waits for the PIN.
-    @Test func theProgramCannotBeDumped() throws {
+    @Test("The program's memory is closed to other processes of the same user") func theProgramCannotBeDumped() throws {
         let directory = try TemporaryDirectory()
         defer { directory.remove() }
         let script = """

@@ -27,7 +27,7 @@ import Testing
         #expect(try FileSystem.entries(of: sample.home).sorted() == ["settings.json", "softhsm", "store.db"])
     }
 
-    @Test func aNewerBackupIsRefused() throws {
+    @Test("A newer backup is refused") func aNewerBackupIsRefused() throws {
         let backup = sample.path("epoch-1.backup")
         try Program.run(["sqlite3", backup, "UPDATE header SET format = 2"])
         let home = sample.path("restored")
@@ -38,7 +38,9 @@ import Testing
         #expect(!FileSystem.exists(home))
     }
 
-    @Test func unknownFieldsSurviveUpdatesRekeysAndBackups() throws {
+    @Test("Unknown fields survive updates, rekeys and backups") func unknownFieldsSurviveUpdatesRekeysAndBackups()
+        throws
+    {
         let keychain = try sample.open()
         defer { keychain.close() }
         for recordClass in [
@@ -66,7 +68,7 @@ import Testing
         }
     }
 
-    @Test func unknownSettingsSurviveARekey() throws {
+    @Test("Unknown settings survive a rekey") func unknownSettingsSurviveARekey() throws {
         let path = "\(sample.home)/settings.json"
         let edits = #"s/"epoch"/"later": [1.50, {"a": null}], &/; s/"kind"/"deeper": true, &/"#
         try Program.run(["sed", "-i", edits, path])
@@ -79,14 +81,14 @@ import Testing
         #expect(settings["unlock"]["deeper"].serialized == "true")
     }
 
-    @Test func anUnknownConstraintIsNeverIgnored() throws {
+    @Test("An unknown constraint is never ignored") func anUnknownConstraintIsNeverIgnored() throws {
         let keychain = try sample.open()
         defer { keychain.close() }
         try overwrite(.internetPassword, in: keychain, with: Fields([.constraints: [0x10]]))
         #expect(failure { try keychain.first(.internetPasswords) }?.code == .unsupported)
     }
 
-    @Test func anUnknownAccessibilityCountsAsTheStrictest() throws {
+    @Test("An unknown accessibility counts as the strictest") func anUnknownAccessibilityCountsAsTheStrictest() throws {
         let keychain = try sample.open()
         defer { keychain.close() }
         try overwrite(.internetPassword, in: keychain, with: Fields([.accessibility: [99]]))

@@ -13,7 +13,7 @@ import Testing
         #expect(SoftHSMConfiguration.tokenDirectory(in: "directories.tokendir = \(path)\(ending)".bytes) == path)
     }
 
-    @Test func aStoredKeyFamilyCannotSteerATerminal() throws {
+    @Test("A stored key family cannot steer a terminal") func aStoredKeyFamilyCannotSteerATerminal() throws {
         #expect(try FuzzTarget.storeBlobs.run(Fields([.keyFamily: "ed25\u{1B}[2J".bytes]).encoded))
     }
 }

@@ -25,7 +25,7 @@ import Testing
             directory: user.path)
     }
 
-    @Test func commandsRun() throws {
+    @Test("The commands on the recipes page run as they are written") func commandsRun() throws {
         let run = try Workspace.withTools().transcript(DocsPage("recipes.md").blocks("sh").joined())
         for proof in [
             "web.pem: OK", #""sub":"ada""#, "login (ECDSA)", "user certificate", #"Good "file""#, #"Good "git""#,
@@ -34,7 +34,7 @@ import Testing
         }
     }
 
-    @Test func swiftExamplesRun() throws {
+    @Test("The Swift examples on the recipes page run as they are written") func swiftExamplesRun() throws {
         let user = try Workspace.withTools()
         try user.write("data", to: "file")
         // The agent's example never returns. The next test serves with an agent, and stops it.
@@ -68,7 +68,9 @@ import Testing
         #expect(try keychain.first(.genericPasswords.account("API_TOKEN"))?.value == "t0ken")
     }
 
-    @Test func asyncFormsWork() async throws {
+    @Test("The recipes' calls work when they are awaited, and an agent stops with its task") func asyncFormsWork()
+        async throws
+    {
         let user = try Workspace.withTools()
         let key = try await user.keychain.createKey(named: "signer", type: .ed25519, in: .store)
         let root = try await key.selfSignedCertificate(subject: "CN=Root", options: X509Options(isAuthority: true))

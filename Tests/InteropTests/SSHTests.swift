@@ -67,6 +67,7 @@ import Testing
     }
 
     @Test(
+        "An SSH number is written in its shortest form",
         arguments: [([0, 0, 1], [1]), ([0x80], [0, 0x80]), ([0, 0x7F], [0x7F]), ([0, 0xFF], [0, 0xFF]), ([0], [])]
             as [([UInt8], [UInt8])])
     func writesMinimalNumbers(number: [UInt8], digits: [UInt8]) {
@@ -120,7 +121,7 @@ import Testing
         #expect(run.text == "G\n")
     }
 
-    @Test func awkwardNamesStayText() throws {
+    @Test("Awkward names in SSH keys and certificates cannot steer a terminal") func awkwardNamesStayText() throws {
         let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create "$2" --label "$1"; keyhold key public "$2" --format ssh | tee id.pub
@@ -132,6 +133,7 @@ import Testing
     }
 
     @Test(
+        "An SSH certificate that nobody could use is not issued",
         arguments: [
             (["a,b"], []), ([], []), ([""], []), (["a"], ["192.0.2.7/24"]), (["a"], ["192.0.2.0/33"]),
             (["a"], ["host"]),

@@ -9,6 +9,7 @@ private func read(_ file: Data) throws -> [String] {
 
 @Suite(.blocking) struct SecretsTests {
     @Test(
+        "Files of secrets are read as people save them",
         arguments: [
             (
                 "# note\n\n  export A = b  \nB=c d # note\nC=e#f\nD=\nE= # note\nF=#g\nexport=h",
@@ -32,18 +33,20 @@ private func read(_ file: Data) throws -> [String] {
         for file in files { #expect(try read(file) == expected) }
     }
 
-    @Test(arguments: [
-        "B=$hunter2", "B=\"${hunter2}\"", "B=`hunter2`", "B=“hunter2”", "B='hunter2", "B='hunter2'x", "hunter2",
-        "B: hunter2", "=hunter2",
-        "B=hunter2\\\nC=d", "export B=hunter2 C=d", #"B="C:\new\hunter2""#, "A=hunter2", "B=hunter2\0",
-    ])
+    @Test(
+        "An ambiguous line is named by its number, and is not repeated",
+        arguments: [
+            "B=$hunter2", "B=\"${hunter2}\"", "B=`hunter2`", "B=“hunter2”", "B='hunter2", "B='hunter2'x", "hunter2",
+            "B: hunter2", "=hunter2",
+            "B=hunter2\\\nC=d", "export B=hunter2 C=d", #"B="C:\new\hunter2""#, "A=hunter2", "B=hunter2\0",
+        ])
     func namesTheAmbiguousLine(line: String) {
         let error = #expect(throws: KeychainError.self) { try read(Data("A='a\r\nb'\r\n\(line)\r\n".utf8)) }
         #expect(error?.reason.hasPrefix("line 3: ") == true)
         #expect(error?.description.contains("hunter2") == false)
     }
 
-    @Test func refusesWhatIsNotAValue() throws {
+    @Test("What is no value in a file of secrets is refused with its cause") func refusesWhatIsNotAValue() throws {
         for value in ["null", "[]", "{}", "'a'"] {
             expectFailure(.invalidInput, "line 2") { try read(Data("{\n\"A\":\(value)}".utf8)) }
         }
@@ -53,7 +56,7 @@ private func read(_ file: Data) throws -> [String] {
         expectFailure(.invalidInput, "1 MiB") { try read(Data(count: 2 << 20)) }
     }
 
-    @Test func importsAllOrNothing() throws {
+    @Test("An import stores every secret or none") func importsAllOrNothing() throws {
         let run = try Workspace.withTools().transcript(
             #"""
             for _ in 1 2; do echo B=old | keyhold secret import --service s; done
@@ -102,7 +105,7 @@ private func read(_ file: Data) throws -> [String] {
         #expect(run.text == "7\n")
     }
 
-    @Test func signsManyFilesWithOneLogin() throws {
+    @Test("Many files are signed with one login") func signsManyFilesWithOneLogin() throws {
         let run = try Workspace.withTools().transcript(
             #"""
             keyhold key create release; keyhold key public release > key.pem

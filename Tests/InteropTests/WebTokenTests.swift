@@ -63,6 +63,7 @@ private func vectors(_ name: String) throws -> [JSON] {
     }
 
     @Test(
+        "A well-signed web token is still judged by its header and claims",
         arguments: [
             (#"{"alg":"ES256"}"#, #"{"iss":"us","aud":"shop","exp":1000.5,"nbf":1000}"#, nil),
             (#"{"alg":"ES256"}"#, #"{"iss":"us","aud":"shop","exp":1000}"#, "expired"),
@@ -96,7 +97,8 @@ private func vectors(_ name: String) throws -> [JSON] {
         }
     }
 
-    @Test func holdsToAudienceLeewayAndPinnedAlgorithm() throws {
+    @Test("Verifying holds to the audience, the leeway and a pinned algorithm")
+    func holdsToAudienceLeewayAndPinnedAlgorithm() throws {
         let key = try PrivateKey(type: .rsa2048)
         let token = try key.signWebToken(claims: ["aud": "shop"], lifetime: .seconds(60), using: .ps256)
         let keys = try WebKeySet([key.publicKey])
@@ -111,7 +113,10 @@ private func vectors(_ name: String) throws -> [JSON] {
         }
     }
 
-    @Test(.enabled(if: FileSystem.exists(vectorsPath), "needs the published vectors")) func matchesTheRFCs() throws {
+    @Test(
+        "Thumbprints and web signatures match the RFCs' examples",
+        .enabled(if: FileSystem.exists(vectorsPath), "needs the published vectors")) func matchesTheRFCs() throws
+    {
         for vector in try vectors("jwk-thumbprint") {
             #expect(
                 try PublicKey(importing: Data(vector["jwk"].serialized.utf8)).webKeyThumbprint
@@ -131,11 +136,13 @@ private func vectors(_ name: String) throws -> [JSON] {
         }
     }
 
-    @Test(arguments: [
-        #"{"a":01}"#, #"{"a":1.}"#, #"{"a":-}"#, #"{"a":1,}"#, #"{"a":"\ud800"}"#, #"{"a":"\x"}"#, "{\"a\":\"\n\"}",
-        "{}{}", "", "{",
-        #"{"a":1,"\u0061":2}"#, #"{"a":"# + String(repeating: "[", count: 100),
-    ])
+    @Test(
+        "Malformed JSON is refused with its line",
+        arguments: [
+            #"{"a":01}"#, #"{"a":1.}"#, #"{"a":-}"#, #"{"a":1,}"#, #"{"a":"\ud800"}"#, #"{"a":"\x"}"#, "{\"a\":\"\n\"}",
+            "{}{}", "", "{",
+            #"{"a":1,"\u0061":2}"#, #"{"a":"# + String(repeating: "[", count: 100),
+        ])
     func refusesMalformedJSON(text: String) {
         expectFailure(.invalidInput, "line 1") { try JSONReader.object(in: Bytes(text.utf8)) }
     }

@@ -56,7 +56,7 @@ import Testing
         #expect(run.errors.contains("DNS:*.example.com, IP:2001:db8::1, email:a@example.com, URI:spiffe://example/a"))
     }
 
-    @Test func refusesIssuersThatMayNotIssue() throws {
+    @Test("An issuer that may not issue a certificate is refused") func refusesIssuersThatMayNotIssue() throws {
         let (key, other) = (try PrivateKey(type: .p256), try PrivateKey(type: .p256))
         let request = try other.certificateRequest(subject: "CN=a")
         let leaf = try key.selfSignedCertificate(subject: "CN=leaf")
@@ -76,6 +76,7 @@ import Testing
     }
 
     @Test(
+        "An alternative name is recognized by its form, or refused",
         arguments: [
             ("Example.com.", "DNS:Example.com"), (" *.a.example ", "DNS:*.a.example"), ("192.0.2.7", "IP:192.0.2.7"),
             ("[2001:DB8:0::1]", "IP:2001:db8::1"), ("ip:::1", "IP:::1"), ("a@example.com", "email:a@example.com"),
@@ -94,6 +95,7 @@ import Testing
     }
 
     @Test(
+        "A subject is read in either spelling, or refused",
         arguments: [
             ("cn = a , o = b ", "CN=a,O=b"), ("/C=DE/O=a, b/CN=c\\/d/", "CN=c/d,O=a\\, b,C=DE"),
             ("O=\"a, b\",C=DE", "O=a\\, b,C=DE"),
@@ -111,7 +113,7 @@ import Testing
         #expect(try key.certificateRequest(subject: expected).subjectName == expected)
     }
 
-    @Test func awkwardSubjectsStayText() throws {
+    @Test("An awkward subject cannot steer a terminal") func awkwardSubjectsStayText() throws {
         let user = try Workspace.withTools()
         let run = try user.transcript(
             #"""

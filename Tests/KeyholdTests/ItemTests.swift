@@ -98,7 +98,7 @@ import Testing
         expectFailure(.keychainLocked) { try other.string(for: "text") }
     }
 
-    @Test func aReadOnlyKeychainRefusesWrites() throws {
+    @Test("A read-only keychain refuses writes") func aReadOnlyKeychainRefusesWrites() throws {
         try keychain.createKey(named: "release")
         var options = Keychain.Options()
         options.isReadOnly = true

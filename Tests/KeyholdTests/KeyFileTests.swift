@@ -127,7 +127,7 @@ private func variants(of file: Data) throws -> [String: Data] {
         #expect(try PrivateKey(importing: saved, passphrase: passphrase).publicKey == expected)
     }
 
-    @Test func opensslOpensAnEncryptedExport() throws {
+    @Test("OpenSSL opens an encrypted export") func opensslOpensAnEncryptedExport() throws {
         let file = try PrivateKey.fromOpenSSL(.p256).export(passphrase: Secret(OpenSSLProgram.passphrase)).revealData()
         #expect(file.text.hasPrefix("-----BEGIN ENCRYPTED PRIVATE KEY-----"))
         #expect(try OpenSSLProgram().run("pkey -passin env:PASS", input: file) == OpenSSLProgram.key(.p256))

@@ -13,7 +13,7 @@ import Testing
         keychain = test.keychain
     }
 
-    @Test func oneQueryFindsTokenAndStoredKeys() throws {
+    @Test("One query finds token and stored keys") func oneQueryFindsTokenAndStoredKeys() throws {
         for location in [KeyLocation.token, .store] {
             try keychain.createKey(in: location, options: KeyOptions(tag: "app"))
         }
@@ -140,7 +140,7 @@ import Testing
         #expect(try keychain.count(.privateKeys) + keychain.count(.certificates) == 0)
     }
 
-    @Test func symmetricKeys() throws {
+    @Test("Symmetric keys are found again by tag and size, and odd sizes are refused") func symmetricKeys() throws {
         let keys = try [128, 256, 256].map { try keychain.add(SecretKey(bits: $0).with { $0.tag = Data(text: "app") }) }
         #expect(try test.restart().all(.secretKeys.tag("app").bits(256)) == Array(keys[1...]))
         for bits in [0, -8, 64, 129, Int.max, Int.min] { expectFailure(.invalidInput) { try SecretKey(bits: bits) } }

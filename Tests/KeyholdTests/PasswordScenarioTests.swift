@@ -30,7 +30,7 @@ import Testing
         .with { $0.generic = Data(text: "token") }
     }
 
-    @Test func save() throws {
+    @Test("A saved password has its attributes and its dates") func save() throws {
         let saved = try keychain.add(login).attributes
         #expect(saved.label == "Mail" && saved.account == "ann" && saved.service == "mail")
         #expect(saved.accessControl.accessibility == .whenUnlocked)
@@ -38,13 +38,13 @@ import Testing
         #expect(try keychain.attributes(of: mail) == [saved])
     }
 
-    @Test func read() throws {
+    @Test("A password is read by its attributes, and another account finds nothing") func read() throws {
         try keychain.add(login)
         #expect(try keychain.first(mail.service("mail"))?.value == "first")
         #expect(try keychain.first(.genericPasswords.label("Mail").account("bob").service("mail")) == nil)
     }
 
-    @Test func change() throws {
+    @Test("Changing a password's value keeps its other attributes") func change() throws {
         let before = try keychain.add(login)
         #expect(try keychain.update(mail) { $0.value = "second" } == 1)
         let after = try #require(try keychain.first(mail))
@@ -52,7 +52,8 @@ import Testing
         #expect(after.creationDate == before.creationDate && after.modificationDate != before.modificationDate)
     }
 
-    @Test func changeByRepeatingEverything() throws {
+    @Test("A change that repeats every attribute keeps the item's reference") func changeByRepeatingEverything() throws
+    {
         let reference = try #require(try keychain.add(login).attributes.persistentReference)
         try keychain.update(mail) {
             $0 = GenericPassword(service: "mail", account: "ann", value: "second", label: "Mail")
@@ -60,7 +61,7 @@ import Testing
         #expect(try keychain.first(.genericPasswords.persistentReference(reference))?.value == "second")
     }
 
-    @Test func remove() throws {
+    @Test("A delete removes every match and nothing else") func remove() throws {
         for password in [login, login.with { $0.service = "news" }, login.with { $0.account = "bob" }] {
             try keychain.add(password)
         }
@@ -69,13 +70,13 @@ import Testing
         #expect(try keychain.delete(mail) == 0)
     }
 
-    @Test func searchOptionsInADelete() throws {
+    @Test("A delete minds the case of letters, and accepts a limit") func searchOptionsInADelete() throws {
         try keychain.add(login)
         #expect(try keychain.delete(.genericPasswords.account("ANN")) == 0)
         #expect(try keychain.delete(mail.limit(.max)) == 1)
     }
 
-    @Test func keyValueWrapper() throws {
+    @Test("A key-value wrapper sets, reads, changes and removes an entry") func keyValueWrapper() throws {
         try keychain.add(wrapped("first"))
         #expect(try keychain.first(entry)?.value == "first")
         try keychain.update(entry) { $0.value = "second" }
@@ -84,7 +85,7 @@ import Testing
         #expect(try keychain.first(entry) == nil)
     }
 
-    @Test func insertOrReplace() throws {
+    @Test("Adding a password twice is refused, and an update replaces it") func insertOrReplace() throws {
         try keychain.add(wrapped("first"))
         expectFailure(.duplicateItem, "account \"token\"") { try keychain.add(wrapped("second")) }
         #expect(try keychain.all(entry).map(\.value) == ["first"])
@@ -92,7 +93,7 @@ import Testing
         #expect(try keychain.all(entry).map(\.value) == ["second"])
     }
 
-    @Test func sharing() throws {
+    @Test("Programs share an item through an access group, and see no other") func sharing() throws {
         let app = try keychain.confined(to: ["app", "team"])
         try app.add(wrapped("shared").with { $0.accessGroup = "team" })
         try app.add(login)
@@ -105,7 +106,7 @@ import Testing
         expectFailure(.notPermitted, "team") { try stranger.first(entry.accessGroup("team")) }
     }
 
-    @Test func fiveClasses() throws {
+    @Test("Each of the five classes of item is stored and found by itself") func fiveClasses() throws {
         let key = try keychain.add(PrivateKey.fromOpenSSL(.p256))
         let certificate = try keychain.add(
             X509Certificate(importing: OpenSSLProgram.certificate(for: OpenSSLProgram.key(.p256))))
@@ -120,19 +121,19 @@ import Testing
         #expect(try keychain.count(.publicKeys) + keychain.count(.secretKeys) == 0)
     }
 
-    @Test func guardWithPresence() throws {
+    @Test("Storing a guarded password asks the user nothing") func guardWithPresence() throws {
         #expect(try keychain.add(guarded).accessControl == guarded.accessControl)
         #expect(test.presence.requests.isEmpty)
     }
 
-    @Test func readWithConsent() throws {
+    @Test("Each read of a guarded password asks the user, with the program's reason") func readWithConsent() throws {
         try keychain.add(guarded)
         #expect(try keychain.authenticated(with: Authentication(reason: "Log in")).first(bank)?.value == "guarded")
         #expect(try keychain.first(bank)?.value == "guarded")
         #expect(test.presence.requests.map(\.reason) == ["Log in", nil])
     }
 
-    @Test func refusal() throws {
+    @Test("A cancelled or failed prompt withholds a password until the user approves") func refusal() throws {
         try keychain.add(guarded)
         test.presence.answer = .cancel
         expectFailure(.promptCancelled) { try keychain.first(bank) }

@@ -25,14 +25,14 @@ import Testing
 
     func x963(_ type: KeyType) throws -> Data { try PrivateKey(type: type).export(as: .x963).revealData() }
 
-    @Test func throwawayPair() throws {
+    @Test("A throw-away key pair works, and is not stored") func throwawayPair() throws {
         #expect(KeyType(name: "rsa2048") == .rsa(bits: 2048))
         let key = try PrivateKey(type: .rsa2048)
         #expect(try key.decrypt(key.publicKey.encrypt(message)).revealData() == message)
         #expect(try key.location == .memory && keychain.count(.privateKeys) + keychain.count(.publicKeys) == 0)
     }
 
-    @Test func lastingPair() throws {
+    @Test("Both halves of a lasting key pair are found again by their tags") func lastingPair() throws {
         let made = try keychain.createKey(type: .rsa2048, in: .store, options: KeyOptions(tag: "private"))
         try keychain.add(tagged(made.publicKey, "public"))
 
@@ -43,7 +43,7 @@ import Testing
         #expect(try later.first(.privateKeys.family(.rsa).tag("unknown")) == nil)
     }
 
-    @Test func keepAKeyFromElsewhere() throws {
+    @Test("A key that was made elsewhere is stored, found and used") func keepAKeyFromElsewhere() throws {
         let key = try PrivateKey.fromOpenSSL(.rsa2048)
         try keychain.add(tagged(key, "kept"))
         let found = try #require(try keychain.first(.privateKeys.tag("kept").family(.rsa)))
@@ -52,24 +52,24 @@ import Testing
         #expect(try keychain.first(.privateKeys.tag("kept").family(.ellipticCurve)) == nil)
     }
 
-    @Test func oneTagSeveralKeys() throws {
+    @Test("Of several keys under one tag, the oldest is found first") func oneTagSeveralKeys() throws {
         let oldest = try storeSeveralUnderOneTag().small
         #expect(try keychain.first(.privateKeys.tag("shared").family(.rsa))?.publicKey == oldest)
     }
 
-    @Test func listThem() throws {
+    @Test("Keys under one tag are listed, private and public apart") func listThem() throws {
         let (small, large) = try storeSeveralUnderOneTag()
         #expect(try keychain.all(.privateKeys.tag("shared").family(.rsa)).map(\.publicKey) == [small, large])
         #expect(try keychain.all(.publicKeys.tag("shared").family(.rsa)) == [large])
     }
 
-    @Test func pickOne() throws {
+    @Test("One of several keys under a tag is picked by its size") func pickOne() throws {
         let large = try storeSeveralUnderOneTag().large
         #expect(try keychain.all(.privateKeys.tag("shared").bits(2048)).map(\.publicKey) == [large])
         #expect(try keychain.all(.publicKeys.tag("shared").bits(1024)).isEmpty)
     }
 
-    @Test func lookBeforeCreating() throws {
+    @Test("A program that looks before it creates a key finds the one that it has") func lookBeforeCreating() throws {
         func keys(_ tag: String) throws -> [PublicKey] {
             try keychain.all(.privateKeys.tag(tag).type(.p256)).map(\.publicKey)
         }
@@ -85,7 +85,7 @@ import Testing
         #expect(try keys("app") == [new] && keys("app.2") == [beside])
     }
 
-    @Test func storeAndLoadNISTKeys() throws {
+    @Test("CryptoKit's NIST keys are stored and loaded by label") func storeAndLoadNISTKeys() throws {
         func roundTrip<Key: X963StorableKey & Equatable>(_: Key.Type, _ type: KeyType, label: String, size: Int) throws
         {
             let key = try Key(x963Representation: x963(type))
@@ -105,7 +105,7 @@ import Testing
         try roundTrip(P521.KeyAgreement.PrivateKey.self, .p521, label: "agreement", size: 199)
     }
 
-    @Test func otherKeysAsPasswords() throws {
+    @Test("Curve25519 and symmetric keys are kept as passwords") func otherKeysAsPasswords() throws {
         let (signer, agreer, peer) = try (
             PrivateKey(type: .ed25519), PrivateKey(type: .x25519), PrivateKey(type: .x25519)
         )

@@ -18,7 +18,9 @@ import Testing
         ecies = try algorithm(named: "eciesEncryptionCofactorVariableIVX963SHA256AESGCM")
     }
 
-    @Test func keepAsAPassword() throws {
+    @Test("A token key's reference is kept as a password, and serves only its own keychain") func keepAsAPassword()
+        throws
+    {
         let blob = try #require(key.dataRepresentation)
         try test.keychain.add(GenericPassword(account: "key", value: Secret(blob)))
 
@@ -33,7 +35,7 @@ import Testing
         #expect(try PrivateKey().dataRepresentation == nil)
     }
 
-    @Test func create() throws {
+    @Test("A new token key is P-256, and cannot be exported") func create() throws {
         #expect(key.location == .token && key.type == .p256)
         for format in KeyFormat.all { expectFailure(.notExportable) { try key.export(as: format) } }
         #expect(
@@ -41,14 +43,14 @@ import Testing
                 "sensitive, always sensitive, never extractable"))
     }
 
-    @Test func load() throws {
+    @Test("A token key is found by its tag after a restart, and signs") func load() throws {
         let found = try #require(try test.restart().first(.privateKeys.tag("com.example.key")))
         #expect(try found.publicKey.export(as: .x963) == key.publicKey.rawRepresentation)
         #expect(key.publicKey.rawRepresentation.count == 65)
         try found.proveBySigning(for: key.publicKey)
     }
 
-    @Test func askWhatWorks() throws {
+    @Test("Each half of a key says which operations it supports") func askWhatWorks() throws {
         #expect(key.publicKey.supports(.encrypt, ecies) && !key.publicKey.supports(.decrypt, ecies))
         #expect(key.supports(.decrypt, ecies) && !key.supports(.encrypt, ecies))
         let ecdsa = try algorithm(named: "ecdsaSignatureMessageX962SHA256")
@@ -56,7 +58,7 @@ import Testing
         #expect(key.publicKey.supports(.verify, ecdsa) && !key.publicKey.supports(.sign, ecdsa))
     }
 
-    @Test func encryptAndDecrypt() throws {
+    @Test("A token key decrypts what was encrypted to it, and nothing altered") func encryptAndDecrypt() throws {
         let ciphertext = try key.publicKey.encrypt(message, using: ecies)
         #expect(try key.decrypt(ciphertext, using: ecies).revealData() == message)
         #expect(ciphertext.count == message.count + 81 && ciphertext.first == 4)
@@ -66,7 +68,7 @@ import Testing
         }
     }
 
-    @Test func legacyForm() throws {
+    @Test("The legacy form of ECIES works, and is not mistaken for the newer one") func legacyForm() throws {
         let legacy = try algorithm(named: "eciesEncryptionCofactorX963SHA256AESGCM")
         let ciphertext = try key.publicKey.encrypt(message, using: legacy)
         #expect(try key.decrypt(ciphertext, using: legacy).revealData() == message)
@@ -76,14 +78,14 @@ import Testing
         }
     }
 
-    @Test func remoteSender() throws {
+    @Test("A token key decrypts what another library encrypted to it") func remoteSender() throws {
         let sent = try PythonPeer.answers(to: [
             .init(.encrypt, ecies, key: key.publicKey.export(as: .der), input: message)
         ])
         #expect(try sent.map { try key.decrypt($0).revealData() } == [message])
     }
 
-    @Test func signAndVerify() throws {
+    @Test("A signature holds for its own message and key alone") func signAndVerify() throws {
         let signature = try key.sign(message)
         try key.publicKey.verify(signature, for: message)
         expectFailure(.verificationFailed) { try key.publicKey.verify(signature, for: message + [0]) }
@@ -91,7 +93,7 @@ import Testing
         expectFailure(.verificationFailed) { try PrivateKey().publicKey.verify(signature, for: message) }
     }
 
-    @Test func signADigest() throws {
+    @Test("Signing a digest is as good as signing its message") func signADigest() throws {
         let digest = try OpenSSLProgram().run("dgst -sha256 -binary", input: message)
         let signatures = try [key.sign(message), key.sign(digest: digest)]
         for signature in signatures {
@@ -101,7 +103,7 @@ import Testing
         #expect(signatures[0] != signatures[1])
     }
 
-    @Test func biometryOnTheKey() async throws {
+    @Test("A key that is guarded by biometry asks the user when it is used") func biometryOnTheKey() async throws {
         let options = KeyOptions(accessControl: AccessControl(requiring: .biometry))
         let guarded = try await test.keychain.createKey(named: "face", options: options)
         let ciphertext = try guarded.publicKey.encrypt(message)

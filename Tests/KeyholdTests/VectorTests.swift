@@ -59,7 +59,9 @@ final class VectorTests {
         return key
     }
 
-    @Test(arguments: [("ecies", 14), ("rsa-oaep-aesgcm", 5), ("rsa-encrypt", 8)])
+    @Test(
+        "What Apple's platforms encrypted is decrypted",
+        arguments: [("ecies", 14), ("rsa-oaep-aesgcm", 5), ("rsa-encrypt", 8)])
     func decryptsWhatAppleEncrypted(file: String, count: Int) throws {
         for vector in try Vector.all(in: "apple/\(file).json", expecting: count) {
             let key = try key(of: vector, file == "ecies" ? .ellipticCurve : .rsa)
@@ -75,7 +77,7 @@ final class VectorTests {
         }
     }
 
-    @Test func makesApplesRSASignatures() throws {
+    @Test("RSA signatures are the same as Apple's") func makesApplesRSASignatures() throws {
         for vector in try Vector.all(in: "apple/rsa-sign.json", expecting: 38) {
             let algorithm = try algorithm(named: vector.algorithmName)
             try vector.checkVerdict(family: .rsa, using: algorithm)
@@ -84,13 +86,13 @@ final class VectorTests {
         }
     }
 
-    @Test func judgesApplesECDSASignatures() throws {
+    @Test("Apple's ECDSA signatures get the expected verdicts") func judgesApplesECDSASignatures() throws {
         for vector in try Vector.all(in: "apple/ecdsa.json", expecting: 4) {
             try vector.checkVerdict(family: .ellipticCurve, using: algorithm(named: vector.algorithmName))
         }
     }
 
-    @Test func hashesAnIdentityAsAppleDoes() throws {
+    @Test("An identity is hashed as Apple hashes it") func hashesAnIdentityAsAppleDoes() throws {
         for vector in try Vector.all(in: "apple/identity.json", expecting: 1) {
             let identity = try Identity(
                 certificate: X509Certificate(importing: vector["certificate"]), privateKey: key(of: vector, .rsa))
@@ -100,7 +102,7 @@ final class VectorTests {
         }
     }
 
-    @Test func judgesECDSASignatures() throws {
+    @Test("Published ECDSA signatures get their published verdicts") func judgesECDSASignatures() throws {
         for vector in try Vector.all(in: "standards/ecdsa-verify.json", expecting: 165) {
             try vector.checkVerdict(on: "signature_der", family: .ellipticCurve, using: .ecdsa(vector.hash))
             try vector.checkVerdict(
@@ -108,7 +110,7 @@ final class VectorTests {
         }
     }
 
-    @Test func judgesPKCS1Signatures() throws {
+    @Test("Published PKCS#1 signatures get their published verdicts") func judgesPKCS1Signatures() throws {
         for vector in try Vector.all(in: "standards/rsa-pkcs1-verify.json", expecting: 55) {
             try vector.checkVerdict(family: .rsa, using: .rsaPKCS1Signature(vector.hash))
         }
@@ -126,14 +128,16 @@ final class VectorTests {
         #expect(fitting == 7)
     }
 
-    @Test func makesEd25519Signatures() throws {
+    @Test("Ed25519 signatures match the published ones") func makesEd25519Signatures() throws {
         for vector in try Vector.all(in: "standards/ed25519.json", expecting: 38) {
             try vector.checkVerdict(family: .ed25519, using: .ed25519)
             #expect(try key(of: vector, .ed25519).sign(vector["message"]) == vector["signature"], vector.id)
         }
     }
 
-    @Test(arguments: [("ecdh", KeyType.Family.ellipticCurve, 132), ("x25519", .x25519, 7)])
+    @Test(
+        "Key agreement gives the published secrets",
+        arguments: [("ecdh", KeyType.Family.ellipticCurve, 132), ("x25519", .x25519, 7)])
     func agreesOnSecrets(file: String, family: KeyType.Family, count: Int) throws {
         for vector in try Vector.all(in: "standards/\(file).json", expecting: count) {
             let point = try vector["peer_public_key"]
@@ -149,7 +153,7 @@ final class VectorTests {
         }
     }
 
-    @Test func derivesKeysByX963() throws {
+    @Test("X9.63 derivation gives the published keys") func derivesKeysByX963() throws {
         for vector in try Vector.all(in: "standards/x963-kdf.json", expecting: 30) {
             let output = try KeyDerivation.x963(
                 Secret(vector["shared_secret"]), hash: vector.hash, sharedInfo: Bytes(vector["shared_info"]),
@@ -158,7 +162,8 @@ final class VectorTests {
         }
     }
 
-    @Test(arguments: [("rsa-oaep", 21), ("rsa-pkcs1-decrypt", 5)]) func decryptsRSA(file: String, count: Int) throws {
+    @Test("RSA decryption gives the published results", arguments: [("rsa-oaep", 21), ("rsa-pkcs1-decrypt", 5)])
+    func decryptsRSA(file: String, count: Int) throws {
         for vector in try Vector.all(in: "standards/\(file).json", expecting: count) {
             let algorithm: KeyAlgorithm = file == "rsa-oaep" ? .rsaOAEP(try vector.hash) : .rsaPKCS1Encryption
             let plaintext = try key(of: vector, .rsa).decrypt(vector["ciphertext"], using: algorithm)

@@ -6,7 +6,7 @@ import TestSupport
 import Testing
 
 @Suite struct BothAPIsTests {
-    @Test func passwordsCrossBothWays() throws {
+    @Test("A password that either API stores is read by the other") func passwordsCrossBothWays() throws {
         try withAppleTestKeychain { _ in
             let typed = try AppleKeychain.current
             try typed.add(
@@ -33,7 +33,9 @@ import Testing
         }
     }
 
-    @Test func keysAndCertificatesCrossBothWays() throws {
+    @Test("Keys and certificates that either API stores are used by the other") func keysAndCertificatesCrossBothWays()
+        throws
+    {
         try withAppleTestKeychain { _ in
             let typed = try AppleKeychain.current
             let made = try typed.createKey(named: "release", options: KeyOptions(tag: "typed"))
@@ -65,7 +67,8 @@ import Testing
         }
     }
 
-    @Test func deletingWholeClassesSparesAdoptedKeysAndOtherGroups() throws {
+    @Test("Deleting whole classes spares adopted keys and other groups")
+    func deletingWholeClassesSparesAdoptedKeysAndOtherGroups() throws {
         try withAppleTestKeychain { test in
             let module =
                 ProcessInfo.processInfo.environment["KEYHOLD_SOFTHSM_MODULE"] ?? "/usr/lib/softhsm/libsofthsm2.so"
@@ -96,7 +99,7 @@ import Testing
         }
     }
 
-    @Test func aProgramUsesTheDefaultKeychain() throws {
+    @Test("A program uses the default keychain") func aProgramUsesTheDefaultKeychain() throws {
         try withAppleTestKeychain { test in
             try store(password("ada") + [kSecValueData: utf8("plum")])
             try test.keychain.add(GenericPassword(account: "outside", value: "kept"))
@@ -111,7 +114,7 @@ import Testing
         }
     }
 
-    @Test func eachTaskHasItsOwnKeychain() async throws {
+    @Test("Each task has its own keychain") func eachTaskHasItsOwnKeychain() async throws {
         try await withThrowingTaskGroup(of: Void.self) { group in
             for name in ["one", "two"] {
                 group.addTask {

@@ -8,7 +8,7 @@ import Testing
 @Suite struct AppleEnclaveScenarioTests {
     let ecies = SecKeyAlgorithm.eciesEncryptionCofactorVariableIVX963SHA256AESGCM
 
-    @Test func enclaveKeyAsAPassword() throws {
+    @Test("A Secure Enclave key is kept as a password") func enclaveKeyAsAPassword() throws {
         try withAppleTestKeychain { _ in
             #expect(SecureEnclave.isAvailable)
             let key = try SecureEnclave.P256.Signing.PrivateKey()
@@ -39,7 +39,7 @@ import Testing
         }
     }
 
-    @Test func enclaveKeyAgreement() throws {
+    @Test("A guarded Secure Enclave key agrees on a secret with a peer") func enclaveKeyAgreement() throws {
         try withAppleTestKeychain { test in
             let context = LAContext()
             context.localizedReason = "Pair"
@@ -57,7 +57,7 @@ import Testing
         }
     }
 
-    @Test func createLoadAndAsk() throws {
+    @Test("A Secure Enclave key is made, is found again, and says what it supports") func createLoadAndAsk() throws {
         try withAppleTestKeychain { test in
             let key = try enclaveKey(tag: "device")
             let half = try key.half
@@ -74,7 +74,7 @@ import Testing
         }
     }
 
-    @Test func encryptAndDecrypt() throws {
+    @Test("A token key decrypts what was encrypted to it, and nothing altered") func encryptAndDecrypt() throws {
         try withAppleTestKeychain { _ in
             let key = try enclaveKey(tag: "device")
             let legacy = SecKeyAlgorithm.eciesEncryptionCofactorX963SHA256AESGCM
@@ -90,7 +90,7 @@ import Testing
         }
     }
 
-    @Test func remoteSender() throws {
+    @Test("A token key decrypts what another library encrypted to it") func remoteSender() throws {
         let sender = """
             import hashlib, sys
             from cryptography.hazmat.primitives import serialization as s
@@ -109,7 +109,7 @@ import Testing
         }
     }
 
-    @Test func signMessagesAndDigests() throws {
+    @Test("A Secure Enclave key signs messages and digests") func signMessagesAndDigests() throws {
         try withAppleTestKeychain { _ in
             let key = try enclaveKey(tag: "device")
             let (half, digest) = try (key.half, sha256(message))
@@ -129,7 +129,7 @@ import Testing
         }
     }
 
-    @Test func biometryOnTheKey() throws {
+    @Test("A key that is guarded by biometry asks the user when it is used") func biometryOnTheKey() throws {
         var options = Keychain.Options()
         options.treatsBiometryAsPresence = true
         try withAppleTestKeychain(options: options) { test in

@@ -20,7 +20,7 @@ import Testing
         ]
     }
 
-    @Test func saveAndRead() throws {
+    @Test("A saved password is read back") func saveAndRead() throws {
         try withAppleTestKeychain { _ in
             var query: [String: Any] = [
                 kSecClass as String: kSecClassGenericPassword, kSecAttrLabel as String: "Mail",
@@ -43,7 +43,9 @@ import Testing
         }
     }
 
-    @Test(arguments: [false, true]) func change(isWordy: Bool) throws {
+    @Test("Changing a password's value keeps its other attributes", arguments: [false, true]) func change(isWordy: Bool)
+        throws
+    {
         try withAppleTestKeychain { _ in
             try store(saved)
             let changes: Entries = [kSecAttrLabel: "Mail", kSecAttrAccount: "ada", kSecValueData: utf8("second")]
@@ -54,7 +56,7 @@ import Testing
         }
     }
 
-    @Test func removeWithAndWithoutSearchOptions() throws {
+    @Test("Passwords are removed with and without search options") func removeWithAndWithoutSearchOptions() throws {
         try withAppleTestKeychain { _ in
             try store(saved + [kSecAttrAccount: "bo"])
             for options: Entries in [[:], [kSecMatchCaseInsensitive: true], [kSecMatchLimit: kSecMatchLimitAll]] {
@@ -67,7 +69,8 @@ import Testing
         }
     }
 
-    @Test(arguments: [nil, "team.shared"]) func keyValueWrapper(group: String?) throws {
+    @Test("A key-value wrapper sets, reads, changes and removes an entry", arguments: [nil, "team.shared"])
+    func keyValueWrapper(group: String?) throws {
         try withAppleTestKeychain(accessGroups: ["app", "team.shared"]) { _ in
             var query = entry("token")
             query[kSecAttrAccessGroup] = group
@@ -82,7 +85,7 @@ import Testing
         }
     }
 
-    @Test func sharing() throws {
+    @Test("Programs share an item through an access group, and see no other") func sharing() throws {
         try withAppleTestKeychain(accessGroups: ["app", "shared"]) { test in
             let shared = entry("token") + [kSecAttrAccessGroup: "shared"]
             try store(shared + [kSecValueData: utf8("ours")])
@@ -98,7 +101,7 @@ import Testing
         }
     }
 
-    @Test func fiveClasses() throws {
+    @Test("Each of the five classes of item is stored and found by itself") func fiveClasses() throws {
         try withAppleTestKeychain { _ in
             let credentials = try Credentials()
             try store(password("ada"))
@@ -119,7 +122,7 @@ import Testing
         }
     }
 
-    @Test func guardedByTheUser() throws {
+    @Test("A guarded password is read only with the user's consent") func guardedByTheUser() throws {
         try withAppleTestKeychain { test in
             let access = try control(.userPresence, kSecAttrAccessibleWhenPasscodeSetThisDeviceOnly)
             let item = named + [kSecValueData: utf8("guarded"), kSecAttrAccessControl: access]

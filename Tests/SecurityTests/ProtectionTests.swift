@@ -5,7 +5,7 @@ import KeyholdTesting
 import Testing
 
 @Suite struct AppleProtectionTests {
-    @Test func whatCannotBeEnforcedIsRefused() throws {
+    @Test("What cannot be enforced is refused") func whatCannotBeEnforcedIsRefused() throws {
         try withAppleTestKeychain { test in
             for flags: SecAccessControlCreateFlags in [
                 [.userPresence, .devicePasscode], [.biometryAny, .biometryCurrentSet], [.or, .and], .init(rawValue: 4),
@@ -45,7 +45,7 @@ import Testing
         }
     }
 
-    @Test func aGuardedPasswordStaysGuarded() throws {
+    @Test("A guarded password stays guarded") func aGuardedPasswordStaysGuarded() throws {
         try withAppleTestKeychain { test in
             let guarded = password("guarded")
             try store(
@@ -77,7 +77,7 @@ import Testing
         }
     }
 
-    @Test func applicationPasswords() throws {
+    @Test("An item with an application password is read only with that password") func applicationPasswords() throws {
         try withAppleTestKeychain { _ in
             let right: Entries = [kSecUseAuthenticationContext: context(password: "plum")]
             let item =
@@ -100,7 +100,7 @@ import Testing
         }
     }
 
-    @Test func lockedIsNotAbsent() throws {
+    @Test("A locked item is not reported as absent") func lockedIsNotAbsent() throws {
         try withAppleTestKeychain { test in
             try store(password("locked"))
             try store(password("open") + [kSecAttrAccessible: kSecAttrAccessibleAfterFirstUnlock])
@@ -110,7 +110,7 @@ import Testing
         }
     }
 
-    @Test(arguments: [false, true]) func aDeniedUseIsEnforced(onToken: Bool) throws {
+    @Test("A denied use is enforced", arguments: [false, true]) func aDeniedUseIsEnforced(onToken: Bool) throws {
         try withAppleTestKeychain { _ in
             let denied: Entries = [kSecAttrCanSign: false, kSecAttrCanWrap: true, kSecAttrIsPermanent: true]
             let made = try onToken ? enclaveKey(tag: "k", denied) : generate(curve() + [kSecPrivateKeyAttrs: denied])

@@ -7,7 +7,7 @@ import Testing
 @Suite struct SecItemTests {
     let passwords: Entries = [kSecClass: kSecClassGenericPassword]
 
-    @Test func resultsTakeTheShapeThatWasAskedFor() throws {
+    @Test("Results take the shape that was asked for") func resultsTakeTheShapeThatWasAskedFor() throws {
         try withAppleTestKeychain { _ in
             for name in ["a", "b", "c"] { try store(password(name) + [kSecValueData: utf8(name)]) }
             var result: CFTypeRef? = NSNull()
@@ -29,7 +29,7 @@ import Testing
         }
     }
 
-    @Test func attributesComeBackInTheTypeThatWasStored() throws {
+    @Test("Attributes come back in the type that was stored") func attributesComeBackInTheTypeThatWasStored() throws {
         try withAppleTestKeychain { _ in
             let binary = Data([0xff, 0, 0xfe])
             try store(
@@ -54,7 +54,7 @@ import Testing
         }
     }
 
-    @Test func anUpdateChangesAllOrNothing() throws {
+    @Test("An update changes all or nothing") func anUpdateChangesAllOrNothing() throws {
         try withAppleTestKeychain { _ in
             for name in ["a", "b"] { try store(password(name)) }
             #expect(update(passwords, [kSecAttrAccount: "same"]) == errSecDuplicateItem)
@@ -66,7 +66,9 @@ import Testing
         }
     }
 
-    @Test func synchronizableItemsShowOnlyWhenAskedFor() throws {
+    @Test("Synchronizable items show only when they are asked for") func synchronizableItemsShowOnlyWhenAskedFor()
+        throws
+    {
         try withAppleTestKeychain { _ in
             try store(
                 password("ada") + [
@@ -78,7 +80,7 @@ import Testing
         }
     }
 
-    @Test func aFilterNarrowsADeleteToo() throws {
+    @Test("A filter narrows a delete too") func aFilterNarrowsADeleteToo() throws {
         try withAppleTestKeychain { _ in
             let sites: Entries = [kSecClass: kSecClassInternetPassword]
             for host in ["notexample.com", "mail.example.com", "example.com"] {
@@ -92,7 +94,7 @@ import Testing
         }
     }
 
-    @Test func badRequestsGetAStatusAndChangeNothing() throws {
+    @Test("Bad requests get a status and change nothing") func badRequestsGetAStatusAndChangeNothing() throws {
         try withAppleTestKeychain { _ in
             try store(password("kept"))
             let rows: [(Entries, OSStatus)] = [
@@ -123,7 +125,7 @@ import Testing
         }
     }
 
-    @Test func anyValueUnderAnyKeyGetsAStatus() throws {
+    @Test("Any value under any key gets a status") func anyValueUnderAnyKeyGetsAStatus() throws {
         let names =
             "agrp pdmn accc sync labl cdat acct crtr invi port ptcl ctyp cenc subj kcls type bsiz esiz klbl atag tkid perm sign extr m_Limit m_Issuers m_ValidOnDate v_Data v_Ref v_PersistentRef u_AuthUI u_OpPrompt private"
         let values: [Any] = [
@@ -142,7 +144,7 @@ import Testing
         }
     }
 
-    @Test func identitiesAndCertificates() throws {
+    @Test("A PKCS#12 file gives an identity and its certificate") func identitiesAndCertificates() throws {
         try withAppleTestKeychain { _ in
             let credentials = try Credentials()
             var items: CFArray?
@@ -198,7 +200,9 @@ import Testing
         }
     }
 
-    @Test(arguments: [("/O=Orchard/CN=gate", "gate", "gate"), ("/O=a,CN=b", "a,CN=b", nil)])
+    @Test(
+        "A certificate gives its common name and a summary of its subject",
+        arguments: [("/O=Orchard/CN=gate", "gate", "gate"), ("/O=a,CN=b", "a,CN=b", nil)])
     func namesOfACertificate(subject: String, summary: String, commonName: String?) throws {
         let certificate = try Credentials(subject: subject).certificate
         var name: CFString?

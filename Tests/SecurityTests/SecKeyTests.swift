@@ -7,7 +7,7 @@ import Testing
 @testable import KeyholdSecurity
 
 @Suite struct SecKeyTests {
-    @Test func everyAlgorithmWorksWithItsKindOfKey() throws {
+    @Test("Every algorithm works with its kind of key") func everyAlgorithmWorksWithItsKindOfKey() throws {
         let keys = try [generate(curve()), generate(rsa())]
         let all = SecKeyAlgorithm.signatures + SecKeyAlgorithm.encryptions + SecKeyAlgorithm.keyExchanges
         #expect(Set(all.compactMap(\.algorithm)) == Set(KeyAlgorithm.allCases).subtracting([.ed25519, .x25519]))
@@ -39,7 +39,7 @@ import Testing
         #expect(osStatus { try keys[0].signed(message, SecKeyAlgorithm(rawValue: "algid:sign:other")) } == errSecParam)
     }
 
-    @Test func keyExchangeDerivesAsX963Says() throws {
+    @Test("Key exchange derives keys as X9.63 says") func keyExchangeDerivesAsX963Says() throws {
         let (own, peer) = try (generate(curve()), generate(curve()).half)
         func exchange(_ algorithm: SecKeyAlgorithm, _ parameters: Entries) throws -> Data {
             try throwing { SecKeyCopyKeyExchangeResult(own, algorithm, peer, parameters as CFDictionary, $0) } as Data
@@ -53,7 +53,7 @@ import Testing
         #expect(osStatus { try exchange(.ecdhKeyExchangeStandardX963SHA256, [:]) } == errSecParam)
     }
 
-    @Test func theOlderSigningCallsAgreeWithTheNewer() throws {
+    @Test("The older signing calls agree with the newer") func theOlderSigningCallsAgreeWithTheNewer() throws {
         let digest = [UInt8](try sha256(message))
         for (key, algorithm) in try [
             (generate(rsa()), SecKeyAlgorithm.rsaSignatureMessagePKCS1v15SHA256),
@@ -68,7 +68,7 @@ import Testing
         }
     }
 
-    @Test func keysGoInAndChangeAsData() throws {
+    @Test("A key is stored and replaced through its data") func keysGoInAndChangeAsData() throws {
         try withAppleTestKeychain { _ in
             let (first, second) = try (generate(curve()), generate(curve(384)))
             let keys: Entries = [kSecClass: kSecClassKey, kSecAttrKeyType: kSecAttrKeyTypeEC]
@@ -91,7 +91,7 @@ import Testing
         }
     }
 
-    @Test func attributesDescribeTheKey() throws {
+    @Test("Attributes describe the key") func attributesDescribeTheKey() throws {
         try withAppleTestKeychain { _ in
             let key = try generate(curve(384))
             let own = try #require(SecKeyCopyAttributes(key) as? [CFString: Any])

@@ -8,7 +8,9 @@ import Testing
 @Suite struct AppleSoftwareKeyScenarioTests {
     let tagged: Entries = [kSecClass: kSecClassKey, kSecAttrApplicationTag: utf8("com.example.key")]
 
-    @Test(arguments: [false, true]) func throwawayPair(sizeIsText: Bool) throws {
+    @Test("A throw-away key pair works, and is not stored", arguments: [false, true]) func throwawayPair(
+        sizeIsText: Bool
+    ) throws {
         try withAppleTestKeychain { _ in
             var publicKey: SecKey?
             var privateKey: SecKey?
@@ -30,7 +32,7 @@ import Testing
         }
     }
 
-    @Test func lastingPair() throws {
+    @Test("Both halves of a lasting key pair are found again by their tags") func lastingPair() throws {
         try withAppleTestKeychain { test in
             let halves: Entries = [
                 kSecPublicKeyAttrs: [kSecAttrIsPermanent: true, kSecAttrApplicationTag: "public"] as Entries,
@@ -42,7 +44,8 @@ import Testing
         }
     }
 
-    @Test func keysFromElsewhereUnderOneTag() throws {
+    @Test("Keys that were made elsewhere are stored and found under one tag") func keysFromElsewhereUnderOneTag() throws
+    {
         try withAppleTestKeychain { _ in
             let query = tagged + [kSecAttrKeyType: kSecAttrKeyTypeRSA]
             let large = try generate(rsa())
@@ -65,7 +68,7 @@ import Testing
         }
     }
 
-    @Test func lookBeforeCreating() throws {
+    @Test("A program that looks before it creates a key finds the one that it has") func lookBeforeCreating() throws {
         try withAppleTestKeychain { _ in
             let first = try generate(curve() + tagged + [kSecAttrIsPermanent: false])
             try store([kSecValueRef: first])
@@ -81,7 +84,7 @@ import Testing
         }
     }
 
-    @Test func storeAndLoadCryptoKitKeys() throws {
+    @Test("CryptoKit's keys are stored and loaded again") func storeAndLoadCryptoKitKeys() throws {
         try withAppleTestKeychain { _ in
             for (type, size) in [(KeyType.p256, 97), (.p384, 145), (.p521, 199)] {
                 for label in ["signing", "agreement"] {
@@ -102,7 +105,7 @@ import Testing
         }
     }
 
-    @Test func otherKeysAsPasswords() throws {
+    @Test("Curve25519 and symmetric keys are kept as passwords") func otherKeysAsPasswords() throws {
         try withAppleTestKeychain { _ in
             func roundTrip(_ account: String, _ bytes: Secret) throws -> Data {
                 let item: Entries = [

@@ -8,7 +8,8 @@ import Testing
 @Suite(.serialized) struct CachedListTests {
     let message = Data("ship it".utf8)
 
-    @Test(arguments: [TokenFaults.Setting.yubiHSM, .netHSM])
+    @Test(
+        "A running process uses and destroys keys that another made", arguments: [TokenFaults.Setting.yubiHSM, .netHSM])
     func aRunningProcessUsesAndDestroysKeysThatAnotherMade(module: TokenFaults.Setting) throws {
         let faults = try TokenFaults()
         let test = try TestKeychain(closedOn: module, faults: faults)

@@ -56,7 +56,7 @@ import TokenSupport
         ProcessInfo.processInfo.environment[name].flatMap { Int($0) }
     }
 
-    @Test func mixedOperationsHarmNothing() throws {
+    @Test("Mixed operations from two sides do the card no harm") func mixedOperationsHarmNothing() throws {
         var dice = Dice(state: UInt64(truncatingIfNeeded: Self.setting("CARD_SEED") ?? 1))
         let card = try VirtualCard(.v52)
         var user = try Workspace.withKeychain(on: card)

@@ -7,7 +7,8 @@ import TokenSupport
 
 /// What the owner of a YubiKey does with keys.
 @Suite(.needsNamespaces, .blocking) struct CardKeyTests {
-    @Test func aNewUserFollowsTheDocumentation() throws {
+    @Test("A new user follows the YubiKey section of the docs, and can then sign")
+    func aNewUserFollowsTheDocumentation() throws {
         let commands = try DocsPage("devices.md", section: "YubiKey").blocks("sh")[0]
         let card = try VirtualCard()
         var user = try Workspace(environment: card.environment, pin: VirtualCard.pin)
@@ -19,7 +20,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    @Test("A key in the signature slot signs", arguments: [VirtualCard.Firmware.v43, .v54])
     func aKeyInTheSignatureSlotSigns(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, options: ["--strict"])
         let user = try Workspace.withKeychain(on: card)
@@ -32,7 +33,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func aPolicyReachesTheCardOrTheModuleIsCalledTooOld() throws {
+    @Test("A policy reaches the card or the module is called too old")
+    func aPolicyReachesTheCardOrTheModuleIsCalledTooOld() throws {
         let card = try VirtualCard()
         let user = try Workspace.withKeychain(on: card)
         if VirtualCard.hasOldModule {
@@ -50,7 +52,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v52, .v54])
+    @Test("An adopted key keeps its policies", arguments: [VirtualCard.Firmware.v52, .v54])
     func anAdoptedKeyKeepsItsPolicies(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["82,certificate,touch", "83,certificate,pin-always"])
         let user = try Workspace.withKeychain(on: card)
@@ -62,7 +64,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func aSlowCardIsNotAskedMoreThanIsNeeded() throws {
+    @Test("A slow card is not asked more than is needed") func aSlowCardIsNotAskedMoreThanIsNeeded() throws {
         let card = try VirtualCard()
         let user = try Workspace.withKeychain(on: card)
         let creating = try card.log { try user.run(keyhold: "key", "create", "release", "--usage", "sign,decrypt") }
@@ -77,7 +79,8 @@ import TokenSupport
         #expect(decrypting.count(of: "ECDH") == 1)
     }
 
-    @Test func aKeyMadeOfflineGoesOnTwoCardsAndIsShownAsImported() throws {
+    @Test("A key made offline goes on two cards and is shown as imported")
+    func aKeyMadeOfflineGoesOnTwoCardsAndIsShownAsImported() throws {
         let offline = try Workspace(environment: [:], pin: "")
         try offline.openSSL("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", "key.pem")
         let file = "\(offline.directory.path)/key.pem"
@@ -98,7 +101,7 @@ import TokenSupport
         }
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v57])
+    @Test("An attestation leads to the card's root and no other", arguments: [VirtualCard.Firmware.v43, .v57])
     func anAttestationLeadsToTheCardsRootAndNoOther(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         let user = try Workspace.withKeychain(on: card)
@@ -119,7 +122,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func curve25519NeedsNewFirmwareAndANewModule() throws {
+    @Test("Curve25519 needs new firmware and a new module") func curve25519NeedsNewFirmwareAndANewModule() throws {
         let card = try VirtualCard(.v57)
         let user = try Workspace.withKeychain(on: card)
         if VirtualCard.hasOldModule {

@@ -7,7 +7,8 @@ import TokenSupport
 
 /// The card's PIN tries and its login, beside other programs that use the card.
 @Suite(.needsNamespaces, .blocking) struct CardLoginTests {
-    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    @Test(
+        "Each running process spends one try at most after a PIN change", arguments: [VirtualCard.Firmware.v43, .v54])
     func eachRunningProcessSpendsOneTryAtMostAfterAPINChange(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         let user = try Workspace.withKeychain(on: card)
@@ -29,7 +30,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v57])
+    @Test("Every command leaves a powered card logged out", arguments: [VirtualCard.Firmware.v43, .v57])
     func everyCommandLeavesAPoweredCardLoggedOut(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         try card.keepPowered()
@@ -49,7 +50,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func openSCLeavesAPoweredCardLoggedOut() throws {
+    @Test("OpenSC leaves a powered card logged out") func openSCLeavesAPoweredCardLoggedOut() throws {
         let card = try VirtualCard(keys: ["9a,rsa,certificate"])
         try card.keepPowered()
         let user = try Workspace(holding: card)
@@ -59,7 +60,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [SIGTERM, SIGINT]) func aSignalLeavesAPoweredCardLoggedOut(signal: Int32) throws {
+    @Test("A signal leaves a powered card logged out", arguments: [SIGTERM, SIGINT])
+    func aSignalLeavesAPoweredCardLoggedOut(signal: Int32) throws {
         let card = try VirtualCard(options: ["--slow"])
         try card.keepPowered()
         let user = try Workspace.withKeychain(on: card)
@@ -80,7 +82,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    @Test("Work goes on after another applet or a replugging", arguments: [VirtualCard.Firmware.v43, .v54])
     func workGoesOnAfterAnotherAppletOrAReplugging(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)
         try card.keepPowered()
@@ -100,7 +102,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func aBlankSerialNumberDoesNotSendThePINToAnotherCard() throws {
+    @Test("A blank serial number does not send the PIN to another card")
+    func aBlankSerialNumberDoesNotSendThePINToAnotherCard() throws {
         let (card, other) = (try VirtualCard(), try VirtualCard())
         try other.changePIN(to: "654321")
         var user = try Workspace(holding: card).withPassphrase()
@@ -114,7 +117,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    @Test("A PIN-protected management key needs only the PIN", arguments: [VirtualCard.Firmware.v43, .v54])
     func aPINProtectedManagementKeyNeedsOnlyThePIN(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, options: ["--protect-management-key"])
         var user = try Workspace(holding: card)
@@ -126,7 +129,9 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func aWrongManagementKeySpendsNoTryAndMakesNoKey() throws {
+    @Test("A wrong management key spends no try and makes no key") func aWrongManagementKeySpendsNoTryAndMakesNoKey()
+        throws
+    {
         let card = try VirtualCard()
         let user = try Workspace(holding: card)
         for wrong in [String(repeating: "ab", count: 24), "654321"] {
@@ -138,7 +143,8 @@ import TokenSupport
         #expect(card.log.count(of: "WRONG-PIN") == 0)
     }
 
-    @Test func anAESManagementKeyWorksOrTheModuleIsCalledTooOld() throws {
+    @Test("An AES management key works or the module is called too old")
+    func anAESManagementKeyWorksOrTheModuleIsCalledTooOld() throws {
         let card = try VirtualCard(.v57, options: [])
         let user = try Workspace(holding: card)
         if VirtualCard.hasOldModule {

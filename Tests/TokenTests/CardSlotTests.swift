@@ -7,7 +7,7 @@ import TokenSupport
 
 /// Which slots of a YubiKey are written, and which keys are trusted to unlock a keychain.
 @Suite(.needsNamespaces, .blocking) struct CardSlotTests {
-    @Test(arguments: VirtualCard.Firmware.allCases)
+    @Test("Only slots that are proved empty are written", arguments: VirtualCard.Firmware.allCases)
     func onlySlotsThatAreProvedEmptyAreWritten(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: VirtualCard.usualKeys + ["85,rsa,imported", "9d,imported"])
         let user = try Workspace(holding: card)
@@ -23,7 +23,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v52, .v54])
+    @Test("An error is not taken for an empty slot", arguments: [VirtualCard.Firmware.v52, .v54])
     func anErrorIsNotTakenForAnEmptySlot(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["82,certificate"])
         try card.failQuestions(about: "82")
@@ -33,7 +33,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func aDeletedKeyIsOverwrittenAndItsSlotIsUsedAgain() throws {
+    @Test("A deleted key is overwritten and its slot is used again")
+    func aDeletedKeyIsOverwrittenAndItsSlotIsUsedAgain() throws {
         let card = try VirtualCard(.v52)
         let user = try Workspace.withKeychain(on: card)
         try user.run(keyhold: "key", "create", "first")
@@ -46,7 +47,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func keysThatAreMadeAtOnceGetSlotsOfTheirOwn() throws {
+    @Test("Keys that are made at once get slots of their own") func keysThatAreMadeAtOnceGetSlotsOfTheirOwn() throws {
         let card = try VirtualCard()
         // Two keychains share no lock but the card's.
         let users = [try Workspace.withKeychain(on: card), try Workspace.withKeychain(on: card)]
@@ -67,7 +68,7 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v43, .v54])
+    @Test("Another keychain cannot adopt or destroy an unlock key", arguments: [VirtualCard.Firmware.v43, .v54])
     func anotherKeychainCannotAdoptOrDestroyAnUnlockKey(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["9a,rsa,certificate"])
         let first = try Workspace.withKeychain(on: card)
@@ -85,7 +86,9 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [VirtualCard.Firmware.v52, .v54], ["pin-never", "touch"])
+    @Test(
+        "An unlock key must need the PIN and no touch", arguments: [VirtualCard.Firmware.v52, .v54],
+        ["pin-never", "touch"])
     func anUnlockKeyMustNeedThePINAndNoTouch(firmware: VirtualCard.Firmware, policy: String) throws {
         let card = try VirtualCard(firmware, keys: ["82,rsa,certificate,\(policy)"])
         let user = try Workspace(holding: card)
@@ -96,7 +99,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test func openSCUnlocksWithTheKeyManagementSlotOrSaysWhichSlotsWork() throws {
+    @Test("OpenSC unlocks with the key management slot or says which slots work")
+    func openSCUnlocksWithTheKeyManagementSlotOrSaysWhichSlotsWork() throws {
         let card = try VirtualCard(keys: ["9a,certificate", "9d,rsa,certificate"])
         let user = try Workspace(holding: card)
         let attempt = try user.attempt(keyhold: [
@@ -110,7 +114,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(arguments: [false, true]) func aKeychainOpensAfterTheModuleIsUpgraded(madeByFirstRelease: Bool) throws {
+    @Test("A keychain opens after the module is upgraded", arguments: [false, true])
+    func aKeychainOpensAfterTheModuleIsUpgraded(madeByFirstRelease: Bool) throws {
         let card = try VirtualCard()
         var user = try Workspace(holding: card)
         let module = "\(user.directory.path)/libykcs11.so"

@@ -36,14 +36,16 @@ struct CloudKMSTests {
 
     init() throws { hsm = try ImitatedHSM(.cloudKMS) }
 
-    @Test func initSuggestsTheOneThingThatWorks() throws {
+    @Test("On Cloud KMS, init suggests the one thing that works") func initSuggestsTheOneThingThatWorks() throws {
         let program = try user.attempt(keyhold: ["init", "--token", hsm.library.uri])
         #expect(program.status != 0)
         #expect(program.errors.contains("--use-passphrase"))
         #expect(!program.errors.contains("--unlock-key") && !program.errors.contains("RSA"), "\(program.errors)")
     }
 
-    @Test(arguments: keys) func aKeyWithOneAlgorithmIsAdoptedAndSigns(key: FixedKey) throws {
+    @Test("A key with one algorithm is adopted and signs", arguments: keys) func aKeyWithOneAlgorithmIsAdoptedAndSigns(
+        key: FixedKey
+    ) throws {
         let name = "projects/p/locations/l/keyRings/r/cryptoKeys/release/cryptoKeyVersions/\(key.numberInTheService)"
         try hsm.makeKey(key.type, label: "release", id: name)
         let passphrase = try user.write("plum orchard in the rain", to: "passphrase")

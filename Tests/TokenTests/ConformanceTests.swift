@@ -19,11 +19,12 @@ import TokenSupport
     }
 
     /// A test cannot skip one of its arguments, so this one shows when the others leave some modules out.
-    @Test(.needsNamespaces) func theModulesThatNeedNamespacesAreAmongThoseTried() {
+    @Test("The modules that need namespaces are among those tried", .needsNamespaces)
+    func theModulesThatNeedNamespacesAreAmongThoseTried() {
         #expect(RealModule.thatMakeKeys(on: .v54).contains(.openCryptoki))
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v43, .v52, .v54, .v57))
+    @Test("A key and a password live their lives", arguments: RealModule.thatMakeKeys(on: .v43, .v52, .v54, .v57))
     func aKeyAndAPasswordLiveTheirLives(module: RealModule) throws {
         try withKeychain(on: module) { user, _ in
             #expect(try user.unlockKind() == (module == .plain(.tpm) || module.isCard ? "rsa" : "hmac"))
@@ -46,7 +47,7 @@ import TokenSupport
         }
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v43))
+    @Test("What a module cannot do is refused and leaves no key", arguments: RealModule.thatMakeKeys(on: .v43))
     func whatAModuleCannotDoIsRefusedAndLeavesNoKey(module: RealModule) throws {
         try withKeychain(on: module) { user, _ in
             var count = try user.tokenKeys().count
@@ -85,7 +86,7 @@ import TokenSupport
         }
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v52))
+    @Test("An RSA key signs and can unlock another keychain", arguments: RealModule.thatMakeKeys(on: .v52))
     func anRSAKeySignsAndCanUnlockAnotherKeychain(module: RealModule) throws {
         try withKeychain(on: module) { user, device in
             try user.run(keyhold: "key", "create", "tls", "--type", "rsa2048")
@@ -103,7 +104,9 @@ import TokenSupport
         }
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v57) + RealModule.thatOnlyUseKeys)
+    @Test(
+        "A passphrase stands in for an unlock key",
+        arguments: RealModule.thatMakeKeys(on: .v57) + RealModule.thatOnlyUseKeys)
     func aPassphraseStandsInForAnUnlockKey(module: RealModule) throws {
         let device = try Device(module)
         let user = try device.newUser().withPassphrase()
@@ -120,7 +123,7 @@ import TokenSupport
         try device.expectNoHarm()
     }
 
-    @Test(.needsNamespaces, arguments: [VirtualCard.Firmware.v43, .v57])
+    @Test("OpenSC uses a card's keys and makes none", .needsNamespaces, arguments: [VirtualCard.Firmware.v43, .v57])
     func openSCUsesACardsKeysAndMakesNone(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware, keys: ["9a,rsa,certificate", "9c,certificate", "9d,certificate"])
         let user = try Workspace(holding: card)
@@ -137,7 +140,8 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
-    @Test(.needsNamespaces) func openCryptokisTokenIsListedAsSoftware() throws {
+    @Test("The token of opencryptoki is listed as software", .needsNamespaces)
+    func openCryptokisTokenIsListedAsSoftware() throws {
         struct Token: Decodable { let protection: String }
         let device = try Device(.openCryptoki)
         let listing = try withExtendedLifetime(device) {
@@ -146,7 +150,8 @@ import TokenSupport
         #expect(try JSONDecoder().decode([Token].self, from: Data(listing.utf8)).map(\.protection) == ["software"])
     }
 
-    @Test(arguments: Kind.allCases) func aBlankTokenIsSetUpWhereThereIsOne(kind: Kind) throws {
+    @Test("A blank token is set up where there is one", arguments: Kind.allCases)
+    func aBlankTokenIsSetUpWhereThereIsOne(kind: Kind) throws {
         let token = try RealToken(kind)
         defer { withExtendedLifetime(token) {} }
         let user = try Workspace(environment: token.environment, pin: token.pin)
@@ -165,7 +170,7 @@ import TokenSupport
         try user.keepsAPassword()
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v54))
+    @Test("Another token under the same label is refused", arguments: RealModule.thatMakeKeys(on: .v54))
     func anotherTokenUnderTheSameLabelIsRefused(module: RealModule) throws {
         try withKeychain(on: module) { user, device in
             try withKeychain(on: module) { _, impostor in
@@ -190,7 +195,7 @@ import TokenSupport
         }
     }
 
-    @Test(arguments: RealModule.thatMakeKeys(on: .v57))
+    @Test("A key serves from a read-only home and through an abrupt exit", arguments: RealModule.thatMakeKeys(on: .v57))
     func aKeyServesFromAReadOnlyHomeAndThroughAnAbruptExit(module: RealModule) throws {
         try withKeychain(on: module) { user, _ in
             try user.run(keyhold: "key", "create", "release", "--type", module.usualKeyType)
@@ -210,7 +215,8 @@ import TokenSupport
         }
     }
 
-    @Test func aPrivateSoftHSMTokenOnAReadOnlyHomeIsRefusedWithItsCause() throws {
+    @Test("A private SoftHSM token on a read-only home is refused with its cause")
+    func aPrivateSoftHSMTokenOnAReadOnlyHomeIsRefusedWithItsCause() throws {
         let user = try Workspace(environment: [:], pin: "plum-orchard-41")
         try user.run(keyhold: "init")
         try user.withReadOnlyHome.isRefused("key", "list", with: .readOnly, saying: "every login")

@@ -41,7 +41,9 @@ import Testing
         #expect(refusal.status == 7 && refusal.errors.contains("no TPM is found"), "\(refusal.errors)")
     }
 
-    @Test(arguments: [("yubikey", "KEYHOLD_YUBIKEY_MODULE"), ("tpm", "KEYHOLD_TPM_MODULE")])
+    @Test(
+        "A variable names the module",
+        arguments: [("yubikey", "KEYHOLD_YUBIKEY_MODULE"), ("tpm", "KEYHOLD_TPM_MODULE")])
     func aVariableNamesTheModule(name: String, variable: String) throws {
         let token = try RealToken(.softHSM)
         defer { withExtendedLifetime(token) {} }
@@ -52,7 +54,8 @@ import Testing
         #expect(try user.run(keyhold: "token", "show", name).contains("SoftHSM"))
     }
 
-    @Test func mistakesAreNamed() throws {
+    @Test("A misspelt device, or an option that does not suit it, is named in the error") func mistakesAreNamed() throws
+    {
         let user = try Workspace(environment: [:], pin: "plum-orchard-41")
         try user.isRefused("init", "--token", "ubikey", with: .invalidInput, saying: "yubikey, tpm")
         try user.isRefused("init", "--token", "yubikey", "--new-token", with: .invalidInput, saying: "--new-token")

@@ -14,7 +14,8 @@ struct NetHSMTests {
         creation = ["init", "--token", hsm.library.uri]
     }
 
-    @Test func aKeychainOpensForAnOperatorWhoSeesNoSerialNumber() throws {
+    @Test("A keychain opens for an operator who sees no serial number")
+    func aKeychainOpensForAnOperatorWhoSeesNoSerialNumber() throws {
         try user.run(keyhold: "init", "--token", hsm.library.uri)
         #expect(try hsm.keyObjects() == ["Private", "Public"])
         try user.run(keyhold: "key", "create", "release")
@@ -23,14 +24,17 @@ struct NetHSMTests {
         try user.signsCorrectly(with: "release")
     }
 
-    @Test(arguments: [0, 1], [0, 1]) func aKeychainOfVersion1OpensWhoeverIsConfigured(then: Int, now: Int) throws {
+    @Test("A keychain of version 1 opens whoever is configured", arguments: [0, 1], [0, 1])
+    func aKeychainOfVersion1OpensWhoeverIsConfigured(then: Int, now: Int) throws {
         faults.set(.configuredAdministrator, to: then)
         try hsm.makeKeychainOfVersion1()
         faults.set(.configuredAdministrator, to: now)
         try user.keepsAPassword()
     }
 
-    @Test func aKeyIsDeletedThoughItsPublicHalfGoesByItself() throws {
+    @Test("A key is deleted though its public half goes by itself") func aKeyIsDeletedThoughItsPublicHalfGoesByItself()
+        throws
+    {
         try user.run(keyhold: "init", "--token", hsm.library.uri)
         let before = try hsm.keyObjects()
         try user.run(keyhold: "key", "create", "release")
@@ -39,7 +43,9 @@ struct NetHSMTests {
         #expect(try !user.run(keyhold: "key", "list").contains("release"))
     }
 
-    @Test func networkErrorsAtLoginAreNotHeldAgainstThePIN() throws {
+    @Test("Network errors at login are not held against the PIN") func networkErrorsAtLoginAreNotHeldAgainstThePIN()
+        throws
+    {
         try user.run(keyhold: "init", "--token", hsm.library.uri)
         faults.set(.failingLogins, to: 1000)
         for _ in 0..<3 { try failsWithoutAskingForATouch(["secret", "list"]) }
@@ -47,7 +53,8 @@ struct NetHSMTests {
         try user.keepsAPassword()
     }
 
-    @Test func aRunningProcessLogsInOnceTheNetworkIsBack() throws {
+    @Test("A running process logs in once the network is back") func aRunningProcessLogsInOnceTheNetworkIsBack() throws
+    {
         let faults = try TokenFaults()
         let test = try TestKeychain(closedOn: .netHSM, faults: faults)
         defer { test.remove() }
@@ -57,14 +64,16 @@ struct NetHSMTests {
         #expect(failure { try test.reopen().close() } == nil)
     }
 
-    @Test func anInitWhoseKeyCannotSignLeavesNoKey() throws {
+    @Test("An init whose key cannot sign leaves no key") func anInitWhoseKeyCannotSignLeavesNoKey() throws {
         faults.set(.failingKeyUses, to: 1000)
         try failsWithoutAskingForATouch(creation)
         #expect(faults.generatedKeyCount > 0)
         #expect(try hsm.keyObjects() == [])
     }
 
-    @Test func whatNeedsAnAdministratorFailsCleanlyWithoutOne() throws {
+    @Test("What needs an administrator fails cleanly without one") func whatNeedsAnAdministratorFailsCleanlyWithoutOne()
+        throws
+    {
         faults.set(.configuredAdministrator, to: 0)
         try failsWithoutAskingForATouch(creation)
         #expect(try hsm.keyObjects() == [])

@@ -13,7 +13,7 @@ struct PINTests {
     init() throws { device = try FaultyDevice() }
 
     // CKR_PIN_INCORRECT, CKR_GENERAL_ERROR and CKR_USER_TYPE_INVALID.
-    @Test(arguments: [true, false], [0xA0, 0x05, 0x103])
+    @Test("Many callers with a wrong PIN cost one try", arguments: [true, false], [0xA0, 0x05, 0x103])
     func manyCallersWithAWrongPINCostOneTry(warns: Bool, status: Int) async throws {
         faults.limitPINTries(to: 3, warns: warns)
         faults.set(.wrongPINStatus, to: status)
@@ -23,7 +23,9 @@ struct PINTests {
         #expect(try device.logIn().makeKey().signsCorrectly())
     }
 
-    @Test(arguments: [true, false]) func unattendedLoginsNeverLockTheToken(warns: Bool) throws {
+    @Test("Unattended logins never lock the token", arguments: [true, false]) func unattendedLoginsNeverLockTheToken(
+        warns: Bool
+    ) throws {
         faults.limitPINTries(to: 3, warns: warns)
         let codes = (0..<5).map { attempt in failure { try device.logIn(Secret("wrong-\(attempt)")) }?.code }
         #expect(codes == [.incorrectPIN, .incorrectPIN, .pinLocked, .pinLocked, .pinLocked])
@@ -33,25 +35,25 @@ struct PINTests {
         #expect(failure { try device.logIn() } == nil)
     }
 
-    @Test(arguments: [true, false]) func aLockedPINIsReportedAsSuch(warns: Bool) {
+    @Test("A locked PIN is reported as such", arguments: [true, false]) func aLockedPINIsReportedAsSuch(warns: Bool) {
         faults.limitPINTries(to: 1, warns: warns)
         #expect(failure { try device.logIn(wrongPIN, isAttended: true) }?.code == .incorrectPIN)
         #expect(failure { try device.logIn(isAttended: true) }?.code == .pinLocked)
     }
 
-    @Test func aTokenThatTakesAnyPINWorks() throws {
+    @Test("A token that takes any PIN works") func aTokenThatTakesAnyPINWorks() throws {
         faults.set(.acceptsAnyPIN)
         #expect(try device.logIn(wrongPIN).makeKey().signsCorrectly())
     }
 
-    @Test func eachSessionLogsInWhereItMust() async throws {
+    @Test("Each session logs in where it must") func eachSessionLogsInWhereItMust() async throws {
         faults.set(.loginPerSession)
         faults.setLatency(.milliseconds(2))
         let key = try device.logIn().makeKey()
         #expect(try await concurrently(32) { try key.signsCorrectly() }.allSatisfy { $0 })
     }
 
-    @Test(arguments: [TokenFaults.Setting.otherSerial, .otherContents])
+    @Test("Another token in the slot is sent no PIN", arguments: [TokenFaults.Setting.otherSerial, .otherContents])
     func anotherTokenInTheSlotIsSentNoPIN(difference: TokenFaults.Setting) throws {
         faults.set(.yubiKey)
         let key = try device.logIn().makeKey()
@@ -69,14 +71,14 @@ struct PINTests {
         #expect(faults.loginCount == logins)
     }
 
-    @Test func twoTokensWithOneLabelAreSentNoPIN() {
+    @Test("Two tokens with one label are sent no PIN") func twoTokensWithOneLabelAreSentNoPIN() {
         faults.set(.twin)
         let logins = faults.loginCount
         #expect(failure { try device.logIn() }?.code == .ambiguous)
         #expect(faults.loginCount == logins)
     }
 
-    @Test func processesShareOnePINCounter() throws {
+    @Test("Processes share one PIN counter") func processesShareOnePINCounter() throws {
         let library = try FaultyLibrary()
         let shared = try TokenFaults(stateFile: library.stateFile)
         shared.limitPINTries(to: 3)

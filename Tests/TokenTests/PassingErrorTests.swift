@@ -9,7 +9,8 @@ struct PassingErrorTests {
     let message = Data("ship it".utf8)
 
     // CKR_FUNCTION_FAILED and CKR_GENERAL_ERROR.
-    @Test(arguments: [KeyType.p256, .rsa2048], [0x06, 0x05])
+    @Test(
+        "One error at any step of the trial costs the key nothing", arguments: [KeyType.p256, .rsa2048], [0x06, 0x05])
     func oneErrorAtAnyStepOfTheTrialCostsTheKeyNothing(type: KeyType, status: Int) throws {
         let faults = try TokenFaults()
         faults.set(.passingStatus, to: status)
@@ -28,7 +29,8 @@ struct PassingErrorTests {
     }
 
     // CloudHSM refuses a new key until two HSMs hold it.
-    @Test(arguments: [2, 5, 1000]) func aKeyThatIsUnusableAtFirstIsNotKeptAsUseless(failures: Int) throws {
+    @Test("A key that is unusable at first is not kept as useless", arguments: [2, 5, 1000])
+    func aKeyThatIsUnusableAtFirstIsNotKeptAsUseless(failures: Int) throws {
         let faults = try TokenFaults()
         try withTestKeychain(faults: faults) { keychain throws in
             let untroubled = try keychain.createKey()

@@ -21,7 +21,7 @@ final class PrivateSoftHSMTests: Sendable {
         return "\(scratch.path)/tokens/\(name)/token.object"
     }
 
-    @Test func aKeyOutlivesItsLogin() throws {
+    @Test("A key outlives its login") func aKeyOutlivesItsLogin() throws {
         let first = try TokenLogin(address, pin: rightPIN)
         let key = try first.makeKey()
         #expect(try key.signsCorrectly())
@@ -33,7 +33,7 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(try key.through(second).signsCorrectly())
     }
 
-    @Test func aWrongPINIsRefusedAlsoWhileLoggedIn() throws {
+    @Test("A wrong PIN is refused also while logged in") func aWrongPINIsRefusedAlsoWhileLoggedIn() throws {
         #expect(failure { try TokenLogin(address, pin: wrongPIN) }?.code == .incorrectPIN)
         #expect(failure { try TokenLogin(address, pin: "") }?.code == .missingPIN)
         let login = try TokenLogin(address, pin: rightPIN)
@@ -41,11 +41,12 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(failure { try TokenLogin(address, pin: wrongPIN) }?.code == .incorrectPIN)
     }
 
-    @Test func aTokenInUseIsNotInitializedAgain() {
+    @Test("A token in use is not initialized again") func aTokenInUseIsNotInitializedAgain() {
         #expect(failure { try PrivateSoftHSM(directory: scratch.path).create(pin: wrongPIN) }?.code == .keychainExists)
     }
 
-    @Test func tokensThatComeAndGoSeeOnlyTheirOwnKeys() async throws {
+    @Test("Tokens that come and go see only their own keys") func tokensThatComeAndGoSeeOnlyTheirOwnKeys() async throws
+    {
         let steady = try TokenLogin(address, pin: rightPIN)
         defer { steady.close() }
         let steadyKey = try steady.makeKey()
@@ -62,7 +63,9 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(outcomes.allSatisfy { $0 })
     }
 
-    @Test(arguments: [0, 8, 100]) func aTokenFileCutShortIsMended(length: Int) throws {
+    @Test("A token file cut short is mended", arguments: [0, 8, 100]) func aTokenFileCutShortIsMended(length: Int)
+        throws
+    {
         let key = try { login in try withExtendedLifetime(login) { try login.makeKey() } }(
             TokenLogin(address, pin: rightPIN))
         #expect(truncate(try tokenFile(), off_t(length)) == 0)
@@ -72,7 +75,7 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(try key.through(login).signsCorrectly())
     }
 
-    @Test func aRunningProcessSurvivesTheMending() throws {
+    @Test("A running process survives the mending") func aRunningProcessSurvivesTheMending() throws {
         let login = try TokenLogin(address, pin: rightPIN)
         defer { login.close() }
         let key = try login.makeKey()
@@ -82,7 +85,7 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(try TokenSearch(address).tokens.contains { $0.label == PrivateSoftHSM.label })
     }
 
-    @Test func mendingKeepsAChangedPIN() throws {
+    @Test("Mending keeps a changed PIN") func mendingKeepsAChangedPIN() throws {
         let login = try TokenLogin(address, pin: rightPIN)
         try login.token.changePIN(to: "a newer PIN")
         login.close()
@@ -91,13 +94,14 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(failure { try TokenLogin(address, pin: "a newer PIN") } == nil)
     }
 
-    @Test func noPrefixOfATokenFileCountsAsWhole() throws {
+    @Test("No prefix of a token file counts as whole") func noPrefixOfATokenFileCountsAsWhole() throws {
         let file = try FileSystem.read(tokenFile(), limit: 1 << 16)
         #expect(SoftHSMTokenFile(file) != nil)
         #expect(file.indices.allSatisfy { SoftHSMTokenFile(Bytes(file[..<$0])) == nil })
     }
 
-    @Test(arguments: ["moved", "with space", "odd#name=1", "clé"]) func aTokenWorksWhereverItIsMoved(name: String)
+    @Test("A token works wherever it is moved", arguments: ["moved", "with space", "odd#name=1", "clé"])
+    func aTokenWorksWhereverItIsMoved(name: String)
         throws
     {
         let destination = try TemporaryDirectory()

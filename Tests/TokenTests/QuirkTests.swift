@@ -11,15 +11,17 @@ struct QuirkTests {
 
     init() throws { device = try FaultyDevice() }
 
-    @Test func theModuleKnowsEverySettingAndCounter() {
+    @Test("The faulty module knows every setting and counter") func theModuleKnowsEverySettingAndCounter() {
         #expect(TokenFaults.Setting.allCases.allSatisfy { faults.value(of: $0) == 0 })
         #expect(TokenFaults.Counter.allCases.allSatisfy { faults.count(of: $0) >= 0 })
     }
 
-    @Test(arguments: [
-        TokenFaults.Setting.barePoints, .shortSignatures, .zeroPadding, .missingAttributes, .strictTemplates,
-        .extractableByDefault, .rewritesIDs,
-    ])
+    @Test(
+        "A key is made, used and destroyed despite a token's quirk",
+        arguments: [
+            TokenFaults.Setting.barePoints, .shortSignatures, .zeroPadding, .missingAttributes, .strictTemplates,
+            .extractableByDefault, .rewritesIDs,
+        ])
     func aKeyLivesItsLifeDespite(quirk: TokenFaults.Setting) throws {
         faults.set(quirk)
         let login = try device.logIn()
@@ -33,7 +35,7 @@ struct QuirkTests {
         #expect(try login.token.keys().isEmpty)
     }
 
-    @Test func aKeyThatCouldBeReadIsNotKept() throws {
+    @Test("A key that could be read is not kept") func aKeyThatCouldBeReadIsNotKept() throws {
         let extractable = 0x162
         faults.set(.refusedAttribute, to: extractable)
         faults.set(.extractableByDefault)
@@ -42,7 +44,7 @@ struct QuirkTests {
         #expect(try login.token.keys().isEmpty)
     }
 
-    @Test func aFullTokenAndAVendorCodeAreExplained() throws {
+    @Test("A full token and a vendor code are explained") func aFullTokenAndAVendorCodeAreExplained() throws {
         let login = try device.logIn()
         let key = try login.makeKey()
         faults.set(.full)
@@ -51,13 +53,15 @@ struct QuirkTests {
         #expect(failure { try key.signsCorrectly() }?.reason.contains("0x80000042") == true)
     }
 
-    @Test func everyDerivedSecretIsDestroyed() throws {
+    @Test("Every derived secret is destroyed") func everyDerivedSecretIsDestroyed() throws {
         let key = try device.logIn().makeKey()
         #expect(try (0..<300).allSatisfy { _ in try key.agreesWithOpenSSL() })
         #expect(faults.count(of: .derivedObjects) == 0)
     }
 
-    @Test(arguments: [TokenFaults.Setting.unlistedECDH, .absentECDH, .unreadableECDH])
+    @Test(
+        "Whether a key can agree on secrets is found by trial",
+        arguments: [TokenFaults.Setting.unlistedECDH, .absentECDH, .unreadableECDH])
     func agreementIsFoundByTrial(quirk: TokenFaults.Setting) throws {
         faults.set(quirk)
         let key = try device.logIn().makeKey()

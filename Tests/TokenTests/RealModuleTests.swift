@@ -8,7 +8,8 @@ import TokenSupport
 @Suite(.serialized) struct RealModuleTests {
     typealias Kind = RealToken.Kind
 
-    @Test(arguments: Kind.allCases) func anUnlockKeySignsTheSameWayInEachLogin(kind: Kind) throws {
+    @Test("An unlock key signs the same way in each login", arguments: Kind.allCases)
+    func anUnlockKeySignsTheSameWayInEachLogin(kind: Kind) throws {
         let first = try TokenLogin(.shared(kind))
         let key = try first.makeUnlockKey()
         let message = Bytes("a message that unlocks".utf8)
@@ -26,7 +27,7 @@ import TokenSupport
             failure { try second.token.onlyKey(matching: uri) }?.code == (kind == .tpm ? .notPermitted : .itemNotFound))
     }
 
-    @Test(arguments: Kind.allCases, [KeyType.p256, .p384, .p521])
+    @Test("An elliptic-curve key does what its trials found", arguments: Kind.allCases, [KeyType.p256, .p384, .p521])
     func anEllipticCurveKeyDoesWhatItsTrialsFound(kind: Kind, type: KeyType) throws {
         let login = try TokenLogin(.shared(kind))
         defer { login.close() }
@@ -55,7 +56,7 @@ import TokenSupport
         #expect(failure { try key.destroy { factoryManagementKey } } == nil)
     }
 
-    @Test(arguments: Kind.allCases) func anRSAKeySignsAndDecrypts(kind: Kind) throws {
+    @Test("An RSA key signs and decrypts", arguments: Kind.allCases) func anRSAKeySignsAndDecrypts(kind: Kind) throws {
         let login = try TokenLogin(.shared(kind))
         defer { login.close() }
         let key = try login.makeKey(.rsa2048)
@@ -76,7 +77,9 @@ import TokenSupport
         #expect(try login.token.key(withID: key.id) == nil)
     }
 
-    @Test(arguments: Kind.allCases) func aPINForEachUseIsProvenByTrial(kind: Kind) throws {
+    @Test("A PIN for each use is proven by trial", arguments: Kind.allCases) func aPINForEachUseIsProvenByTrial(
+        kind: Kind
+    ) throws {
         let real = try RealToken.shared(kind)
         let login = try TokenLogin(real)
         defer { login.close() }
@@ -92,7 +95,8 @@ import TokenSupport
         #expect(try login.token.key(withID: key.id) == nil)
     }
 
-    @Test(arguments: Kind.allCases) func whatAModuleLacksIsRefused(kind: Kind) throws {
+    @Test("What a module lacks is refused", arguments: Kind.allCases) func whatAModuleLacksIsRefused(kind: Kind) throws
+    {
         let login = try TokenLogin(.shared(kind))
         defer { login.close() }
         if kind == .tpm || kind == .nss {
@@ -101,7 +105,9 @@ import TokenSupport
         #expect(failure { try login.makeKey(presence: .touch) }?.code == .unsupported)
     }
 
-    @Test(arguments: Kind.allCases) func manyKeysAreMadeAndUsedAtOnce(kind: Kind) async throws {
+    @Test("Many keys are made and used at once", arguments: Kind.allCases) func manyKeysAreMadeAndUsedAtOnce(kind: Kind)
+        async throws
+    {
         let login = try TokenLogin(.shared(kind))
         defer { login.close() }
         // More than the 14 that a TPM holds in one login.
@@ -114,7 +120,9 @@ import TokenSupport
         #expect(outcomes.allSatisfy { $0 })
     }
 
-    @Test func aMissingModuleAndAnAbsentTokenAreToldApart() throws {
+    @Test("A missing module and an absent token are told apart") func aMissingModuleAndAnAbsentTokenAreToldApart()
+        throws
+    {
         var uri = try TokenURI(RealToken.shared(.softHSM).uri)
         uri[text: .token] = "another"
         #expect(failure { try TokenLogin(.uri(uri), pin: rightPIN) }?.code == .tokenAbsent)

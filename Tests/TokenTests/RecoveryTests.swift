@@ -11,7 +11,8 @@ struct RecoveryTests {
     init() throws { device = try FaultyDevice() }
 
     // Removed, device error, not present, session invalid, session closed and not initialized.
-    @Test(arguments: [0x32, 0x30, 0xE0, 0xB3, 0xB0, 0x190]) func removalAtAnyCallIsSurvived(status: Int) throws {
+    @Test("Removal at any call is survived", arguments: [0x32, 0x30, 0xE0, 0xB3, 0xB0, 0x190])
+    func removalAtAnyCallIsSurvived(status: Int) throws {
         let key = try device.logIn().makeKey()
         faults.set(.removalStatus, to: status)
         for call in 1...24 {
@@ -24,7 +25,7 @@ struct RecoveryTests {
         #expect(faults.wrongPINCount == 0)
     }
 
-    @Test func aRemovedTokenIsAbsentUntilItReturns() throws {
+    @Test("A removed token is absent until it returns") func aRemovedTokenIsAbsentUntilItReturns() throws {
         let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
         faults.unplug()
         #expect(failure { try key.signsCorrectly() }?.code == .tokenAbsent)
@@ -33,7 +34,7 @@ struct RecoveryTests {
         try waitUntil { (try? key.signsCorrectly()) == true }
     }
 
-    @Test(arguments: [TokenFaults.Setting.handleChanges, .finalizedByAnother])
+    @Test("Voided handles are found again", arguments: [TokenFaults.Setting.handleChanges, .finalizedByAnother])
     func voidedHandlesAreFoundAgain(cause: TokenFaults.Setting) throws {
         let key = try device.logIn().makeKey()
         #expect(try key.signsCorrectly())
@@ -41,7 +42,8 @@ struct RecoveryTests {
         #expect(try key.signsCorrectly())
     }
 
-    @Test func aModuleThatAnotherLibraryStartedIsNotFinalized() throws {
+    @Test("A module that another library started is not finalized")
+    func aModuleThatAnotherLibraryStartedIsNotFinalized() throws {
         faults.set(.alreadyInitialized)
         let key = try device.logIn { $0.reconnectPatience = .milliseconds(50) }.makeKey()
         let finalizations = faults.count(of: .finalizations)
@@ -50,7 +52,9 @@ struct RecoveryTests {
         #expect(faults.count(of: .finalizations) == finalizations)
     }
 
-    @Test func aCallThatHangsEndsAtItsDeadlineAndCostsNoTry() async throws {
+    @Test("A call that hangs ends at its deadline and costs no try") func aCallThatHangsEndsAtItsDeadlineAndCostsNoTry()
+        async throws
+    {
         let key = try device.logIn().makeKey()
         let logins = faults.loginCount
         faults.hang()
@@ -64,14 +68,15 @@ struct RecoveryTests {
         #expect(faults.loginCount == logins)
     }
 
-    @Test func aLostReplyMakesNoSecondKey() throws {
+    @Test("A lost reply makes no second key") func aLostReplyMakesNoSecondKey() throws {
         let login = try device.logIn()
         faults.set(.losesGenerationReply)
         #expect(try login.makeKey().signsCorrectly())
         #expect(faults.generatedKeyCount == 1)
     }
 
-    @Test(arguments: [1, 3]) func callersQueueForTheSessionsThatThereAre(limit: Int) async throws {
+    @Test("Callers queue for the sessions that there are", arguments: [1, 3])
+    func callersQueueForTheSessionsThatThereAre(limit: Int) async throws {
         faults.limitSessions(to: limit)
         faults.set(.refusesReadOnlySessions)
         faults.setLatency(.milliseconds(1))
@@ -81,7 +86,7 @@ struct RecoveryTests {
         #expect(faults.openSessionCount == 0)
     }
 
-    @Test func aWriteProtectedTokenSignsButMakesNoKey() throws {
+    @Test("A write-protected token signs but makes no key") func aWriteProtectedTokenSignsButMakesNoKey() throws {
         let key = try device.logIn().makeKey()
         device.logOut()
         faults.set(.writeProtected)

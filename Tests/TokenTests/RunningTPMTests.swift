@@ -26,7 +26,8 @@ extension RealModuleTests {
             try #require(try keychain.first(.privateKeys.named(name)))
         }
 
-        @Test func aKeyThatAnotherProcessMadeOrRotatedSigns() throws {
+        @Test("A key that another process made or rotated signs") func aKeyThatAnotherProcessMadeOrRotatedSigns() throws
+        {
             try other.run(keyhold: "key", "create", "rotated")
             let first = try key("rotated")
             try first.publicKey.verify(first.sign(message), for: message)
@@ -36,14 +37,16 @@ extension RealModuleTests {
             try second.publicKey.verify(second.sign(message), for: message)
         }
 
-        @Test func deletingAKeyThatAnotherProcessMadeDestroysIt() throws {
+        @Test("Deleting a key that another process made destroys it")
+        func deletingAKeyThatAnotherProcessMadeDestroysIt() throws {
             try other.run(keyhold: "key", "create", "doomed")
             #expect(try other.tokenKeys().contains { $0.label == "doomed" })
             #expect(try keychain.delete(.privateKeys.named("doomed")) == 1)
             #expect(try !other.tokenKeys().contains { $0.label == "doomed" })
         }
 
-        @Test func aKeyThatAnotherProcessDeletedSignsNoMore() throws {
+        @Test("A key that another process deleted signs no more") func aKeyThatAnotherProcessDeletedSignsNoMore() throws
+        {
             let key = try keychain.createKey(named: "gone")
             try key.publicKey.verify(key.sign(message), for: message)
             try other.run(keyhold: "key", "delete", "gone", "--yes")

@@ -15,7 +15,8 @@ struct ServerExampleTests {
                 print(connection.makefile().readline(), end="")
         """
 
-    @Test func itSignsFromAReadOnlyHomeOutlivesItsTokenAndStopsWhenAsked() throws {
+    @Test("The example server signs from a read-only home, outlives its token, and stops when asked")
+    func itSignsFromAReadOnlyHomeOutlivesItsTokenAndStopsWhenAsked() throws {
         let token = try RealToken(.p11Kit)
         defer { withExtendedLifetime(token) {} }
         var user = try Workspace(environment: token.environment, pin: token.pin)

@@ -11,7 +11,7 @@ struct ServerRestartTests {
         let isOver = Atomic(false)
     }
 
-    @Test func aThousandTasksSignThroughTwentyRestarts() async throws {
+    @Test("A thousand tasks sign through twenty restarts") func aThousandTasksSignThroughTwentyRestarts() async throws {
         let served = try await WorkerPool.general.run(.awaitOutcome) { try ServedKeychain() }
         let progress = Progress()
 
@@ -38,7 +38,7 @@ struct ServerRestartTests {
         }
     }
 
-    @Test func aServerThatStaysDownIsAnAbsentToken() throws {
+    @Test("A server that stays down is an absent token") func aServerThatStaysDownIsAnAbsentToken() throws {
         let served = try ServedKeychain(reconnectTimeout: .milliseconds(100))
         served.server.killServer()
         try waitUntil { failure { try served.keychain.checkHealth() } != nil }

@@ -31,7 +31,8 @@ struct ServingTests {
         try await WorkerPool.general.run(.awaitOutcome) { try waitUntil { faults.hungCallCount == count } }
     }
 
-    @Test func aHungTokenMissesDeadlinesWhileTheStoreStillAnswers() async throws {
+    @Test("A hung token misses deadlines while the store still answers")
+    func aHungTokenMissesDeadlinesWhileTheStoreStillAnswers() async throws {
         try await withKey {
             $0.timeout = .seconds(2)
         } then: { keychain, key in
@@ -48,7 +49,8 @@ struct ServingTests {
         }
     }
 
-    @Test func aCancelledCallReturnsAndAQueuedOneNeverReachesTheToken() async throws {
+    @Test("A cancelled call returns and a queued one never reaches the token")
+    func aCancelledCallReturnsAndAQueuedOneNeverReachesTheToken() async throws {
         try await withKey {
             $0.maximumSessions = 1
         } then: { _, key in
@@ -66,7 +68,7 @@ struct ServingTests {
         }
     }
 
-    @Test func callsPastTheQueueLimitAreTurnedAway() async throws {
+    @Test("Calls past the queue limit are turned away") func callsPastTheQueueLimitAreTurnedAway() async throws {
         try await withKey {
             ($0.maximumSessions, $0.maximumQueuedCalls) = (2, 5)
         } then: { _, key in
@@ -84,7 +86,7 @@ struct ServingTests {
         }
     }
 
-    @Test func aBatchUsesEverySessionAndKeepsItsOrder() async throws {
+    @Test("A batch uses every session and keeps its order") func aBatchUsesEverySessionAndKeepsItsOrder() async throws {
         try await withKey {
             $0.maximumSessions = 4
         } then: { _, key in
@@ -99,7 +101,7 @@ struct ServingTests {
         }
     }
 
-    @Test func theHealthCheckUsesTheTokenAndFollowsIt() async throws {
+    @Test("The health check uses the token and follows it") func theHealthCheckUsesTheTokenAndFollowsIt() async throws {
         try await withKey {
             $0.reconnectTimeout = .zero
         } then: { keychain, _ in
@@ -113,7 +115,7 @@ struct ServingTests {
         }
     }
 
-    @Test func queuedCallsShareOneWaitForALostToken() async throws {
+    @Test("Queued calls share one wait for a lost token") func queuedCallsShareOneWaitForALostToken() async throws {
         // Forty waits in turn would pass the deadline.
         try await withKey {
             ($0.maximumSessions, $0.reconnectTimeout, $0.timeout) = (1, .seconds(1), .seconds(30))
@@ -127,7 +129,9 @@ struct ServingTests {
         }
     }
 
-    @Test func eventsNameTheOperationTheKeyAndTheOutcome() async throws {
+    @Test("Events name the operation, the key and the outcome") func eventsNameTheOperationTheKeyAndTheOutcome()
+        async throws
+    {
         let events = Monitor<[KeychainEvent]>([])
         try await withKey { options in
             options.reconnectTimeout = .zero
@@ -146,7 +150,9 @@ struct ServingTests {
         #expect(seen[3].duration >= .milliseconds(20))
     }
 
-    @Test func closingEndsTheCallsInFlightAndEverySession() async throws {
+    @Test("Closing ends the calls in flight and every session") func closingEndsTheCallsInFlightAndEverySession()
+        async throws
+    {
         try await withKey { _ in
         } then: { keychain, key in
             faults.setLatency(.milliseconds(1))

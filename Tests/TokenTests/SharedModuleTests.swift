@@ -44,14 +44,16 @@ extension RealModuleTests {
             _ = module.C_CloseAllSessions(slot)
         }
 
-        @Test func closingAKeychainLeavesTheOtherUserLoggedIn() {
+        @Test("Closing a keychain leaves the other user logged in") func closingAKeychainLeavesTheOtherUserLoggedIn() {
             keychain.close()
             var info = CK_SESSION_INFO()
             #expect(module.C_GetSessionInfo(session, &info) == CKR_OK)
             #expect(info.state == CKS_RW_USER_FUNCTIONS)
         }
 
-        @Test(arguments: ["C_Logout", "C_CloseAllSessions", "C_Finalize"])
+        @Test(
+            "Signing goes on after the module's other user logs out, closes sessions or finalizes",
+            arguments: ["C_Logout", "C_CloseAllSessions", "C_Finalize"])
         func signingGoesOnAfterTheOtherUserCalls(function: String) throws {
             let status =
                 switch function {

@@ -16,14 +16,16 @@ import TokenSupport
         try user.run(keyhold: "init", "--token", token.uri)
     }
 
-    @Test func anEd25519KeyIsMadeOnTheToken() throws {
+    @Test("An Ed25519 key is made on the token") func anEd25519KeyIsMadeOnTheToken() throws {
         try user.run(keyhold: "key", "create", "release", "--type", "ed25519")
         #expect(try user.tokenKeys().contains { $0.label == "release" && $0.sensitive && !$0.extractable })
         #expect(try user.report(on: "release").origin == "generated")
         try user.signsCorrectly(withEd25519: "release")
     }
 
-    @Test(arguments: [["EC", "-pkeyopt", "ec_paramgen_curve:P-256"], ["RSA"], ["ED25519"]])
+    @Test(
+        "An imported key is shown as imported and never leaves",
+        arguments: [["EC", "-pkeyopt", "ec_paramgen_curve:P-256"], ["RSA"], ["ED25519"]])
     func anImportedKeyIsShownAsImportedAndNeverLeaves(algorithm: [String]) throws {
         try Program.run(
             ["openssl", "genpkey", "-out", "key.pem", "-algorithm"] + algorithm, directory: user.directory.path)
@@ -43,7 +45,7 @@ import TokenSupport
 
 // Here, because no command agrees on a secret, and the library shares the process's one installed SoftHSM.
 extension RealModuleTests {
-    @Test func anX25519KeyOnTheTokenAgreesWithOpenSSL() throws {
+    @Test("An X25519 key on the token agrees with OpenSSL") func anX25519KeyOnTheTokenAgreesWithOpenSSL() throws {
         let token = try RealToken.shared(.softHSM)
         let user = try Workspace(environment: token.environment, pin: token.pin)
         let keychain = try Keychain.create(

@@ -5,7 +5,8 @@ import Testing
 import TokenSupport
 
 struct UnattendedRunTests {
-    @Test(arguments: [true, false]) func repeatedRunsWithAWrongPINNeverLockTheToken(warns: Bool) throws {
+    @Test("Repeated runs with a wrong PIN never lock the token", arguments: [true, false])
+    func repeatedRunsWithAWrongPINNeverLockTheToken(warns: Bool) throws {
         let library = try FaultyLibrary()
         let faults = try TokenFaults(stateFile: library.stateFile)
         faults.limitPINTries(to: 3, warns: warns)
@@ -27,7 +28,7 @@ struct UnattendedRunTests {
         #expect(faults.wrongPINCount == (warns ? 2 : 0))
     }
 
-    @Test func repeatedRunsNeverLockATPM() throws {
+    @Test("Repeated runs never lock a TPM") func repeatedRunsNeverLockATPM() throws {
         let token = try RealToken(.tpm)
         defer { withExtendedLifetime(token) {} }
         let user = try Workspace(environment: token.environment, pin: token.pin)
@@ -39,7 +40,8 @@ struct UnattendedRunTests {
         try user.keepsAPassword()
     }
 
-    @Test(arguments: [true, false]) func manyCallersWithAWrongPINCostOneTry(warns: Bool) async throws {
+    @Test("Many callers with a wrong PIN cost one try", arguments: [true, false])
+    func manyCallersWithAWrongPINCostOneTry(warns: Bool) async throws {
         let faults = try TokenFaults()
         let test = try TestKeychain(faults: faults)
         defer { test.remove() }

@@ -8,26 +8,28 @@ struct YubiHSMTests {
 
     init() throws { hsm = try ImitatedHSM(.yubiHSM) }
 
-    @Test func aKeychainHasAnHMACKeyAndOpensAgain() throws {
+    @Test("A keychain has an HMAC key and opens again") func aKeychainHasAnHMACKeyAndOpensAgain() throws {
         try user.run(keyhold: "init", "--token", hsm.library.uri)
         #expect(try user.unlockKind() == "hmac")
         #expect(try hsm.keyObjects() == ["Secret"])
         try user.keepsAPassword()
     }
 
-    @Test func anInitWhoseKeyCannotSignLeavesNoKey() throws {
+    @Test("An init whose key cannot sign leaves no key") func anInitWhoseKeyCannotSignLeavesNoKey() throws {
         hsm.faults.set(.failingKeyUses, to: 1000)
         #expect(try user.attempt(keyhold: ["init", "--token", hsm.library.uri]).status != 0)
         #expect(hsm.faults.generatedKeyCount > 0)
         #expect(try hsm.keyObjects() == [])
     }
 
-    @Test func aKeychainOfVersion1Opens() throws {
+    @Test("A keychain of version 1 opens") func aKeychainOfVersion1Opens() throws {
         try hsm.makeKeychainOfVersion1()
         try user.keepsAPassword()
     }
 
-    @Test(arguments: ["p256", "rsa2048"]) func aKeyIsMadeUsedAndDestroyed(type: String) throws {
+    @Test("A key is made, used and destroyed", arguments: ["p256", "rsa2048"]) func aKeyIsMadeUsedAndDestroyed(
+        type: String
+    ) throws {
         try user.run(keyhold: "init", "--token", hsm.library.uri)
         let before = try hsm.keyObjects()
         try user.run(keyhold: "key", "create", "release", "--type", type)

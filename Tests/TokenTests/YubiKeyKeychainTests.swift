@@ -8,7 +8,7 @@ import TokenSupport
 struct YubiKeyKeychainTests {
     let message = Data("ship it".utf8)
 
-    @Test func theProgramFillsSlotsAndNeverOverwritesOne() throws {
+    @Test("The program fills slots and never overwrites one") func theProgramFillsSlotsAndNeverOverwritesOne() throws {
         let library = try FaultyLibrary()
         let faults = try TokenFaults(stateFile: library.stateFile)
         faults.imitateYubiKey()
@@ -46,8 +46,8 @@ struct YubiKeyKeychainTests {
         #expect(faults.wrongPINCount == 0)
     }
 
-    @Test(arguments: [true, false], [true, false]) func eachUseTakesWhatThePoliciesDemand(pin: Bool, touch: Bool) throws
-    {
+    @Test("Each use takes what the policies demand", arguments: [true, false], [true, false])
+    func eachUseTakesWhatThePoliciesDemand(pin: Bool, touch: Bool) throws {
         let faults = try TokenFaults.yubiKey()
         let test = try TestKeychain(faults: faults)
         defer { test.remove() }
@@ -61,7 +61,7 @@ struct YubiKeyKeychainTests {
         #expect(try key.decrypt(key.publicKey.encrypt(message)) == Secret(message))
     }
 
-    @Test func aWrongManagementKeyDeletesNothing() throws {
+    @Test("A wrong management key deletes nothing") func aWrongManagementKeyDeletesNothing() throws {
         let faults = try TokenFaults.yubiKey()
         let test = try TestKeychain(faults: faults)
         defer { test.remove() }
@@ -75,7 +75,8 @@ struct YubiKeyKeychainTests {
         #expect(faults.wrongPINCount == 0)
     }
 
-    @Test func aKeyThatCouldBeReadIsOverwrittenAndItsSlotUsedAgain() throws {
+    @Test("A key that could be read is overwritten and its slot used again")
+    func aKeyThatCouldBeReadIsOverwrittenAndItsSlotUsedAgain() throws {
         let faults = try TokenFaults.yubiKey()
         try withTestKeychain(faults: faults) { keychain throws in
             var options = KeyOptions()
@@ -90,7 +91,7 @@ struct YubiKeyKeychainTests {
         }
     }
 
-    @Test func faultsServeOneKeychain() throws {
+    @Test("One set of faults serves only one keychain") func faultsServeOneKeychain() throws {
         let faults = try TokenFaults()
         try withTestKeychain(faults: faults) { _ in
             #expect(failure { try TestKeychain(faults: faults) }?.code == .invalidInput)

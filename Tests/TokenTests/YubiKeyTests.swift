@@ -15,7 +15,8 @@ struct YubiKeyTests {
         login = try device.logIn { $0.sessionLimit = 8 }
     }
 
-    @Test func keysFillTheRetiredSlotsAndNeverTheAttestationSlot() throws {
+    @Test("Keys fill the retired slots and never the attestation slot")
+    func keysFillTheRetiredSlotsAndNeverTheAttestationSlot() throws {
         let keys = try (0..<20).map { _ in try login.makeKey() }
         #expect(keys.map(\.id) == (5...24).map { [$0] })
         #expect(failure { try login.makeKey() }?.code == .tokenFailed)
@@ -25,20 +26,20 @@ struct YubiKeyTests {
         #expect(try keys.allSatisfy { try $0.signsCorrectly() })
     }
 
-    @Test func theUnlockKeyIsRSA() throws {
+    @Test("The unlock key is RSA") func theUnlockKeyIsRSA() throws {
         let key = try login.makeUnlockKey()
         #expect(key.publicKey?.type == .rsa2048)
         #expect(try key.isVisibleWithoutLogin())
     }
 
-    @Test func aDestroyedKeyDoesNotComeBack() throws {
+    @Test("A destroyed key does not come back") func aDestroyedKeyDoesNotComeBack() throws {
         let key = try login.makeKey()
         #expect(try key.destroy { factoryManagementKey } != nil)
         device.logOut()
         #expect(failure { try key.through(device.logIn()).signsCorrectly() }?.code == .itemNotFound)
     }
 
-    @Test(arguments: ["135791", String(repeating: "ab", count: 24)])
+    @Test("A wrong management key costs no PIN try", arguments: ["135791", String(repeating: "ab", count: 24)])
     func aWrongManagementKeyCostsNoPINTry(text: String) throws {
         let key = try login.makeKey()
         #expect(failure { try key.destroy { Secret(text) } }?.code == .incorrectPIN)
@@ -46,19 +47,23 @@ struct YubiKeyTests {
         #expect(try key.signsCorrectly())
     }
 
-    @Test func theOneSecretHandleGivesEachCallerItsOwnSecret() async throws {
+    @Test("The one secret handle gives each caller its own secret") func theOneSecretHandleGivesEachCallerItsOwnSecret()
+        async throws
+    {
         let key = try login.makeKey()
         #expect(try await concurrently(64) { try key.agreesWithOpenSSL() }.allSatisfy { $0 })
     }
 
-    @Test func aPINForEachUseCoversSigningAgreementAndDecryption() throws {
+    @Test("A PIN for each use covers signing, agreement and decryption")
+    func aPINForEachUseCoversSigningAgreementAndDecryption() throws {
         let key = try login.makeKey(presence: .pin).presenting(rightPIN)
         #expect(try key.enforcesPINForEachUse(signs: true))
         for _ in 0..<2 { #expect(try key.signsCorrectly() && key.agreesWithOpenSSL()) }
         #expect(try login.makeKey(.rsa2048, presence: .pin).presenting(rightPIN).decryptsCorrectly(.oaep(.sha256)))
     }
 
-    @Test func aSignatureTakesOneTouchAndAMissedTouchNoTry() throws {
+    @Test("A signature takes one touch, and a missed touch costs no PIN try")
+    func aSignatureTakesOneTouchAndAMissedTouchNoTry() throws {
         let key = try login.makeKey(presence: .touch)
         #expect(try key.signsCorrectly())
         #expect(device.faults.count(of: .touches) == 1)

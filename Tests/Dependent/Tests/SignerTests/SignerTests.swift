@@ -4,7 +4,7 @@ import KeyholdTesting
 import Signer
 import Testing
 
-@Test func aSecondSignerUsesTheSameKey() throws {
+@Test("A second signer uses the same key") func aSecondSignerUsesTheSameKey() throws {
     try withTestKeychain { keychain in
         let release = Data("a release".utf8)
         let publicKey = try ReleaseSigner(keychain: keychain).key.publicKey
@@ -14,7 +14,7 @@ import Testing
     }
 }
 
-@Test func theKeySignsWebTokens() throws {
+@Test("The key signs web tokens") func theKeySignsWebTokens() throws {
     try withTestKeychain { keychain in
         let token = try ReleaseSigner(keychain: keychain).key.signWebToken(claims: ["sub": "build"])
         let claims = try keychain.webKeySet(named: ["release"]).verify(token).claims(as: [String: String].self)
@@ -22,7 +22,7 @@ import Testing
     }
 }
 
-@Test func applesCallsReachTheTestKeychain() throws {
+@Test("Apple's calls reach the test keychain") func applesCallsReachTheTestKeychain() throws {
     try withAppleTestKeychain { _ in
         let item: [CFString: Any] = [kSecClass: kSecClassGenericPassword, kSecAttrAccount: "build"]
         #expect(SecItemAdd(item as CFDictionary, nil) == errSecSuccess)
