@@ -1,57 +1,40 @@
+internal import COpenSSL
 import KeyholdBase
 
 /// Converts between the two encodings of an ECDSA signature: r‖s at fixed width, and X9.62's DER sequence.
 package enum ECDSASignature {
     package static func der(fromRaw raw: Bytes) -> Bytes {
-        Bytes(unsafeUninitializedCapacity: raw.count + 9) { der, count in
+        // Leaving room for the longest headers spares a pass through the encoder to learn the length.
+        Bytes(unsafeUninitializedCapacity: raw.count + 20) { der, count in
             count = raw.withUnsafeBufferPointer { write($0, asDERInto: der) }
         }
     }
 
-    /// Returns the length, which is at most nine bytes more than that of `raw`.
     package static func write(_ raw: UnsafeBufferPointer<UInt8>, asDERInto der: UnsafeMutableBufferPointer<UInt8>)
         -> Int
     {
-        // A DER integer has no leading zeros, but needs one when its top bit would make it negative.
-        func integer(_ half: Range<Int>) -> (digits: Range<Int>, length: Int) {
-            var digits = half
-            while let first = digits.first, raw[first] == 0 { digits.removeFirst() }
-            return (digits, digits.count + (digits.isEmpty || raw[digits.lowerBound] >= 0x80 ? 1 : 0))
-        }
-        var count = 0
-        func put(_ byte: Int) {
-            der[count] = UInt8(truncatingIfNeeded: byte)
-            count += 1
-        }
-        func put(_ number: (digits: Range<Int>, length: Int)) {
-            put(0x02)
-            put(number.length)
-            if number.length > number.digits.count { put(0) }
-            for position in number.digits { put(Int(raw[position])) }
-        }
-        let (r, s) = (integer(0..<raw.count / 2), integer(raw.count - raw.count / 2..<raw.count))
-        let length = r.length + s.length + 4
-        put(0x30)
-        if length >= 0x80 { put(0x81) }
-        put(length)
-        put(r)
-        put(s)
+        let (signature, half) = (ECDSA_SIG_new(), raw.count / 2)
+        defer { ECDSA_SIG_free(signature) }
+        let r = BN_bin2bn(raw.baseAddress, Int32(half), nil)
+        let s = BN_bin2bn(raw.baseAddress?.advanced(by: raw.count - half), Int32(half), nil)
+        var cursor = der.baseAddress
+        let count =
+            signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
+        precondition(count > 0, "out of memory")
         return count
     }
 
     /// `nil` unless `der` is the one valid encoding of a signature on `curve`.
     package static func raw(fromDER der: Bytes, curve: KeyType) -> Bytes? {
-        var reader = ByteReader(der)
-        _ = reader.bytes(der.starts(with: [0x30, 0x81]) ? 3 : 2)
-        var raw = Bytes()
-        for _ in 0..<2 {
-            guard let header = reader.bytes(2), let number = reader.bytes(header[1])?.leftPadded(to: curve.byteCount)
-            else {
-                return nil
-            }
-            raw += number
+        guard let signature = OpenSSL.decoded(der, free: ECDSA_SIG_free, by: { d2i_ECDSA_SIG(nil, $0, $1) }) else {
+            return nil
         }
-        // Encoding again checks every tag and length, and rules out the lax forms that make signatures malleable.
+        defer { ECDSA_SIG_free(signature) }
+        guard let r = BigNumber.bytes(of: ECDSA_SIG_get0_r(signature), width: curve.byteCount),
+            let s = BigNumber.bytes(of: ECDSA_SIG_get0_s(signature), width: curve.byteCount)
+        else { return nil }
+        let raw = Bytes(copying: r) + Bytes(copying: s)
+        // Encoding again rules out the lax forms and trailing bytes that make signatures malleable.
         return Self.der(fromRaw: raw) == der ? raw : nil
     }
 }

@@ -9,7 +9,7 @@ extension KeyMaterial {
             let secret = try sender.sharedSecret(with: self)
             return try sender.publicBytes + eciesCipher(secret, sender: sender, hash, hasVariableIV).seal(plaintext)
         case .rsaOAEPWithAESGCM(let hash):
-            let contentKey = try Randomness.secret(count: type.contentKeySize)
+            let contentKey = try Randomness.secret(count: type.rsaContentKeySize)
             return try encrypt(contentKey, padding: .oaep(hash)) + rsaContentCipher(contentKey).seal(plaintext)
         case .rsaEncryption(.raw):
             return try encrypt(rawBlock(plaintext), padding: .raw)
@@ -20,7 +20,7 @@ extension KeyMaterial {
                 .invalidInput,
                 "the plaintext has \(plaintext.count) bytes, but \(algorithm) takes at most \(padding.capacity(of: type)) with an \(type) key",
                 nextStep: "use \(KeyAlgorithm.rsaOAEPWithAESGCM(.sha256)), which takes any length")
-        default:
+        case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
             throw KeychainError(
                 .unsupported, "\(algorithm) does not encrypt", nextStep: "choose an encryption algorithm")
         }
@@ -56,9 +56,7 @@ extension KeyMaterial {
         case .ecies(let hash, let hasVariableIV):
             // Reading the point checks that it is on the curve, before any token sees it.
             guard ciphertext.count >= publicBytes.count + GaloisCounterMode.tagSize,
-                let sender = try? KeyMaterial.publicKey(
-                    Bytes(ciphertext.prefix(publicBytes.count)), family: .ellipticCurve),
-                sender.type == type
+                let sender = try? family.publicKey(Bytes(ciphertext.prefix(publicBytes.count))), sender.type == type
             else { return nil }
             let cipher = try eciesCipher(key.sharedSecret(with: sender), sender: sender, hash, hasVariableIV)
             return try cipher.open(ciphertext.dropFirst(publicBytes.count))
@@ -66,14 +64,14 @@ extension KeyMaterial {
             let wrapped = Bytes(ciphertext.prefix(type.byteCount))
             guard try isCiphertextBlock(wrapped) else { return nil }
             // Going on with a random key makes bad padding take as long as a bad tag.
-            let decoy = try Randomness.secret(count: type.contentKeySize)
+            let decoy = try Randomness.secret(count: type.rsaContentKeySize)
             let contentKey = try key.decrypt(wrapped, padding: .oaep(hash)).flatMap {
                 [16, 32].contains($0.count) ? $0 : nil
             }
             return try rsaContentCipher(contentKey ?? decoy).open(ciphertext.dropFirst(type.byteCount))
         case .rsaEncryption(let padding):
             return try isCiphertextBlock(ciphertext) ? key.decrypt(ciphertext, padding: padding) : nil
-        default:
+        case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
             return nil
         }
     }
@@ -85,7 +83,7 @@ extension KeyMaterial {
     private func eciesCipher(_ secret: Secret, sender: KeyMaterial, _ hash: HashAlgorithm, _ hasVariableIV: Bool) throws
         -> GaloisCounterMode
     {
-        let size = type.contentKeySize
+        let size = type.bits > 256 ? 32 : 16
         let derived = try KeyDerivation.x963(secret, hash: hash, sharedInfo: sender.publicBytes, count: size + 16)
         let nonce = hasVariableIV ? Bytes(copying: derived.slice(size..<size + 16)) : Bytes(repeating: 0, count: 16)
         return GaloisCounterMode(key: derived.slice(0..<size), nonce: nonce)
@@ -97,8 +95,8 @@ extension KeyMaterial {
 }
 
 extension KeyType {
-    /// The size of the AES key in Apple's hybrid schemes.
-    var contentKeySize: Int { (family == .rsa ? bits >= 4096 : bits > 256) ? 32 : 16 }
+    /// The size of the AES key in Apple's hybrid of RSA and AES-GCM.
+    var rsaContentKeySize: Int { bits >= 4096 ? 32 : 16 }
 }
 
 extension EncryptionPadding {

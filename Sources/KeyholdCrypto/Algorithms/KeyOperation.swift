@@ -20,14 +20,8 @@ public struct KeyOperation: Hashable, Sendable, CustomStringConvertible {
 extension KeyAlgorithm {
     /// What a key of this type uses when the caller names no algorithm.
     package static func preferred(for operation: KeyOperation, with type: KeyType) throws -> KeyAlgorithm {
-        let hash: HashAlgorithm = type == .p384 ? .sha384 : (type == .p521 ? .sha512 : .sha256)
-        let candidates: [KeyAlgorithm] = [
-            .ecdsa(hash), .rsaPKCS1Signature(hash), .ed25519, .ecies(.sha256), .rsaOAEPWithAESGCM(hash), .ecdh, .x25519,
-        ]
-        guard let algorithm = candidates.first(where: { $0.suits(operation, with: type) }) else {
-            throw KeychainError(.unsupported, "\(type) keys cannot \(operation)", nextStep: "use a key of another type")
-        }
-        return algorithm
+        if let algorithm = type.defaultAlgorithm(for: operation) { return algorithm }
+        throw KeychainError(.unsupported, "\(type) keys cannot \(operation)", nextStep: "use a key of another type")
     }
 
     /// The caller's algorithm if it fits the operation and the key, or the preferred one if there is none.
@@ -43,21 +37,21 @@ extension KeyAlgorithm {
     }
 
     package func suits(_ operation: KeyOperation, with type: KeyType) -> Bool {
-        let isSignature = operation == .sign || operation == .verify
-        let isEncryption = operation == .encrypt || operation == .decrypt
-        let isRSA = type.family == .rsa
-        switch scheme {
-        case .ecdsa: return isSignature && type.family == .ellipticCurve
-        case .ed25519: return isSignature && type == .ed25519
-        case .rsaRawSignature, .rsaPKCS1Signature: return isSignature && isRSA
-        case .rsaPSS(let hash, _): return isSignature && isRSA && (type.bits + 6) / 8 >= 2 * hash.digestSize + 2
-        case .rsaEncryption(let padding): return isEncryption && isRSA && padding.capacity(of: type) >= 0
-        case .rsaOAEPWithAESGCM(let hash):
-            return isEncryption && isRSA && EncryptionPadding.oaep(hash).capacity(of: type) >= type.contentKeySize
-        case .ecies(let hash, let hasVariableIV):
-            return isEncryption && type.family == .ellipticCurve && !(hasVariableIV && hash == .sha1)
-        case .ecdh: return operation == .keyAgreement && type.family == .ellipticCurve
-        case .x25519: return operation == .keyAgreement && type == .x25519
-        }
+        let signs = operation == .sign || operation == .verify
+        let encrypts = operation == .encrypt || operation == .decrypt
+        let (family, fits): (KeyType.Family, Bool) =
+            switch scheme {
+            case .ecdsa: (.ellipticCurve, signs)
+            case .ecies(let hash, let hasVariableIV): (.ellipticCurve, encrypts && !(hasVariableIV && hash == .sha1))
+            case .ecdh: (.ellipticCurve, operation == .keyAgreement)
+            case .rsaRawSignature, .rsaPKCS1Signature: (.rsa, signs)
+            case .rsaPSS(let hash, _): (.rsa, signs && (type.bits + 6) / 8 >= 2 * hash.digestSize + 2)
+            case .rsaEncryption(let padding): (.rsa, encrypts && padding.capacity(of: type) >= 0)
+            case .rsaOAEPWithAESGCM(let hash):
+                (.rsa, encrypts && EncryptionPadding.oaep(hash).capacity(of: type) >= type.rsaContentKeySize)
+            case .ed25519: (.ed25519, signs)
+            case .x25519: (.x25519, operation == .keyAgreement)
+            }
+        return fits && type.family == family
     }
 }

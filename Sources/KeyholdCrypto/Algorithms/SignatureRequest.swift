@@ -5,11 +5,11 @@ import KeyholdBase
 package struct SignatureRequest: Sendable {
     package let primitive: SignaturePrimitive
     package let input: Bytes
-    private let isDER: Bool
+    private var isDER: Bool = false
 
     /// `algorithm` must suit `key`.
     package init(_ data: some DataProtocol, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
-        // One piece, the usual case, spares the walk through the regions, which costs more than a short hash.
+        // Most data is contiguous, and walking through its regions would cost more than hashing a short message.
         let hash = algorithm.messageHash
         let input =
             try data.withContiguousStorageIfAvailable {
@@ -47,25 +47,23 @@ package struct SignatureRequest: Sendable {
         case .ecdsa(let kind, let encoding):
             // ECDSA uses only the leftmost bits of a long digest, and some tokens refuse the rest.
             let whole = try digest(kind.hash, atMost: 1024)
-            (primitive, input, isDER) = (
-                .ecdsa, whole.count <= width ? whole : Bytes(whole.prefix(width)), encoding == .der
-            )
+            (primitive, input) = (.ecdsa, whole.count <= width ? whole : Bytes(whole.prefix(width)))
+            isDER = encoding == .der
         case .rsaPKCS1Signature(let kind):
             let prefix = kind.hash?.digestInfoPrefix ?? []
-            (primitive, input, isDER) = (.rsaPKCS1, prefix + (try digest(kind.hash, atMost: width - 11)), false)
-        case .rsaPSS(let hash, _):
-            (primitive, input, isDER) = (.rsaPSS(hash), try digest(hash, atMost: width), false)
-        case .rsaRawSignature:
-            (primitive, input, isDER) = (.rsaRaw, Bytes(copying: try key.rawBlock(Secret(data))), false)
-        default:
-            (primitive, input, isDER) = (.ed25519, data, false)
+            (primitive, input) = (.rsaPKCS1, prefix + (try digest(kind.hash, atMost: width - 11)))
+        case .rsaPSS(let hash, _): (primitive, input) = (.rsaPSS(hash), try digest(hash, atMost: width))
+        case .rsaRawSignature: (primitive, input) = (.rsaRaw, Bytes(copying: try key.rawBlock(Secret(data))))
+        case .ed25519: (primitive, input) = (.ed25519, data)
+        case .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519:
+            throw KeychainError(.unsupported, "\(algorithm) does not sign", nextStep: "choose a signature algorithm")
         }
     }
 
     package func signature(by key: some PrivateKeyPrimitives) throws -> Data {
         let signature = try key.sign(input, with: primitive)
         let encoded = isDER ? ECDSASignature.der(fromRaw: signature) : signature
-        // Data's generic initializer finds its way to the bytes through dynamic casts.
+        // `Data(encoded)` is slower, since it makes dynamic casts.
         return Data(bytes: encoded, count: encoded.count)
     }
 

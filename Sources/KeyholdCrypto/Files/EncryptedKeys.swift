@@ -92,11 +92,8 @@ enum EncryptedKeys {
     }
 
     private static func privateKey(in contents: Secret) throws -> KeyMaterial {
-        guard let handle = OpenSSL.decoded(contents, free: EVP_PKEY_free, by: { d2i_AutoPrivateKey(nil, $0, $1) })
-        else {
-            throw wrongPassphrase
-        }
-        return try KeyMaterial(owning: handle)
+        if let key = try KeyMaterial.decoded(contents, by: { d2i_AutoPrivateKey(nil, $0, $1) }) { return key }
+        throw wrongPassphrase
     }
 
     /// macOS and Windows export with RC2. A library context of its own keeps that cipher from the rest of the process.

@@ -123,21 +123,20 @@ package struct KeyFile {
         return true
     }
 
+    /// Asks OpenSSL about each structure in turn, since its general decoder takes a PKCS#1 public key for DH parameters.
     private mutating func read(der: Secret, passphrase: Passphrase) throws -> Bool {
         if let certificate = CertificateContents(der: der) {
             certificates.append(certificate)
-        } else if let handle = OpenSSL.decoded(der, free: EVP_PKEY_free, by: { d2i_PUBKEY(nil, $0, $1) }) {
-            publicKeys.append(try KeyMaterial(owning: handle).publicHalf())
-        } else if let handle = OpenSSL.decoded(
-            der, free: EVP_PKEY_free, by: { d2i_PublicKey(EVP_PKEY_RSA, nil, $0, $1) })
-        {
-            publicKeys.append(try KeyMaterial(owning: handle))
+        } else if let key = try KeyMaterial.decoded(der, by: { d2i_PUBKEY(nil, $0, $1) }) {
+            publicKeys.append(try key.publicHalf())
+        } else if let key = try KeyMaterial.decoded(der, by: { d2i_PublicKey(EVP_PKEY_RSA, nil, $0, $1) }) {
+            publicKeys.append(key)
         } else if let key = try EncryptedKeys.pkcs8(der, passphrase: passphrase) {
             try add(privateKey: key)
         } else if let archive = try EncryptedKeys.pkcs12(der, passphrase: passphrase) {
             for part in archive { _ = try read(der: part, passphrase: passphrase) }
-        } else if let handle = OpenSSL.decoded(der, free: EVP_PKEY_free, by: { d2i_AutoPrivateKey(nil, $0, $1) }) {
-            try add(privateKey: KeyMaterial(owning: handle))
+        } else if let key = try KeyMaterial.decoded(der, by: { d2i_AutoPrivateKey(nil, $0, $1) }) {
+            try add(privateKey: key)
         } else {
             return false
         }
@@ -146,7 +145,7 @@ package struct KeyFile {
 
     private mutating func add(privateKey key: KeyMaterial) throws {
         // Going through the bare form drops what a file may add, such as explicit curves or compressed points.
-        let bare = try KeyMaterial.privateKey(key.privateBytes(), family: key.type.family)
+        let bare = try key.family.privateKey(key.privateBytes())
         try bare.checkPair()
         privateKeys.append(bare)
     }
@@ -159,22 +158,30 @@ package struct KeyFile {
     }
 
     private static func explainFailure(of bytes: Secret, subject: String) -> KeychainError {
-        var reader = ByteReader(Bytes(copying: bytes.slice(0..<8)))
-        if let header = reader.bytes(2), header[0] == 0x30, header[1] <= 0x84,
-            let digits = header[1] < 0x80 ? [header[1]] : reader.bytes(header[1] - 0x80)
-        {
-            let declared = digits.reduce(0) { $0 << 8 | Int($1) } + (header[1] < 0x80 ? 2 : 2 + digits.count)
+        if let declared = declaredLength(ofSequence: bytes) {
             if declared > bytes.count {
                 return KeychainError(
                     .invalidInput, "\(subject) is truncated: it has \(bytes.count) of \(declared) bytes",
                     nextStep: "copy the whole file again")
             }
-            if hasPointOffCurve(bytes) { return KeyMaterial.pointOffCurve }
+            if hasPointOffCurve(bytes) { return NISTCurveFamily.pointOffCurve }
         }
         return KeychainError(
             .invalidInput,
             bytes.isEmpty ? "\(subject) is empty" : "\(subject) is damaged, or is not a key or a certificate",
             nextStep: "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#12 or X9.63, as PEM or binary, or OpenSSH or JWK")
+    }
+
+    /// The length, with its header, that a DER sequence of less than 4 GiB claims to have.
+    private static func declaredLength(ofSequence der: Secret) -> Int? {
+        der.withPointer { start in
+            var (cursor, length, tag, tagClass) = (Optional(start), 0, Int32(0), Int32(0))
+            // OpenSSL wants a byte after the header, and a secret always ends in a spare zero.
+            ASN1_get_object(&cursor, &length, &tag, &tagClass, der.count + 1)
+            ERR_clear_error()
+            let header = (cursor ?? start) - start
+            return start.pointee == 0x30 && (2...6).contains(header) && header <= der.count ? header + length : nil
+        }
     }
 
     /// OpenSSL does not say why it refuses a key. Both SPKI and SEC1 end with the point, in a BIT STRING.

@@ -4,14 +4,13 @@ import KeyholdBase
 /// A way to write a key outside the keychain.
 public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     private enum Structure {
-        case standard
-        case pkcs1
-        case sec1
-        case x963
-        case raw
-        case ssh
-        case jwk
+        case standard, pkcs1, sec1, x963, raw, ssh, jwk
     }
+
+    /// The structures that hold the keys of only one family.
+    private static let families: [Structure: KeyType.Family] = [
+        .pkcs1: .rsa, .sec1: .ellipticCurve, .x963: .ellipticCurve,
+    ]
 
     /// The name on the command line.
     public let description: String
@@ -46,24 +45,26 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     package var isText: Bool { isPEM || structure == .ssh || structure == .jwk }
 
     package func encode(publicKey key: KeyMaterial) throws -> Secret {
-        switch (structure, key.type.family) {
+        switch (structure, holds(key)) {
+        case (_, false), (.sec1, _): throw mismatch("\(key.type) public key")
         case (.standard, _): wrap(try OpenSSL.encoded { i2d_PUBKEY(key.handle, $0) }, as: "PUBLIC KEY")
-        case (.pkcs1, .rsa), (.x963, .ellipticCurve), (.raw, _): wrap(Secret(key.publicBytes), as: "RSA PUBLIC KEY")
+        case (.pkcs1, _), (.x963, _), (.raw, _): wrap(Secret(key.publicBytes), as: "RSA PUBLIC KEY")
         case (.ssh, _): Secret(try OpenSSHKey.text(of: key) + "\n")
         case (.jwk, _): Secret(try WebKey.json(of: key).serialized + "\n")
-        default: throw mismatch("\(key.type) public key")
         }
     }
 
     package func encode(privateKey key: KeyMaterial, passphrase: Secret?) throws -> Secret {
         if let passphrase { return wrap(try encrypted(key, under: passphrase), as: "ENCRYPTED PRIVATE KEY") }
-        return switch (structure, key.type.family) {
+        return switch (structure, holds(key)) {
+        case (_, false), (.ssh, _), (.jwk, _): throw mismatch("\(key.type) private key")
         case (.standard, _): wrap(try EncryptedKeys.pkcs8Contents(of: key.handle), as: "PRIVATE KEY")
-        case (.sec1, .ellipticCurve): wrap(try OpenSSL.encoded { i2d_PrivateKey(key.handle, $0) }, as: "EC PRIVATE KEY")
-        case (.pkcs1, .rsa), (.x963, .ellipticCurve), (.raw, _): wrap(try key.privateBytes(), as: "RSA PRIVATE KEY")
-        default: throw mismatch("\(key.type) private key")
+        case (.sec1, _): wrap(try OpenSSL.encoded { i2d_PrivateKey(key.handle, $0) }, as: "EC PRIVATE KEY")
+        case (.pkcs1, _), (.x963, _), (.raw, _): wrap(try key.privateBytes(), as: "RSA PRIVATE KEY")
         }
     }
+
+    private func holds(_ key: KeyMaterial) -> Bool { Self.families[structure].map { $0 == key.type.family } ?? true }
 
     private func encrypted(_ key: KeyMaterial, under passphrase: Secret) throws -> Secret {
         guard structure == .standard else { throw mismatch("key with a passphrase") }

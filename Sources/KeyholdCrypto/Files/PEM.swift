@@ -1,7 +1,9 @@
+internal import COpenSSL
 import FoundationEssentials
 import KeyholdBase
 
 /// A PEM block (RFC 7468), read the way people paste them: indented, rewrapped, quoted, or amid other text.
+/// OpenSSL's reader refuses all of those, so only the writing is left to it.
 package struct PEMBlock {
     package let label: String
     /// The `DEK-Info` header of a key in OpenSSL's older encrypted form.
@@ -55,12 +57,11 @@ package struct PEMBlock {
     }
 
     package static func encode(_ der: Secret, label: String) -> Secret {
-        var digits = der.revealData().base64EncodedData()
-        defer { digits.resetBytes(in: 0..<digits.count) }
-        let lines: [Secret] = stride(from: 0, to: digits.count, by: 64).flatMap {
-            [Secret(digits.dropFirst($0).prefix(64)), Secret("\n")]
+        let text = try? OpenSSL.written(to: "write PEM") { bio in
+            der.withPointer { PEM_write_bio(bio, label, "", $0, der.count) } > 0 || der.isEmpty
         }
-        return Secret(joining: [Secret("-----BEGIN \(label)-----\n")] + lines + [Secret("-----END \(label)-----\n")])
+        guard let text else { preconditionFailure("out of memory") }
+        return text
     }
 }
 

@@ -7,8 +7,16 @@ public struct KeyType: Hashable, Sendable, CustomStringConvertible {
         /// The name, which is also what the store holds.
         public let description: String
 
-        /// A store can hold any name, and messages show it.
+        /// A store can hold any name and messages show it, so control characters are escaped.
         package init(_ name: String) { description = name.printable }
+
+        var implementation: any KeyFamily {
+            get throws {
+                if let family = keyFamilies.first(where: { $0.name == self }) { return family }
+                throw KeychainError(
+                    .unsupported, "\(self) keys do not come in pairs", nextStep: "use SecretKey for symmetric keys")
+            }
+        }
 
         /// Keys on the NIST curves.
         public static let ellipticCurve: Family = Family("ec")
@@ -62,22 +70,25 @@ public struct KeyType: Hashable, Sendable, CustomStringConvertible {
     public static func symmetric(bits: Int) -> KeyType { KeyType(family: .symmetric, bits: bits) }
 
     /// The name on the command line.
-    public var name: String {
-        switch family {
-        case .ellipticCurve: "p\(bits)"
-        case .ed25519, .x25519: family.description
-        default: "\(family)\(bits)"
-        }
-    }
+    public var name: String { (try? family.implementation)?.name(of: self) ?? "\(family)\(bits)" }
 
     /// The same text as ``name``.
     public var description: String { name }
 
     package static let curves: [KeyType] = [.p256, .p384, .p521]
-    package static let generable: [KeyType] = curves + [.rsa2048, .rsa3072, .rsa4096, .ed25519, .x25519]
+    package static let generable: [KeyType] = keyFamilies.flatMap { $0.generable }
 
     /// The width of a coordinate or of the modulus.
     package var byteCount: Int { (bits + 7) / 8 }
+
+    /// Whether the private key decrypts by itself, as RSA does, and not by way of a key agreement.
+    package var decryptsDirectly: Bool { (try? family.implementation)?.decryptsDirectly ?? false }
+
+    package func supports(_ operation: KeyOperation) -> Bool { defaultAlgorithm(for: operation) != nil }
+
+    func defaultAlgorithm(for operation: KeyOperation) -> KeyAlgorithm? {
+        (try? family.implementation)?.defaultAlgorithms(for: self).first { $0.suits(operation, with: self) }
+    }
 
     package func requireGenerable() throws {
         guard !Self.generable.contains(self) else { return }

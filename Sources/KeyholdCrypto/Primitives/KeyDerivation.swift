@@ -16,14 +16,10 @@ package enum KeyDerivation {
 
     /// scrypt (RFC 7914) with N = 2^`cost`, r = 8 and p = 1, giving 32 bytes. It takes 2^`cost` KiB of memory.
     package static func scrypt(_ password: Secret, salt: Bytes, cost: UInt8) throws -> Secret {
-        _ = OpenSSL.isStarted
-        return try Secret(capacity: 32) { output in
-            let status = password.withPointer {
-                let text = UnsafeRawPointer($0).assumingMemoryBound(to: CChar.self)
-                return EVP_PBE_scrypt(text, password.count, salt, salt.count, 1 << cost, 8, 1, 2048 << cost, output, 32)
+        try OpenSSL.secret(count: 32, to: "run scrypt") { output in
+            EncryptedKeys.withText(of: password) { text, _ in
+                EVP_PBE_scrypt(text, password.count, salt, salt.count, 1 << cost, 8, 1, 2048 << cost, output, 32)
             }
-            try OpenSSL.require(status, to: "run scrypt")
-            return 32
         }
     }
 
@@ -37,10 +33,7 @@ package enum KeyDerivation {
             defer { EVP_KDF_free(algorithm) }
             let context = try OpenSSL.require(EVP_KDF_CTX_new(algorithm), to: "derive a key")
             defer { EVP_KDF_CTX_free(context) }
-            return try Secret(capacity: count) {
-                try OpenSSL.require(EVP_KDF_derive(context, $0, count, list), to: "derive a key")
-                return count
-            }
+            return try OpenSSL.secret(count: count, to: "derive a key") { EVP_KDF_derive(context, $0, count, list) }
         }
     }
 }

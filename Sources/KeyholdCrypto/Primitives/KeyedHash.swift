@@ -24,11 +24,8 @@ package final class KeyedHash: @unchecked Sendable {
         let context = try OpenSSL.require(EVP_MAC_CTX_dup(template), to: "compute HMAC")
         defer { EVP_MAC_CTX_free(context) }
         try OpenSSL.require(EVP_MAC_update(context, message, message.count), to: "compute HMAC")
-        return try Secret(capacity: 32) { output in
-            var count = 0
-            try OpenSSL.require(EVP_MAC_final(context, output, &count, 32), to: "compute HMAC")
-            return count
-        }
+        var count = 0
+        return try OpenSSL.secret(count: 32, to: "compute HMAC") { EVP_MAC_final(context, $0, &count, 32) }
     }
 
     package func hash(of message: Bytes) throws -> Bytes { Bytes(copying: try key(from: message)) }

@@ -4,11 +4,13 @@ import KeyholdBase
 
 /// Conventions of OpenSSL's C interface.
 package enum OpenSSL {
+    typealias Decoder<Object> = (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> Object?
+
     /// Read this before the first use of OpenSSL, and before loading a module that shares it.
     package static let isStarted: Bool = {
         // OpenSSL's own exit handler frees tables that our threads, and SoftHSM's, may still be using.
         guard OPENSSL_init_crypto(UInt64(OPENSSL_INIT_NO_ATEXIT), nil) == 1 else { return false }
-        // SoftHSM offers bare RDRAND as the whole process's generator. The first question settles the choice.
+        // OpenSSL picks its generator on first use. Asking now keeps SoftHSM from making bare RDRAND the choice.
         return RAND_get_rand_method() != nil
     }()
 
@@ -30,6 +32,27 @@ package enum OpenSSL {
         return value
     }
 
+    /// Lends a new object to `body`, and then frees it and empties OpenSSL's queue of errors.
+    static func using<Result>(
+        _ object: OpaquePointer?, free: (OpaquePointer?) -> Void, to action: String,
+        _ body: (OpaquePointer) throws -> Result
+    ) throws -> Result {
+        defer {
+            free(object)
+            ERR_clear_error()
+        }
+        return try body(require(object, to: action))
+    }
+
+    /// Runs a function that writes exactly `count` secret bytes, and returns a status.
+    static func secret(count: Int, to action: String, fill: (UnsafeMutablePointer<UInt8>) -> Int32) throws -> Secret {
+        _ = isStarted
+        return try Secret(capacity: count) { output in
+            try require(fill(output), to: action)
+            return count
+        }
+    }
+
     /// Runs an `i2d_…` function.
     static func encoded(by encode: (UnsafeMutablePointer<UnsafeMutablePointer<UInt8>?>) -> Int32) throws -> Secret {
         var output: UnsafeMutablePointer<UInt8>?
@@ -39,11 +62,10 @@ package enum OpenSSL {
         return Secret(UnsafeRawBufferPointer(start: output, count: count))
     }
 
-    /// Runs a `d2i_…` function. Trailing line ends are let pass, since `echo` and editors add them.
-    static func decoded<Object>(
-        _ der: some ContiguousBytes, free: (Object?) -> Void,
-        by decode: (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> Object?
-    ) -> Object? {
+    /// Runs a `d2i_…` function. Line ends after the DER are allowed, since `echo` and editors add them.
+    static func decoded<Object>(_ der: some ContiguousBytes, free: (Object?) -> Void, by decode: Decoder<Object>)
+        -> Object?
+    {
         _ = isStarted
         defer { ERR_clear_error() }
         return der.withPointerAndCount { start, count in
@@ -121,8 +143,6 @@ struct Parameters {
 final class BigNumber {
     let handle: OpaquePointer
 
-    init(owning handle: OpaquePointer) { self.handle = handle }
-
     init(_ bigEndian: some ContiguousBytes) throws {
         let handle = bigEndian.withPointerAndCount { BN_bin2bn($0, Int32(clamping: $1), nil) }
         self.handle = try OpenSSL.require(handle, to: "read a number")
@@ -140,11 +160,7 @@ final class BigNumber {
 
 package enum Randomness {
     package static func secret(count: Int) throws -> Secret {
-        _ = OpenSSL.isStarted
-        return try Secret(capacity: count) {
-            try OpenSSL.require(RAND_bytes($0, Int32(clamping: count)), to: "make random bytes")
-            return count
-        }
+        try OpenSSL.secret(count: count, to: "make random bytes") { RAND_bytes($0, Int32(clamping: count)) }
     }
 
     package static func bytes(count: Int) throws -> Bytes { Bytes(copying: try secret(count: count)) }

@@ -23,30 +23,7 @@ package struct AlternativeName: Hashable, Sendable {
     package let kind: Kind
     package let value: String
 
-    /// Tells the kind from a prefix such as `DNS:`, or else from the shape of the text.
-    package init(recognizing text: String) throws {
-        var text = text.trimmed
-        let stated = Kind.allCases.first {
-            text.lowercased().hasPrefix($0.rawValue.lowercased() + ":")
-                && !text.dropFirst($0.rawValue.count + 1).hasPrefix("//")
-        }
-        if let stated { text = text.dropFirst(stated.rawValue.count + 1).trimmed }
-        if text.hasPrefix("["), text.hasSuffix("]") { text = String(text.dropFirst().dropLast()) }
-        let isURI =
-            text.firstRange(of: "://") != nil || ["urn:", "mailto:"].contains(where: text.lowercased().hasPrefix)
-        let kind = stated ?? (Self.address(text) != nil ? .ip : isURI ? .uri : text.contains("@") ? .email : .dns)
-        if kind == .dns, text.hasSuffix(".") { text.removeLast() }
-        guard let name = Self(kind, text) else {
-            throw KeychainError(
-                .invalidInput, "\(text.quoted) is not a DNS name, an IP address, an e-mail address or a URI",
-                nextStep: text.allSatisfy(\.isASCII)
-                    ? "give each name by itself, and a host without its port"
-                    : "certificates hold such names in ASCII, so write a domain in its xn-- form")
-        }
-        self = name
-    }
-
-    private init?(_ kind: Kind, _ text: String) {
+    package init?(_ kind: Kind, _ text: String) {
         guard text.utf8.count <= 2048, text.utf8.allSatisfy({ (0x21...0x7E).contains($0) }) else { return nil }
         let separator: Character = kind == .uri ? ":" : "@"
         let parts = text.split(separator: separator, maxSplits: 1, omittingEmptySubsequences: false)

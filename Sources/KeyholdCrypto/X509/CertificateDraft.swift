@@ -90,7 +90,7 @@ package struct CertificateDraft {
     /// Extensions in OpenSSL's configuration syntax. None of this text comes from a user.
     private var usages: [(Int32, String)] {
         let constraints = isAuthority ? "CA:TRUE" + (pathLength.map { ",pathlen:\($0)" } ?? "") : "CA:FALSE"
-        let leafUsage = key.type.family == .rsa ? "digitalSignature,keyEncipherment" : "digitalSignature"
+        let leafUsage = key.type.decryptsDirectly ? "digitalSignature,keyEncipherment" : "digitalSignature"
         return [
             (NID_basic_constraints, "critical,\(constraints)"),
             (NID_key_usage, "critical,\(isAuthority ? "keyCertSign,cRLSign" : leafUsage)"),
@@ -120,13 +120,11 @@ package struct CertificateDraft {
         algorithms: [UnsafePointer<X509_ALGOR>?], by signer: Signer,
         contents: (UnsafeMutablePointer<UnsafeMutablePointer<UInt8>?>) -> Int32
     ) throws -> Bytes {
-        let identifiers: [KeyType: Int32] = [
-            .p256: NID_ecdsa_with_SHA256, .p384: NID_ecdsa_with_SHA384, .p521: NID_ecdsa_with_SHA512,
-            .ed25519: NID_ED25519,
-        ]
-        let parameter = signer.type.family == .rsa ? V_ASN1_NULL : V_ASN1_UNDEF
+        guard let family = try signer.type.family.implementation as? any SigningFamily else {
+            throw KeychainError(.unsupported, "\(signer.type) keys cannot sign", nextStep: "use a key of another type")
+        }
+        let (identifier, parameter) = family.x509Algorithm(for: signer.type)
         for algorithm in algorithms {
-            let identifier = identifiers[signer.type] ?? NID_sha256WithRSAEncryption
             try OpenSSL.require(keyhold_set_algorithm(algorithm, identifier, parameter), to: "name an algorithm")
         }
         return try signer.sign(Bytes(copying: OpenSSL.encoded(by: contents)))

@@ -69,14 +69,3 @@ package struct PIVAttestation: Sendable {
         }
     }
 }
-
-extension CertificateContents {
-    /// Whether `authority` is this certificate's issuer, and its key made the signature.
-    ///
-    /// It is less than OpenSSL's verifier checks, which refuses the many YubiKeys whose own certificate is not marked
-    /// as that of an authority.
-    package func isSigned(by authority: CertificateContents) -> Bool {
-        guard issuer == authority.subject else { return false }
-        return (try? withHandle { own in try authority.withHandle { X509_verify(own, X509_get0_pubkey($0)) } }) == 1
-    }
-}

@@ -10,21 +10,7 @@ package struct RequestContents: Sendable {
     /// `nil` stands for a name that is malformed or of a kind that Keyhold does not write.
     package let names: [AlternativeName?]
 
-    /// Reads PEM, DER or bare base64.
-    package init(file: Secret) throws {
-        try KeyFile.requireWithinLimit(file)
-        let blocks = try PEMBlock.all(in: file) { $0.hasSuffix("CERTIFICATE REQUEST") }
-        guard blocks.count <= 1 else {
-            throw KeychainError(
-                .invalidInput, "the input holds \(blocks.count) requests", nextStep: "put each in its own file")
-        }
-        let isBinary = file.withPointer(\.pointee) == 0x30
-        try self.init(
-            der: blocks.first?.der
-                ?? (isBinary ? file : LooseBase64.decode(SavedText.utf8(from: Bytes(copying: file))) ?? file))
-    }
-
-    init(der: Secret) throws {
+    package init(der: Secret) throws {
         guard let handle = OpenSSL.decoded(der, free: X509_REQ_free, by: { d2i_X509_REQ(nil, $0, $1) }) else {
             throw KeychainError(
                 .invalidInput, "the input is not a certificate request, or is damaged",

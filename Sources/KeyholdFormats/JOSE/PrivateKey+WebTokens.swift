@@ -11,18 +11,21 @@ extension PrivateKey {
     /// - Throws: `invalidInput` if a registered claim is of the wrong type.
     public func signWebToken(
         claims: some Encodable, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
-    )
-        throws -> String
-    {
+    ) throws -> String {
         try signWebToken(json: Self.encode(claims), lifetime: lifetime, using: algorithm)
+    }
+
+    /// Signs a JSON Web Token.
+    public func signWebToken(
+        claims: some Encodable, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
+    ) async throws -> String {
+        try await signWebToken(json: Self.encode(claims), lifetime: lifetime, using: algorithm)
     }
 
     /// Signs a JSON Web Token whose claims are a JSON object already. Their order and their digits are kept.
     public func signWebToken(
         json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
-    )
-        throws -> String
-    {
+    ) throws -> String {
         let fitting = try WebTokenAlgorithm.all(for: publicKey)
         let algorithm = algorithm ?? fitting[0]
         guard fitting.contains(algorithm) else {
@@ -45,7 +48,15 @@ extension PrivateKey {
         return token
     }
 
-    static func encode(_ claims: some Encodable) throws -> Data {
+    /// Signs a JSON Web Token whose claims are a JSON object already.
+    public func signWebToken(
+        json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
+    ) async throws -> String {
+        let json = Bytes(copying: json)
+        return try await run { try signWebToken(json: json, lifetime: lifetime, using: algorithm) }
+    }
+
+    private static func encode(_ claims: some Encodable) throws -> Data {
         let encoder = JSONEncoder()
         encoder.outputFormatting = .sortedKeys
         encoder.dateEncodingStrategy = .custom { try $0.timeIntervalSince1970.rounded(.down).encode(to: $1) }

@@ -16,9 +16,7 @@ public struct WebKeySet: Sendable {
         var seen: Set<PublicKey> = []
         entries = try keys.filter { seen.insert($0).inserted }.map { key in
             let fitting = try WebTokenAlgorithm.all(for: key)
-            guard let rsaAlgorithm, key.material.type.family == .rsa else {
-                return Entry(key: key, algorithms: fitting)
-            }
+            guard let rsaAlgorithm, fitting.contains(.rs256) else { return Entry(key: key, algorithms: fitting) }
             guard fitting.contains(rsaAlgorithm) else {
                 throw KeychainError(.unsupported, "\(rsaAlgorithm) is not for RSA keys", nextStep: "use RS256 or PS256")
             }
@@ -140,5 +138,10 @@ extension Keychain {
             throw KeychainError(.itemNotFound, "there is no key named \(name.quoted)", nextStep: "check the name")
         }
         return try WebKeySet(keys, rsaAlgorithm: rsaAlgorithm)
+    }
+
+    /// Every version of the keys with these names, newest first.
+    public func webKeySet(named names: [String], rsaAlgorithm: WebTokenAlgorithm? = nil) async throws -> WebKeySet {
+        try await reading { try webKeySet(named: names, rsaAlgorithm: rsaAlgorithm) }
     }
 }

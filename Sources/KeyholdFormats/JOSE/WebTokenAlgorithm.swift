@@ -3,7 +3,7 @@ public struct WebTokenAlgorithm: Hashable, Sendable, CustomStringConvertible {
     /// The name in a token's `alg`.
     public let description: String
     let signature: KeyAlgorithm
-    /// `nil` for RSA.
+    /// JOSE ties each ECDSA algorithm to one curve.
     private let curve: KeyType?
 
     /// ECDSA on P-256 with SHA-256.
@@ -17,7 +17,7 @@ public struct WebTokenAlgorithm: Hashable, Sendable, CustomStringConvertible {
     /// RSA-PSS with SHA-256.
     public static let ps256: WebTokenAlgorithm = Self("PS256", .rsaPSS(.sha256))
     /// Ed25519.
-    public static let edDSA: WebTokenAlgorithm = Self("EdDSA", .ed25519, on: .ed25519)
+    public static let edDSA: WebTokenAlgorithm = Self("EdDSA", .ed25519)
 
     package static let all: [WebTokenAlgorithm] = [.es256, .es384, .es512, .rs256, .ps256, .edDSA]
 
@@ -31,7 +31,7 @@ public struct WebTokenAlgorithm: Hashable, Sendable, CustomStringConvertible {
     static func all(for key: PublicKey) throws -> [WebTokenAlgorithm] {
         try key.requireCurrentStrength()
         let type = key.material.type
-        let fitting = all.filter { $0.curve.map { $0 == type } ?? (type.family == .rsa) }
+        let fitting = all.filter { $0.signature.suits(.sign, with: type) && ($0.curve ?? type) == type }
         guard fitting.isEmpty else { return fitting }
         throw KeychainError(.unsupported, "\(type) keys cannot sign", nextStep: "use a key of another type")
     }

@@ -1,6 +1,6 @@
 import Glibc
 
-/// One connection to the agent. No call waits, and it has one request in hand at a time, which bounds its memory.
+/// One connection to the agent. No call waits, and it holds one request at a time, which bounds its memory.
 final class AgentClient {
     enum Progress {
         case waiting
@@ -20,13 +20,13 @@ final class AgentClient {
 
     deinit { signing?.cancel() }
 
-    /// A hang-up is reported even when nothing is asked for.
+    /// What to poll for. While signing that is nothing, but `poll` still reports a hang-up.
     var interest: pollfd {
         pollfd(fd: file.descriptor, events: Int16(signing != nil ? 0 : output.isEmpty ? POLLIN : POLLOUT), revents: 0)
     }
 
-    /// The least is the first to make room for a new client.
-    var standing: (Int, ContinuousClock.Instant) {
+    /// When the agent is full it drops the lowest: stalled clients first, then idle ones, then those that are signing.
+    var keepPriority: (Int, ContinuousClock.Instant) {
         (signing != nil ? 2 : hasBeenServed && input.isEmpty && output.isEmpty ? 1 : 0, lastReply)
     }
 

@@ -46,9 +46,9 @@ struct AgentKeys: Sendable {
         listing = [12] + Bytes(bigEndian: UInt32(clamping: keys.count)) + entries
     }
 
-    /// The protocol has no words for a failure. The keychain's observer learns its reason.
+    /// The protocol's failure message carries no reason, so only the keychain's `onEvent` learns it.
     func reply(signing message: Bytes, with blob: Bytes, flags: UInt32) async -> Bytes {
-        // With neither flag, an RSA key is being asked for SHA-1.
+        // Flags 2 and 4 ask an RSA key for SHA-256 and SHA-512. Neither means SHA-1, which is refused.
         guard let key = keys[blob], key.publicKey.material.type.family != .rsa || flags & 6 != 0,
             let signature = try? await key.run({
                 try key.sshSignatureBlob(for: message, rsaHash: flags & 2 == 0 ? .sha512 : .sha256)

@@ -10,9 +10,19 @@ extension PrivateKey {
         }
     }
 
+    /// Signs `message` as `ssh-keygen -Y sign` does.
+    public func sshSignature(for message: some DataProtocol & Sendable, namespace: String) async throws -> String {
+        try await run { try sshSignature(for: message, namespace: namespace) }
+    }
+
     /// Signs a file of any size as `ssh-keygen -Y sign` does, in constant memory.
     public func sshSignature(forFileAt path: String, namespace: String) throws -> String {
         try sshSignature(namespace: namespace, reading: OpenFile(path: path).forEachChunk)
+    }
+
+    /// Signs a file of any size as `ssh-keygen -Y sign` does.
+    public func sshSignature(forFileAt path: String, namespace: String) async throws -> String {
+        try await run(on: .general) { try sshSignature(forFileAt: path, namespace: namespace) }
     }
 
     package func sshSignature(namespace: String, reading feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void)
@@ -31,20 +41,8 @@ extension PrivateKey {
         return PEMBlock.encode(Secret(Bytes(blob)), label: "SSH SIGNATURE").revealString() ?? ""
     }
 
-    /// The signature as the SSH protocol carries it (RFC 5656 §3.1.2, RFC 8332, RFC 8709).
     func sshSignatureBlob(for message: Bytes, rsaHash: HashAlgorithm = .sha512) throws -> Bytes {
-        let type = publicKey.material.type
-        guard type.family != .rsa else {
-            let signature = try sign(message, using: .rsaPKCS1Signature(rsaHash))
-            return Bytes.sshString("rsa-sha2-\(rsaHash.digestSize * 8)") + Bytes.sshString(signature)
-        }
-        let name = Bytes.sshString(try OpenSSHKey.name(of: type))
-        guard let hash = try KeyAlgorithm.preferred(for: .sign, with: type).messageHash else {
-            return name + Bytes.sshString(try sign(message))
-        }
-        let raw = try sign(message, using: .ecdsa(hash, encoding: .raw))
-        return name
-            + Bytes.sshString(Bytes.sshNumber(raw.prefix(type.byteCount)) + Bytes.sshNumber(raw.suffix(type.byteCount)))
+        try OpenSSHKey.signature(for: publicKey.material.type, rsaHash: rsaHash) { Bytes(try sign(message, using: $0)) }
     }
 }
 

@@ -13,16 +13,16 @@ public final class SSHAgent: Sendable {
     private let hasStarted: Atomic<Bool> = Atomic(false)
     /// Finished signatures, by client.
     private let replies: Mutex<[Int: Bytes]> = Mutex([:])
-    private let replyBell: Bell
-    private let stopBell: Bell
+    private let replyEvent: PollableEvent
+    private let stopEvent: PollableEvent
 
     /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
     public init(keys: [PrivateKey], socketPath: String) throws {
         self.keys = try AgentKeys(keys)
-        replyBell = try Bell()
-        stopBell = try Bell()
+        replyEvent = try PollableEvent()
+        stopEvent = try PollableEvent()
         socket = try AgentSocket(path: socketPath)
     }
 
@@ -33,10 +33,10 @@ public final class SSHAgent: Sendable {
         }
         defer { socket.close() }
         var clients: [Int: AgentClient] = [:]
-        for turn in 0... {
+        for newClientID in 0... {
             let present = Array(clients)
             var events =
-                [stopBell.reader, replyBell.reader, socket.file].map {
+                [stopEvent.reader, replyEvent.reader, socket.file].map {
                     pollfd(fd: $0.descriptor, events: Int16(POLLIN), revents: 0)
                 }
                 + present.map(\.value.interest)
@@ -52,10 +52,10 @@ public final class SSHAgent: Sendable {
                 }
             }
             if events[1].revents != 0 {
-                replyBell.silence()
+                replyEvent.reset()
                 for (id, reply) in replies.withLock({ exchange(&$0, with: [:]) }) { clients[id]?.reply(reply) }
             }
-            if events[2].revents != 0 { try admit(as: turn, to: &clients) }
+            if events[2].revents != 0 { try admit(as: newClientID, to: &clients) }
         }
     }
 
@@ -70,10 +70,10 @@ public final class SSHAgent: Sendable {
     }
 
     /// Makes `run()` return, and drops every client. It does not wait.
-    public func stop() { stopBell.ring() }
+    public func stop() { stopEvent.signal() }
 
     /// Writing a byte here stops the agent, which a signal handler may do.
-    package var stopDescriptor: Int32 { stopBell.writer.descriptor }
+    package var stopDescriptor: Int32 { stopEvent.writer.descriptor }
 
     private func answer(_ request: AgentRequest, of client: AgentClient, id: Int) {
         guard case .sign(let key, let message, let flags) = request else {
@@ -82,7 +82,7 @@ public final class SSHAgent: Sendable {
         client.signing = Task {
             let reply = await keys.reply(signing: message, with: key, flags: flags)
             replies.withLock { $0[id] = reply }
-            replyBell.ring()
+            replyEvent.signal()
         }
     }
 
@@ -95,18 +95,18 @@ public final class SSHAgent: Sendable {
         if case .success(nil) = accepted { return }
         let file = try? accepted.get()
         if file == nil || clients.count >= room {
-            guard let least = clients.min(by: { $0.value.standing < $1.value.standing }) else {
+            guard let dropped = clients.min(by: { $0.value.keepPriority < $1.value.keepPriority }) else {
                 _ = try accepted.get()
                 return
             }
-            clients[least.key] = nil
+            clients[dropped.key] = nil
         }
         clients[id] = file.map(AgentClient.init)
     }
 }
 
 /// Wakes a thread that is polling `reader`.
-private struct Bell: Sendable {
+private struct PollableEvent: Sendable {
     let reader: OpenFile
     let writer: OpenFile
 
@@ -114,14 +114,14 @@ private struct Bell: Sendable {
         var ends: [Int32] = [0, 0]
         let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue | SOCK_NONBLOCK.rawValue)
         guard socketpair(AF_UNIX, type, 0, &ends) == 0 else { throw KeychainError.system("make a socket") }
-        (reader, writer) = (OpenFile(owning: ends[0], name: "a bell"), OpenFile(owning: ends[1], name: "a bell"))
+        (reader, writer) = (OpenFile(owning: ends[0], name: "an event"), OpenFile(owning: ends[1], name: "an event"))
     }
 
-    /// It fails only when it is ringing already.
-    func ring() { _ = write(writer.descriptor, [0] as Bytes, 1) }
+    /// The write fails only when the socket is full, and then the reader will wake anyway.
+    func signal() { _ = write(writer.descriptor, [0] as Bytes, 1) }
 
-    func silence() {
-        var rings = Bytes(repeating: 0, count: 1024)
-        _ = read(reader.descriptor, &rings, rings.count)
+    func reset() {
+        var signals = Bytes(repeating: 0, count: 1024)
+        _ = read(reader.descriptor, &signals, signals.count)
     }
 }

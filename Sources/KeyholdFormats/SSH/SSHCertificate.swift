@@ -37,6 +37,11 @@ extension PrivateKey {
         return SSHCertificate(
             text: "\(name) \(Data(blob).base64EncodedString())\n", serial: serial, notValidAfter: lifetime.end)
     }
+
+    /// Certifies a user's or a host's key, with this key as the authority.
+    public func issueSSHCertificate(for key: PublicKey, options: SSHCertificateOptions) async throws -> SSHCertificate {
+        try await run { try issueSSHCertificate(for: key, options: options) }
+    }
 }
 
 // Both lists must be sorted by name.

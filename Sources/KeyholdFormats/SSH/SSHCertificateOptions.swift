@@ -49,7 +49,7 @@ public struct SSHCertificateOptions: Hashable, Sendable {
         let texts = principals + sourceAddresses + [identity, forcedCommand].compactMap { $0 }
         let restricts = permissions != nil || forcedCommand != nil || !sourceAddresses.isEmpty
         let refusals: [(Bool, String, String)] = [
-            // To some verifiers, no principal means anyone.
+            // Some verifiers let a certificate with no principals log in as anyone.
             (
                 !(1...256).contains(principals.count), "a certificate needs from 1 to 256 principals",
                 "name the users or hosts"

@@ -31,7 +31,7 @@ package struct SecretsFile: Sendable {
         throw KeychainError(.invalidInput, "the input holds no variable", nextStep: "give a .env file or a JSON object")
     }
 
-    /// Dots and hyphens are beyond a shell, but most other programs take them.
+    /// A shell cannot use names with dots or hyphens, but most other programs can.
     package static func isName(_ text: String) -> Bool {
         text.first.map { $0.isLetter || $0 == "_" } == true
             && text.allSatisfy { $0.isLetter || $0.isNumber || "_.-".contains($0) }
@@ -62,10 +62,16 @@ extension Keychain {
     /// - Throws: `invalidInput`, naming the line, if one is malformed or ambiguous, or else `duplicateItem`.
     @discardableResult public func importSecrets(
         from data: some ContiguousBytes, service: String = "", replacing: Bool = false
-    )
-        throws -> [String]
-    {
+    ) throws -> [String] {
         try importSecrets(SecretsFile(Secret(data)), service: service, replacing: replacing)
+    }
+
+    /// Stores each variable of a `.env` file or a flat JSON object as a generic password, all of them or none.
+    @discardableResult public func importSecrets(
+        from data: some ContiguousBytes, service: String = "", replacing: Bool = false
+    ) async throws -> [String] {
+        let data = Secret(data)
+        return try await changing { try importSecrets(from: data, service: service, replacing: replacing) }
     }
 
     package func importSecrets(_ file: SecretsFile, service: String, replacing: Bool) throws -> [String] {

@@ -18,14 +18,26 @@ extension PrivateKey {
         return try X509Request(draft.request(signedBy: certificateSigner))
     }
 
+    /// Makes a request for a certificate of this key.
+    public func certificateRequest(subject: String, names: [X509AlternativeName] = [], isAuthority: Bool = false)
+        async throws -> X509Request
+    {
+        try await run { try certificateRequest(subject: subject, names: names, isAuthority: isAuthority) }
+    }
+
     /// Makes a certificate of this key, signed by itself: a root, if `options` make it an authority.
     public func selfSignedCertificate(
         subject: String, names: [X509AlternativeName] = [], options: X509Options = X509Options()
-    )
-        throws -> X509Certificate
-    {
+    ) throws -> X509Certificate {
         try certify(
             publicKey.material, subject: SubjectName.der(from: subject), names: names, issuer: nil, options: options)
+    }
+
+    /// Makes a certificate of this key, signed by itself.
+    public func selfSignedCertificate(
+        subject: String, names: [X509AlternativeName] = [], options: X509Options = X509Options()
+    ) async throws -> X509Certificate {
+        try await run { try selfSignedCertificate(subject: subject, names: names, options: options) }
     }
 
     /// Certifies a request's key, subject and alternative names. Nothing else that it asks for is granted.
@@ -55,6 +67,14 @@ extension PrivateKey {
         return try certify(
             request.contents.key, subject: request.contents.subject, names: names ?? request.alternativeNames,
             issuer: issuer.contents, options: options)
+    }
+
+    /// Certifies a request's key, subject and alternative names.
+    public func issueCertificate(
+        for request: X509Request, issuer: X509Certificate, names: [X509AlternativeName]? = nil,
+        options: X509Options = X509Options()
+    ) async throws -> X509Certificate {
+        try await run { try issueCertificate(for: request, issuer: issuer, names: names, options: options) }
     }
 
     private var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }

@@ -11,7 +11,18 @@ public struct X509Request: Sendable {
     /// Reads PEM or DER.
     ///
     /// - Throws: `verificationFailed` if the signature is wrong.
-    public init(importing data: some ContiguousBytes) throws { try self.init(RequestContents(file: Secret(data))) }
+    public init(importing data: some ContiguousBytes) throws {
+        let file = Secret(data)
+        try KeyFile.requireWithinLimit(file)
+        let blocks = try PEMBlock.all(in: file) { $0.hasSuffix("CERTIFICATE REQUEST") }
+        guard blocks.count <= 1 else {
+            throw KeychainError(
+                .invalidInput, "the input holds \(blocks.count) requests", nextStep: "put each in its own file")
+        }
+        let isBinary = file.withPointer(\.pointee) == 0x30
+        let bare = { try isBinary ? nil : LooseBase64.decode(SavedText.utf8(from: Bytes(copying: file))) }
+        try self.init(RequestContents(der: blocks.first?.der ?? bare() ?? file))
+    }
 
     init(_ contents: RequestContents) throws {
         self.contents = contents

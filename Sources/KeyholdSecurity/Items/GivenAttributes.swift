@@ -45,7 +45,7 @@ struct GivenAttributes {
     /// The uses that a private key is not to have.
     var deniedUses: KeyUses { KeyUses(traits.filter { $0.value == 0 }.compactMap(\.key.use)) }
 
-    /// What a record must hold to match. An access control is no condition, since programs pass on the one that they
+    /// What a record must hold to match. An access control is not matched, since programs pass on the one that they
     /// added the item with.
     var conditions: Fields {
         var conditions = fields.removing([.otherForms])
@@ -53,7 +53,7 @@ struct GivenAttributes {
         return conditions
     }
 
-    /// The share of an identity's attributes that concerns its certificate.
+    /// The part of an identity's attributes that concerns its certificate.
     func forCertificate() throws -> GivenAttributes {
         var share = try withoutConstraints()
         share.fields = fields.removing(Attribute.key.map(\.field))
@@ -61,7 +61,7 @@ struct GivenAttributes {
         return share
     }
 
-    /// The share of an identity's attributes that concerns its key.
+    /// The part of an identity's attributes that concerns its key.
     var forKey: GivenAttributes {
         var share = self
         share.fields = fields.removing(Attribute.certificate.map(\.field))

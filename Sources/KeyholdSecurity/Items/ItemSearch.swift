@@ -14,7 +14,7 @@ struct ItemSearch {
     /// Takes all that is left of `arguments`.
     init(_ arguments: Arguments) throws {
         var arguments = arguments
-        // The value is no condition, but programs often leave it in the dictionary that they added the item with.
+        // The value is not searched for, but programs often leave it in the dictionary that they added the item with.
         _ = try arguments.take(kSecValueData)?.data()
         let object = try arguments.take(kSecValueRef)?.referencedItem()
         var implied = object.map { type(of: $0).securityClass }
@@ -80,7 +80,7 @@ struct ItemSearch {
         if isOpenedToMatch || (opened && filters.isEmpty) {
             return Array(try keychain.all(query).map { FoundItem($0) }.filter(filters.admit).prefix(limit))
         }
-        // Nobody is asked for an item that a filter then drops.
+        // Filtering comes first, so that the user is never prompted for an item that a filter then drops.
         let found = try keychain.attributes(of: query).map(FoundItem.init(attributes:)).filter(filters.admit).prefix(
             limit)
         guard opened else { return Array(found) }

@@ -41,7 +41,7 @@ enum KeyTrait: String, CaseIterable {
         case .canSign, .canDerive: holds = false
         case .canVerify: holds = keyClass == .public
         case .canEncrypt, .canWrap: holds = keyClass != .private
-        case .canDecrypt: holds = keyClass == .symmetric || fields.keyType.family == .rsa
+        case .canDecrypt: holds = keyClass == .symmetric || fields.keyType.decryptsDirectly
         case .canUnwrap: holds = keyClass != .public
         case .isExtractable: holds = !fields.isOnToken
         case .isSensitive: holds = fields.isOnToken
@@ -62,7 +62,7 @@ enum KeyTrait: String, CaseIterable {
         guard value(in: fields) != wanted else { return }
         switch self {
         case .isPermanent, .effectiveSize: return
-        case .canDerive where fields.keyType.family == .rsa: return
+        case .canDerive where fields.keyType.decryptsDirectly: return
         case .isExtractable, .isSensitive:
             // These often come in a dictionary that serves both halves of a pair.
             guard keyClass != .public else { return }

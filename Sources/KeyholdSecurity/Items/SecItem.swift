@@ -13,7 +13,7 @@ import Keyhold
         let options = try CallOptions(taking: &arguments)
         let shape = try ResultShape(taking: &arguments)
         let item = try newItem(from: arguments)
-        // Read first, so that nothing can fail once the item is stored.
+        // The data is read before the item is stored, so that a failed call stores nothing.
         let data = try shape.data(of: FoundItem(item))
         let stored = try item.stored(in: options.keychain())
         result?.pointee = shape.result(for: stored, data: data, options: options)

@@ -74,10 +74,7 @@ extension PrivateKey: SecurityItem {
     static var securityClass: SecurityClass { .key }
     static var listed: Query<Self> { Query.privateKeys.narrowed { $0[flag: .isUnlisted] = false } }
 
-    func data() throws -> Data {
-        let formats: [KeyType.Family: KeyFormat] = [.rsa: .pkcs1DER, .ellipticCurve: .x963]
-        return try export(as: formats[attributes.type.family] ?? .raw).revealData()
-    }
+    func data() throws -> Data { try export(as: .raw).revealData() }
 
     func object(options: CallOptions) -> AnyObject? { SecKey(self, options: options) }
 

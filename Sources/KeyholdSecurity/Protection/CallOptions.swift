@@ -22,7 +22,7 @@ struct CallOptions: Sendable {
         }
     }
 
-    /// As things stand now, since the program may change its context at any time.
+    /// Worked out on each use, since the program may change its context at any time.
     var authentication: Authentication {
         var authentication = given
         context?.contribute(to: &authentication)
@@ -33,11 +33,11 @@ struct CallOptions: Sendable {
         do {
             return try AppleKeychain.current.authenticated(with: authentication)
         } catch let error as KeychainError where [.notPermitted, .itemNotFound].contains(error.code) {
-            // Trouble with opening must not pass for an answer about the item.
+            // A keychain that fails to open must not give a status that seems to be about the item.
             throw Failure(error, as: errSecNotAvailable)
         }
     }
 
-    /// A key keeps what it was found with, so only a context can have anything newer to say.
+    /// A key keeps the authentication that it was found with. Only an `LAContext` can have changed since.
     func refreshing(_ key: PrivateKey) -> PrivateKey { context == nil ? key : key.authenticated(with: authentication) }
 }

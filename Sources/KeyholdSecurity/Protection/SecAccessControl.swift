@@ -78,7 +78,7 @@ public final class SecAccessControl: NSObject, @unchecked Sendable {
     /// A hash of the guards.
     public override var hash: Int { control.hashValue }
 
-    /// The refusal comes when an item is stored, because wrappers store it unguarded if they get no access control.
+    /// Throws when an item is stored and not earlier, since wrappers store it unguarded if creating the control fails.
     func enforceable() throws -> AccessControl {
         guard needsCompanion else { return control }
         throw Failure(errSecUnimplemented, "there is no paired device to ask", nextStep: "require userPresence")

@@ -12,7 +12,7 @@ package struct CertificateContents: Sendable {
     /// The names in the text form of RFC 4514.
     package let subjectName: String
     package let issuerName: String
-    /// The most telling part of the subject, as Apple's default label is.
+    /// Apple's default label: the common name, or else the e-mail address, the unit or the organization.
     package let summary: String
     /// The contents of the DER integer.
     package let serialNumber: Bytes
@@ -45,8 +45,8 @@ package struct CertificateContents: Sendable {
         self.issuer = Bytes(copying: try OpenSSL.encoded { i2d_X509_NAME(issuer, $0) })
         subjectName = try Self.text(of: subject)
         issuerName = try Self.text(of: issuer)
-        let telling = [NID_commonName, NID_pkcs9_emailAddress, NID_organizationalUnitName, NID_organizationName]
-        summary = telling.compactMap { Self.component($0, of: subject) }.first ?? subjectName
+        let labels = [NID_commonName, NID_pkcs9_emailAddress, NID_organizationalUnitName, NID_organizationName]
+        summary = labels.compactMap { Self.component($0, of: subject) }.first ?? subjectName
         let integer = Bytes(copying: try OpenSSL.encoded { i2d_ASN1_INTEGER(X509_get0_serialNumber(handle), $0) })
         serialNumber = Bytes(integer.dropFirst(integer[1] < 0x80 ? 2 : 2 + Int(integer[1] & 0x7F)))
         subjectKeyID = X509_get0_subject_key_id(handle).map {
@@ -67,13 +67,35 @@ package struct CertificateContents: Sendable {
 
     package func publicKey() throws -> KeyMaterial { try Self.key(in: subjectPublicKeyInfo) }
 
+    /// The alternative names, without any that is malformed or of another kind.
+    package var names: [AlternativeName] {
+        (try? withHandle { AlternativeName.all(in: X509_get0_extensions($0)).compactMap { $0 } }) ?? []
+    }
+
+    /// Whether its constraints and key usage let it sign certificates.
+    package var isAuthority: Bool { (try? withHandle { X509_check_ca($0) == 1 }) ?? false }
+
+    /// How many authorities may follow it in a chain, if that is limited.
+    package var pathLength: Int? { (try? withHandle(X509_get_pathlen)).flatMap { $0 < 0 ? nil : $0 } }
+
+    /// Whether `authority` is this certificate's issuer, and its key made the signature.
+    ///
+    /// OpenSSL's full verifier would refuse the many YubiKeys whose own certificate is not marked as an authority's.
+    package func isSigned(by authority: CertificateContents) -> Bool {
+        guard issuer == authority.subject else { return false }
+        return (try? withHandle { own in try authority.withHandle { X509_verify(own, X509_get0_pubkey($0)) } }) == 1
+    }
+
+    func withHandle<Result>(_ body: (OpaquePointer) throws -> Result) throws -> Result {
+        let handle = OpenSSL.decoded(der, free: X509_free) { d2i_X509(nil, $0, $1) }
+        return try OpenSSL.using(handle, free: X509_free, to: "read a certificate", body)
+    }
+
     private static func key(in info: Secret) throws -> KeyMaterial {
-        guard let handle = OpenSSL.decoded(info, free: EVP_PKEY_free, by: { d2i_PUBKEY(nil, $0, $1) }) else {
-            throw KeychainError(
-                .unsupported, "the certificate's public key is damaged or of an unknown kind",
-                nextStep: "use another certificate")
-        }
-        return try KeyMaterial(owning: handle).publicHalf()
+        if let key = try KeyMaterial.decoded(info, by: { d2i_PUBKEY(nil, $0, $1) }) { return try key.publicHalf() }
+        throw KeychainError(
+            .unsupported, "the certificate's public key is damaged or of an unknown kind",
+            nextStep: "use another certificate")
     }
 
     static func text(of name: OpaquePointer?) throws -> String {

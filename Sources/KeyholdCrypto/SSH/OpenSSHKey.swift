@@ -1,27 +1,34 @@
 import FoundationEssentials
 import KeyholdBase
 
-/// Keys as OpenSSH writes them: RFC 4253 §6.6, RFC 5656 §3.1, RFC 8709, and its own `PROTOCOL.key`.
+/// How SSH spells the keys and signatures of one family.
+protocol SSHKeyFamily: KeyFamily {
+    typealias Signer = (KeyAlgorithm) throws -> Bytes
+
+    func sshName(of type: KeyType) -> String
+    func sshFields(of key: KeyMaterial) throws -> Bytes
+    /// `nil`, with nothing read, if the name is another family's.
+    func publicKey(sshName: String, fields: inout ByteReader) throws -> KeyMaterial?
+    func privateKey(of key: KeyMaterial, sshFields: inout ByteReader) throws -> KeyMaterial
+    /// The name of the algorithm, and the signature.
+    func sshSignature(for type: KeyType, rsaHash: HashAlgorithm, by sign: Signer) throws -> (String, Bytes)
+}
+
+/// Keys as OpenSSH writes them: RFC 4253 §6.6, and its own `PROTOCOL.key`.
 package enum OpenSSHKey {
     package static let certificateSuffix: String = "-cert-v01@openssh.com"
 
-    package static func name(of type: KeyType) throws -> String {
-        switch type.family {
-        case .ellipticCurve: "ecdsa-sha2-nistp\(type.bits)"
-        case .rsa: "ssh-rsa"
-        case .ed25519: "ssh-ed25519"
-        default: throw unsupported("SSH has no \(type) keys")
-        }
-    }
+    package static func name(of type: KeyType) throws -> String { try family(of: type).sshName(of: type) }
 
     /// What follows the name in a blob, and the nonce in a certificate.
-    package static func fields(of key: KeyMaterial) throws -> Bytes {
-        guard key.type.family != .rsa else {
-            let (modulus, exponent) = try key.rsaPublicNumbers()
-            return Bytes.sshNumber(exponent) + Bytes.sshNumber(modulus)
-        }
-        let curve = key.type.family == .ellipticCurve ? Bytes.sshString("nistp\(key.type.bits)") : []
-        return curve + Bytes.sshString(key.publicBytes)
+    package static func fields(of key: KeyMaterial) throws -> Bytes { try family(of: key.type).sshFields(of: key) }
+
+    /// A signature as the SSH protocol carries it. `sign` is told the algorithm to use.
+    package static func signature(for type: KeyType, rsaHash: HashAlgorithm, by sign: (KeyAlgorithm) throws -> Bytes)
+        throws -> Bytes
+    {
+        let (name, signature) = try family(of: type).sshSignature(for: type, rsaHash: rsaHash, by: sign)
+        return Bytes.sshString(name) + Bytes.sshString(signature)
     }
 
     package static func blob(of key: KeyMaterial) throws -> Bytes {
@@ -67,14 +74,7 @@ package enum OpenSSHKey {
         }
         // The length of the private part, and two check numbers that matter only after decryption.
         guard reader.bytes(12) != nil, try reader.sshText() == name(of: key.type) else { throw damaged }
-        for _ in 0..<(key.type == .ed25519 ? 1 : 2) { _ = try reader.sshString() }
-        switch key.type.family {
-        case .rsa:
-            let numbers = try (0..<4).map { _ in try reader.sshSecretNumber() }
-            return try key.completed(privateExponent: numbers[0], primes: (numbers[2], numbers[3]))
-        case .ed25519: return try key.completed(scalar: reader.sshSecretNumber().leftPadded(to: 64).slice(0..<32))
-        default: return try key.completed(scalar: reader.sshSecretNumber())
-        }
+        return try family(of: key.type).privateKey(of: key, sshFields: &reader)
     }
 
     private static func publicKey(from reader: inout ByteReader) throws -> KeyMaterial {
@@ -83,18 +83,17 @@ package enum OpenSSHKey {
             name.removeLast(certificateSuffix.count)
             _ = try reader.sshString()
         }
-        switch name {
-        case "ssh-ed25519": return try .publicKey(reader.sshString(), family: .ed25519)
-        case "ssh-rsa":
-            let exponent = try reader.sshString()
-            return try .rsaPublicKey(modulus: reader.sshString(), exponent: exponent)
-        case _ where name.hasPrefix("ecdsa-sha2-"):
-            _ = try reader.sshString()
-            let key = try KeyMaterial.publicKey(reader.sshString(), family: .ellipticCurve)
-            guard try Self.name(of: key.type) == name else { throw damaged }
+        for case let family as any SSHKeyFamily in keyFamilies {
+            guard let key = try family.publicKey(sshName: name, fields: &reader) else { continue }
+            guard family.sshName(of: key.type) == name else { throw damaged }
             return key
-        default: throw unsupported("\(name.quoted) keys are not supported")
         }
+        throw unsupported("\(name.quoted) keys are not supported")
+    }
+
+    private static func family(of type: KeyType) throws -> any SSHKeyFamily {
+        if let family = (try? type.family.implementation) as? any SSHKeyFamily { return family }
+        throw unsupported("SSH has no \(type) keys")
     }
 
     static var damaged: KeychainError {

@@ -1,12 +1,17 @@
 import FoundationEssentials
 import KeyholdBase
 
-/// Keys as JOSE writes them: RFC 7517, RFC 7518 §6 and RFC 8037.
-package enum WebKey {
-    private static let curves: [String: KeyType] = [
-        "P-256": .p256, "P-384": .p384, "P-521": .p521, "Ed25519": .ed25519, "X25519": .x25519,
-    ]
+/// How JOSE spells the keys of one family.
+protocol WebKeyFamily: KeyFamily {
+    /// The members that the thumbprint covers.
+    func webMembers(of key: KeyMaterial) throws -> [String: String]
+    /// `nil` if the key is another family's.
+    func publicKey(web json: JSON) throws -> KeyMaterial?
+    func privateKey(of key: KeyMaterial, web secret: (_ member: String) throws -> Secret) throws -> KeyMaterial
+}
 
+/// Keys as JOSE writes them (RFC 7517).
+package enum WebKey {
     /// The public key with its thumbprint as `kid`, and then `extra`.
     package static func json(of key: KeyMaterial, id: String? = nil, adding extra: [(String, JSON)] = []) throws -> JSON
     {
@@ -28,59 +33,42 @@ package enum WebKey {
 
     package static func publicKey(_ json: JSON) throws -> KeyMaterial {
         guard let kind = json["kty"].string else { throw lacks("kty") }
-        if kind == "RSA" { return try .rsaPublicKey(modulus: bytes("n", in: json), exponent: bytes("e", in: json)) }
-        guard let type = json["crv"].string.flatMap({ curves[$0] }),
-            kind == (type.family == .ellipticCurve ? "EC" : "OKP")
-        else {
-            throw KeychainError(
-                .unsupported,
-                "a JSON web key of kty \(kind.quoted) and crv \(json["crv"].display.quoted) is not supported",
-                nextStep: "use RSA, EC with P-256, P-384 or P-521, or OKP with Ed25519 or X25519")
+        for case let family as any WebKeyFamily in keyFamilies {
+            if let key = try family.publicKey(web: json) { return key }
         }
-        guard type.family == .ellipticCurve else { return try .publicKey(bytes("x", in: json), family: type.family) }
-        // Some libraries drop a coordinate's leading zeros.
-        let coordinates = try ["x", "y"].flatMap { name -> Bytes in
-            guard let padded = try bytes(name, in: json).leftPadded(to: type.byteCount) else { throw lacks(name) }
-            return padded
-        }
-        return try .publicKey([4] + coordinates, family: .ellipticCurve)
+        throw KeychainError(
+            .unsupported, "a JSON web key of kty \(kind.quoted) and crv \(json["crv"].display.quoted) is not supported",
+            nextStep: "use RSA, EC with P-256, P-384 or P-521, or OKP with Ed25519 or X25519")
     }
 
     /// `nil` if it is only a public key.
     static func privateKey(_ json: JSON) throws -> KeyMaterial? {
         guard json.member("d") != nil else { return nil }
-        func secret(_ name: String) throws -> Secret {
+        let key = try publicKey(json)
+        return try family(of: key).privateKey(of: key) { name in
             var number = try bytes(name, in: json)
             defer { number.wipe() }
             return Secret(number)
         }
-        let key = try publicKey(json)
-        guard key.type.family == .rsa else { return try key.completed(scalar: secret("d")) }
-        return try key.completed(privateExponent: secret("d"), primes: (secret("p"), secret("q")))
     }
 
-    /// Those that the thumbprint covers, in its order.
+    /// Sorted, as the thumbprint needs them.
     private static func members(of key: KeyMaterial) throws -> [(String, JSON)] {
-        guard let curve = curves.first(where: { $0.value == key.type })?.key else {
-            let (modulus, exponent) = try key.rsaPublicNumbers()
-            return [("e", JSON(exponent.base64URL)), ("kty", JSON("RSA")), ("n", JSON(modulus.base64URL))]
-        }
-        guard key.type.family == .ellipticCurve else {
-            return [("crv", JSON(curve)), ("kty", JSON("OKP")), ("x", JSON(key.publicBytes.base64URL))]
-        }
-        let (point, width) = (key.publicBytes.dropFirst(), key.type.byteCount)
-        return [
-            ("crv", JSON(curve)), ("kty", JSON("EC")), ("x", JSON(point.prefix(width).base64URL)),
-            ("y", JSON(point.suffix(width).base64URL)),
-        ]
+        try family(of: key).webMembers(of: key).sorted { $0.key < $1.key }.map { ($0.key, JSON($0.value)) }
     }
 
-    private static func bytes(_ name: String, in json: JSON) throws -> Bytes {
+    private static func family(of key: KeyMaterial) throws -> any WebKeyFamily {
+        if let family = key.family as? any WebKeyFamily { return family }
+        throw KeychainError(.unsupported, "JOSE has no \(key.type) keys", nextStep: "use pem or der")
+    }
+
+    /// A `width` restores the leading zeros that some libraries drop from a coordinate.
+    static func bytes(_ name: String, in json: JSON, width: Int? = nil) throws -> Bytes {
         // Padding is against the rules, but harmless in a key, and some publishers add it.
         guard let text = json[name].string, let bytes = Bytes(base64URL: text.utf8.filter { $0 != UInt8(ascii: "=") }),
-            !bytes.isEmpty
+            !bytes.isEmpty, let padded = width.map(bytes.leftPadded(to:)) ?? .some(bytes)
         else { throw lacks(name) }
-        return bytes
+        return padded
     }
 
     private static func lacks(_ name: String) -> KeychainError {
