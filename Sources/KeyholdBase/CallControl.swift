@@ -3,7 +3,7 @@ import Synchronization
 
 /// The deadline and the cancellation of one call, visible to everything that waits on the call's behalf.
 package final class CallControl: Sendable {
-    @TaskLocal package static var current: CallControl?
+    private static let ofThread: ThreadLocal<CallControl> = ThreadLocal()
 
     private let deadline: ContinuousClock.Instant?
     private let isCancelled: Atomic<Bool> = Atomic(false)
@@ -25,6 +25,12 @@ package final class CallControl: Sendable {
             .timedOut, "the call passed its deadline", nextStep: "check the token and the store, or allow more time")
     }
 
+    package static var current: CallControl? { ofThread.value }
+
+    package static func running<Result>(under control: CallControl, _ body: () throws -> Result) rethrows -> Result {
+        try ofThread.holding(control, body)
+    }
+
     package static func checkpoint() throws {
         if let interruption = current?.interruption { throw interruption }
     }
@@ -32,12 +38,12 @@ package final class CallControl: Sendable {
     /// Gives a blocking call its deadline, unless it is part of a call that has one.
     package static func limited<Result>(to timeout: Duration?, _ body: () throws -> Result) rethrows -> Result {
         guard let timeout, current == nil else { return try body() }
-        return try $current.withValue(CallControl(timeout: timeout), operation: body)
+        return try running(under: CallControl(timeout: timeout), body)
     }
 
     /// Runs steps that must finish once an earlier step has taken effect.
     package static func uninterrupted<Result>(_ body: () throws -> Result) rethrows -> Result {
-        try $current.withValue(CallControl(timeout: nil), operation: body)
+        try running(under: CallControl(timeout: nil), body)
     }
 }
 

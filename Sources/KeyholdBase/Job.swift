@@ -33,7 +33,7 @@ final class Job: Sendable {
             return progress.continuation != nil
         }
         guard isWanted else { return }
-        finish(Result { try CallControl.$current.withValue(control, operation: body) })
+        finish(Result { try CallControl.running(under: control, body) })
     }
 
     @discardableResult func stopIfInterrupted() -> Bool {

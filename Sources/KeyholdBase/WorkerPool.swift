@@ -16,16 +16,21 @@ import Glibc
         var queue: ArraySlice<Job> = []
         var threads: Int = 0
         var idleThreads: Int = 0
+        /// Threads that wait for a person, and are not counted among `threads` meanwhile.
+        var promptingThreads: Int = 0
         var timed: [ObjectIdentifier: Job] = [:]
         var isWatchingDeadlines: Bool = false
     }
 
-    /// For work that belongs to no open keychain or token, and for calls that wait for a person.
+    /// For work that belongs to no open keychain or token.
     package static let general: WorkerPool = WorkerPool(threads: 256, queueLimit: 10_000)
 
     /// For work that only computes, where more threads than cores would gain nothing.
     package static let computation: WorkerPool = WorkerPool(
         threads: sysconf(Int32(_SC_NPROCESSORS_ONLN)), queueLimit: 100_000)
+
+    private static let ofThread: ThreadLocal<WorkerPool> = ThreadLocal()
+    private static let promptLimit: Int = 256
 
     package let threadLimit: Int
     private let queueLimit: Int
@@ -69,13 +74,9 @@ import Glibc
                 throw KeychainError(
                     .busy, "\(queueLimit) calls are waiting already", nextStep: "shed load, or raise the queue limit")
             }
-            if state.queue.count >= state.idleThreads, state.threads < threadLimit {
-                if startThread({ self.work() }) {
-                    state.threads += 1
-                    state.idleThreads += 1
-                } else if state.threads == 0 {
-                    throw KeychainError.system("start a thread", errno: EAGAIN)
-                }
+            if state.queue.count >= state.idleThreads { addThread(to: &state) }
+            guard state.threads + state.promptingThreads > 0 else {
+                throw KeychainError.system("start a thread", errno: EAGAIN)
             }
             state.queue.append(job)
             guard isTimed else { return }
@@ -85,13 +86,39 @@ import Glibc
         state.wakeOne()
     }
 
+    /// Runs a prompt. If this is a pool's thread, another takes its place, so that one person holds up nobody else.
+    package static func waitingForPerson<Result>(_ body: () throws -> Result) rethrows -> Result {
+        guard let pool = ofThread.value else { return try body() }
+        let isReplaced = pool.state.withLock { state in
+            guard state.promptingThreads < promptLimit else { return false }
+            (state.threads, state.promptingThreads) = (state.threads - 1, state.promptingThreads + 1)
+            if state.queue.count > state.idleThreads { pool.addThread(to: &state) }
+            return true
+        }
+        defer {
+            if isReplaced {
+                pool.state.withLock { ($0.threads, $0.promptingThreads) = ($0.threads + 1, $0.promptingThreads - 1) }
+            }
+        }
+        return try body()
+    }
+
+    private func addThread(to state: inout State) {
+        guard state.threads < threadLimit, startThread({ Self.ofThread.holding(self, self.work) }) else { return }
+        state.threads += 1
+        state.idleThreads += 1
+    }
+
     private func work() {
         while let job = nextJob() {
             job.perform()
-            state.withLock { state in
-                state.idleThreads += 1
+            let isSurplus = state.withLock { state in
                 state.timed[ObjectIdentifier(job)] = nil
+                let isSurplus = state.threads > threadLimit
+                if isSurplus { state.threads -= 1 } else { state.idleThreads += 1 }
+                return isSurplus
             }
+            if isSurplus { return }
         }
     }
 

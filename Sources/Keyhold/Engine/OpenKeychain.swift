@@ -2,50 +2,46 @@ import KeyholdPKCS11
 import KeyholdStore
 import Synchronization
 
-/// The token login and the unlocked store that all copies of a ``Keychain`` share.
+/// A keychain's token, logged in, and its store, unlocked. It closes when the last keychain and key that use it are gone.
 package final class OpenKeychain: Sendable {
     package let home: Home
-    let settings: Settings
-    let options: Keychain.Options
-    let tokenURI: TokenURI?
     package let store: Store
-    /// Writers have their own threads, so that a queue of them cannot hold up the readers.
-    let readers: WorkerPool
-    let writers: WorkerPool
+    package let settings: Settings
+    let login: TokenLogin
+    let gate: Gate
     /// Keeps threads from each making a presence key.
     let presenceKeyCreation: InterruptibleLock = InterruptibleLock()
-    let login: TokenLogin
     /// Things that must live as long as the keychain, such as a test's temporary directory.
     package let attachments: Mutex<[any Sendable]> = Mutex([])
-    private let locked: Atomic<Bool> = Atomic(false)
-    private let closed: Atomic<Bool> = Atomic(false)
 
-    init(home: Home, pin: PINSource, options: Keychain.Options) throws {
-        try home.finishInterruptedMove(options: options)
+    static func open(_ home: String?, pin: PINSource, options: Keychain.Options) throws -> OpenKeychain {
+        let gate = Gate(options)
+        return try gate.pass(.open, for: Caller()) { _ in try OpenKeychain(home: Home(home), pin: pin, gate: gate) }
+    }
+
+    private init(home: Home, pin: PINSource, gate: Gate) throws {
+        let options = gate.options
+        try StoreMove(home: home).finishInterrupted(options: options)
         let settings = try Settings(in: home)
-        let uri = try settings.token.map(TokenURI.init)
         let backEnd = try settings.openBackEnd(in: home, options: options)
         var policy = options.tokenPolicy(home: home)
         policy.knownKeys = settings.knownKeys
         let address = try settings.tokenAddress(in: home)
-        login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: uri) }
+        login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
         let secret = try settings.unlock.secret(on: login.token, options: options)
-        // Where the settings cannot be written, the older pin still leads to the newer root.
+        // Where the settings cannot be written, the older identity still leads to the newer root.
         let store = try Store(backEnd, identity: settings.identity, secret: secret) {
             try? Settings.advance(to: $0, in: home)
         }
         guard let store else { throw try settings.unlock.failure(on: login.token) }
         self.home = home
         self.settings = settings
-        self.options = options
+        self.gate = gate
         self.store = store
-        tokenURI = uri
-        readers = WorkerPool(threads: 8, queueLimit: options.maximumQueuedCalls)
-        writers = WorkerPool(threads: 32, queueLimit: options.maximumQueuedCalls)
         guard !options.isReadOnly else { return }
         // None of this is needed to use the keychain, and all is tried again at the next opening.
         if case .privateSoftHSM(let token) = address { try? token.writeConfiguration() }
-        try? settleAbandonedIntents()
+        try? TokenKeyLifecycle(core: self).settleAbandonedIntents()
         if login.token.info.isAnonymous, settings.usesPassphrase {
             try? settings.remember(cardKeys: login.token.publicKeysBeforeLogin(), in: home)
         }
@@ -55,45 +51,23 @@ package final class OpenKeychain: Sendable {
 
     package var token: Token {
         get throws {
-            try requireOpen()
+            try gate.requireOpen()
             return login.token
         }
     }
 
-    var tokenInfo: TokenInfo { login.token.info }
+    var options: Keychain.Options { gate.options }
 
-    /// Marks the token keys that this keychain made. A copy that was restored elsewhere has another mark.
+    /// The ID of the unlock slot in use. It marks the token keys that this keychain made, and names its device root.
+    /// A copy that was restored elsewhere has another.
     var owner: Bytes { settings.identity.slotID }
 
-    var isLocked: Bool {
-        get { locked.load(ordering: .acquiring) }
-        set { locked.store(newValue, ordering: .releasing) }
-    }
+    /// Makes one small read, which also follows a rekey by another process.
+    func checkStore() throws { _ = try store.read { try Presence.keyRecord(of: self, in: $0) } }
 
     func close() {
-        closed.store(true, ordering: .releasing)
+        gate.close()
         store.close()
         login.close()
-    }
-
-    var isClosed: Bool { closed.load(ordering: .acquiring) }
-
-    func requireOpen() throws {
-        if isClosed { throw KeychainError.closed }
-    }
-
-    func requireWritable() throws {
-        try requireOpen()
-        guard options.isReadOnly else { return }
-        throw KeychainError(.readOnly, "the keychain was opened read-only", nextStep: "open it for writing")
-    }
-
-    func perform<Result>(
-        _ operation: KeychainEvent.Operation, key: @autoclosure () -> String? = nil, _ body: () throws -> Result
-    ) throws -> Result {
-        try options.observing(operation, key: key()) {
-            try requireOpen()
-            return try body()
-        }
     }
 }

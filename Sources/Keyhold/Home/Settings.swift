@@ -4,27 +4,13 @@ import KeyholdStore
 
 /// A keychain's `settings.json`: which token and which store to trust. It holds no secret.
 package struct Settings: Sendable {
-    struct Unlock {
-        enum Kind: String {
-            case hmac, rsa, passphrase
-        }
-
-        let kind: Kind
-        var keyID: Bytes?
-        var publicKey: Bytes?
-        /// Whether the token shows `publicKey` before login.
-        var isVisible: Bool?
-        /// Tells a wrong HMAC key from a damaged slot.
-        var checkValue: Bytes?
-    }
-
     /// The token's URI, unless it is a private SoftHSM token.
     let token: String?
     /// The private token's directory within the home.
     let privateToken: String?
     /// Where the store is, unless it is the SQLite file in the home.
     var database: PostgreSQLAddress?
-    let unlock: Unlock
+    let unlock: UnlockMethod
     var identity: StoreIdentity
     /// The mark that the move which wrote these settings leaves on the old store.
     var move: Int64?
@@ -40,7 +26,21 @@ package struct Settings: Sendable {
             ?? .privateSoftHSM(home.privateToken(named: privateToken ?? Home.firstTokenName))
     }
 
-    func write(to path: String) throws { try FileSystem.replace(path, with: text) }
+    /// The public keys by which the right token can be known before it is sent the PIN.
+    package var knownKeys: [KnownKey] {
+        guard unlock.isVisible == true, let keyID = unlock.keyID, let publicKey = unlock.publicKey else {
+            return cardKeys
+        }
+        return [KnownKey(id: keyID, publicKey: publicKey)]
+    }
+
+    func storeLocation(in home: Home) -> StoreLocation { StoreLocation(database, in: home) }
+
+    func openBackEnd(in home: Home, options: Keychain.Options) throws -> any StoreBackEnd {
+        try storeLocation(in: home).open(isReadOnly: options.isReadOnly, reconnectPatience: options.reconnectTimeout)
+    }
+
+    func write(to path: String) throws { try FileSystem.replace(path, with: SettingsFile.text(of: self)) }
 
     func remember(cardKeys keys: [KnownKey], in home: Home) throws {
         guard !keys.isEmpty, Set(keys) != Set(cardKeys) else { return }
@@ -74,11 +74,25 @@ extension Settings {
                 nextStep: "run `keyhold init`, or name the right home")
         }
         try home.requireTrustworthy()
-        guard let settings = try Settings(fileAt: home.settingsPath) else {
+        guard let settings = try SettingsFile.read(home.settingsPath) else {
             throw KeychainError(
                 .storeDamaged, "the settings in \(home.settingsPath.quoted) are damaged",
                 nextStep: "undo the last edit, or run `keyhold recover`")
         }
         self = settings
+    }
+}
+
+extension StoreLocation {
+    init(_ database: PostgreSQLAddress?, in home: Home) {
+        self = database.map(StoreLocation.database) ?? .file(home.storePath)
+    }
+}
+
+extension PostgreSQLAddress {
+    /// A new place in the database that `store` names, or `nil` for the home's SQLite file.
+    init?(store: String?) throws {
+        guard let store, !["sqlite", "sqlite:"].contains(store.lowercased()) else { return nil }
+        try self.init(url: store)
     }
 }

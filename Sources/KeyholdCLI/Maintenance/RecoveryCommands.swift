@@ -33,7 +33,7 @@ extension Command {
         options: recoveryOptions + [.store],
         example: "keyhold restore keyhold.backup --recovery-file recovery.txt"
     ) { invocation in
-        try Home(invocation[.home]).requireUnused()
+        try HomeBuilder(Home(invocation[.home])).requireUnused()
         let choice = try TokenChoice(invocation)
         let recovery = try Keychain.restore(
             from: invocation.operands[0], using: invocation.recoveryCredential(), home: invocation[.home],

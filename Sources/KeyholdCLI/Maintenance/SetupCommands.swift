@@ -11,7 +11,7 @@ extension Command {
         options: TokenChoice.options + [.store, .newRecoveryFile],
         example: "keyhold init --generate-pin ~/keyhold.pin --recovery-file /media/stick/recovery.txt"
     ) { invocation in
-        try Home(invocation[.home]).requireUnused()
+        try HomeBuilder(Home(invocation[.home])).requireUnused()
         var choice = try TokenChoice(invocation)
         let delivery = try RecoveryCodeDelivery(invocation)
         choice.setup.deliverRecoveryCode = delivery.deliver

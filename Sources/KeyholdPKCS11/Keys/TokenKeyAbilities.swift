@@ -4,8 +4,8 @@ import KeyholdCrypto
 
 /// The broad uses that a key is made for.
 package struct TokenKeyUses: Sendable {
-    let signs: Bool
-    let decrypts: Bool
+    package let signs: Bool
+    package let decrypts: Bool
     let agrees: Bool
 
     package init(signs: Bool, decrypts: Bool, agrees: Bool) {

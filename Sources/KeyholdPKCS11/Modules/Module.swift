@@ -129,7 +129,7 @@ final class Module: Sendable {
         Termination.add { [self] in
             // The login belongs to the parent of a forked child.
             guard getpid() == owner else { return }
-            try? CallControl.$current.withValue(CallControl(timeout: .seconds(3))) {
+            try? CallControl.running(under: CallControl(timeout: .seconds(3))) {
                 try takingTurns {
                     logCardsOut()
                     library.refuseFurtherCalls()

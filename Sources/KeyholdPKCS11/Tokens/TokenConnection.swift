@@ -19,8 +19,6 @@ final class TokenConnection: Sendable {
     let info: TokenInfo
     /// Private key handles, by public key.
     let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
-    /// Rises with each handle that is dropped, for whoever keeps one outside ``handles``.
-    let forgottenHandles: Atomic<Int> = Atomic(0)
     private let module: Module
     private let pool: Monitor<Pool>
 
@@ -51,7 +49,6 @@ final class TokenConnection: Sendable {
 
     func forgetHandle(of key: KeyMaterial) {
         handles.withLock { $0[key] = nil }
-        forgottenHandles.add(1, ordering: .releasing)
     }
 
     func withSession<Result>(_ body: (TokenSession) throws -> Result) throws -> Result {

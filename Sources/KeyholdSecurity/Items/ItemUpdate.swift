@@ -2,7 +2,7 @@ import Foundation
 import Keyhold
 
 /// One write of a call, which answers how many of the caller's matches it reached.
-typealias WriteStep = (JointWrites) throws -> Int
+typealias WriteStep = (borrowing KeychainTransaction) throws -> Int
 
 /// The second dictionary of an update.
 struct ItemUpdate {
@@ -37,7 +37,7 @@ struct ItemUpdate {
 extension Keychain {
     /// Takes all of `steps` or none, and throws if they reach no item.
     func commit(_ steps: [WriteStep]) throws {
-        guard try writeJointly({ writes in try steps.reduce(0) { try $0 + $1(writes) } }) > 0 else {
+        guard try restartableTransaction({ writes in try steps.reduce(0) { try $0 + $1(writes) } }) > 0 else {
             throw Failure.notFound
         }
     }

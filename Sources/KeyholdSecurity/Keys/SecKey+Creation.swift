@@ -97,7 +97,7 @@ private struct PairRequest {
         let publicKey = try privateKey.publicKey.described(by: publicHalf)
         if !storesPrivateHalf { _ = try privateKey.requiringNoGuards() }
         guard storesPrivateHalf || storesPublicHalf else { return (privateKey, publicKey) }
-        return try options.keychain().writeJointly {
+        return try options.keychain().restartableTransaction {
             (
                 storesPrivateHalf ? try $0.add(privateKey) : privateKey,
                 storesPublicHalf ? try $0.add(publicKey) : publicKey

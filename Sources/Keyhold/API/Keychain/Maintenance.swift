@@ -1,0 +1,239 @@
+// Work on a whole keychain. Each job is a type in the Maintenance folder.
+extension Keychain {
+    /// Gets the number of items done and the number in all. It runs inside the work, and must not use the keychain.
+    public typealias ProgressHandler = @Sendable (_ done: Int, _ total: Int) -> Void
+
+    /// A keychain that has been restored or recovered.
+    public struct Recovery: Sendable {
+        /// The keychain, open on its new token.
+        public let keychain: Keychain
+        /// The items that it lists but cannot use.
+        public let strandedItems: [StrandedItem]
+        /// After a recovery, where the former settings were kept. Putting them back returns to the former token.
+        public let formerSettingsPath: String?
+    }
+
+    /// Changes the token's PIN. Other processes need the new one the next time that they log in or reconnect.
+    public func changePIN(to newPIN: PINSource) throws {
+        try core.gate.pass(.changePIN, for: caller) { _ in
+            try core.gate.requireWritable()
+            try core.token.changePIN(to: newPIN.secret(for: .replacementPIN))
+        }
+    }
+
+    /// Changes the token's PIN.
+    public func changePIN(to newPIN: PINSource) async throws {
+        try await lane(for: .slowChange).run { try changePIN(to: newPIN) }
+    }
+
+    /// The ways into the store, oldest first.
+    public func slots() throws -> [UnlockSlot] {
+        try core.gate.pass(.read, for: caller) { _ in try UnlockSlots(core: core).all() }
+    }
+
+    /// The ways into the store, oldest first.
+    public func slots() async throws -> [UnlockSlot] { try await lane(for: .reading).run { try slots() } }
+
+    /// Adds a slot for a new recovery code. `deliver` gets the code before the slot is stored, and can stop that by throwing.
+    @discardableResult public func addRecoveryCode(deliver: (RecoveryCode) throws -> Void) throws -> UnlockSlot {
+        try changingSlots { try $0.addRecoveryCode(deliver) }
+    }
+
+    /// Adds a slot for a new recovery code, which `deliver` gets first.
+    @discardableResult public func addRecoveryCode(deliver: @escaping @Sendable (RecoveryCode) throws -> Void)
+        async throws -> UnlockSlot
+    {
+        try await Lane.maintenance.run { try addRecoveryCode(deliver: deliver) }
+    }
+
+    /// Adds a slot for a passphrase. Whoever has the store or a backup can guess at it, so it should be long.
+    @discardableResult public func addPassphrase(_ passphrase: PINSource) throws -> UnlockSlot {
+        try changingSlots { try $0.addPassphrase(passphrase) }
+    }
+
+    /// Adds a slot for a passphrase.
+    @discardableResult public func addPassphrase(_ passphrase: PINSource) async throws -> UnlockSlot {
+        try await Lane.maintenance.run { try addPassphrase(passphrase) }
+    }
+
+    /// Adds a slot for another token, to which the keychain can later be moved without a recovery code.
+    ///
+    /// The spare opens everything but this token's keys and `ThisDeviceOnly` items.
+    @discardableResult public func addSpareToken(_ setup: Setup, pin: PINSource) throws -> UnlockSlot {
+        try changingSlots { try $0.addSpareToken(setup, pin: pin) }
+    }
+
+    /// Adds a slot for another token.
+    @discardableResult public func addSpareToken(_ setup: Setup, pin: PINSource) async throws -> UnlockSlot {
+        try await Lane.maintenance.run { try addSpareToken(setup, pin: pin) }
+    }
+
+    /// Removes a slot other than the one in use, and with a token's slot the way to its `ThisDeviceOnly` items.
+    ///
+    /// This revokes nothing until a rekey: an older copy of the store still has the slot, and the same root.
+    public func removeSlot(id: UnlockSlot.ID) throws { try changingSlots { try $0.remove(id: id) } }
+
+    /// Removes a slot other than the one in use.
+    public func removeSlot(id: UnlockSlot.ID) async throws { try await Lane.maintenance.run { try removeSlot(id: id) } }
+
+    /// Replaces the store's roots and seals everything again, all or nothing. Other processes follow by themselves.
+    ///
+    /// - Parameters:
+    ///   - kept: What opens the slots to keep, besides the one in use. A slot cannot be kept without its secret.
+    ///   - confirmDropping: Gets the other slots, if there are any, and agrees to their loss by returning true.
+    ///   - deliverRecoveryCode: Gets a new recovery code, just before the change commits.
+    ///   - progress: Told how far the work is.
+    /// - Throws: `notPermitted` if slots would be dropped without consent, or `storeDamaged`; either way nothing changes.
+    public func rekey(
+        keeping kept: [SlotCredential] = [], confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
+    ) throws {
+        try core.gate.passMaintenance(.rekey, for: caller) {
+            try UnlockSlots(core: core).rekey(
+                keeping: kept, confirmDropping: confirmDropping, deliverRecoveryCode: deliverRecoveryCode,
+                progress: progress)
+        }
+    }
+
+    /// Replaces the store's roots and seals everything again, all or nothing.
+    public func rekey(
+        keeping kept: [SlotCredential] = [],
+        confirmDropping: @escaping @Sendable ([UnlockSlot]) throws -> Bool = { _ in false },
+        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
+    ) async throws {
+        try await Lane.maintenance.run {
+            try rekey(
+                keeping: kept, confirmDropping: confirmDropping, deliverRecoveryCode: deliverRecoveryCode,
+                progress: progress)
+        }
+    }
+
+    /// Writes a verified copy of the store, as of one moment, to a new file. Writers wait while it is read.
+    ///
+    /// Every slot that there is now opens the backup. It holds no token key and no `ThisDeviceOnly` value.
+    ///
+    /// - Returns: The items whose secrets are not in it.
+    /// - Throws: `duplicateItem` if the file exists, or `storeDamaged`.
+    @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) throws -> [StrandedItem] {
+        try core.gate.passMaintenance(.backup, for: caller, writes: false) {
+            try Backup(path: path, progress: progress).write(from: core)
+        }
+    }
+
+    /// Writes a verified copy of the store to a new file, and returns the items whose secrets are not in it.
+    @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) async throws
+        -> [StrandedItem]
+    {
+        try await Lane.maintenance.run { try backup(to: path, progress: progress) }
+    }
+
+    /// Makes a new keychain from a backup. Its token keys count as adopted, so deleting them there destroys nothing.
+    ///
+    /// - Parameters:
+    ///   - path: The backup, which is only read.
+    ///   - credential: What opens the backup, or `nil` if the token in `setup` has a slot in it.
+    ///   - home: The directory for the new keychain.
+    ///   - setup: Its token. By default, a new private SoftHSM token.
+    ///   - pin: That token's PIN.
+    ///   - options: How the keychain behaves while it is open.
+    ///   - progress: Told how far the work is.
+    /// - Returns: The keychain, and what did not come along.
+    /// - Throws: `keychainExists` if the home is in use. Nothing is ever overwritten.
+    public static func restore(
+        from path: String, using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(),
+        pin: PINSource = .automatic,
+        options: Options = Options(), progress: ProgressHandler? = nil
+    ) throws -> Recovery {
+        try Backup(path: path, progress: progress).restore(
+            using: credential, into: Home(home), setup: setup, pin: pin, options: options)
+    }
+
+    /// Makes a new keychain from a backup.
+    public static func restore(
+        from path: String, using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(),
+        pin: PINSource = .automatic,
+        options: Options = Options(), progress: ProgressHandler? = nil
+    ) async throws -> Recovery {
+        try await Lane.maintenance.run {
+            try restore(
+                from: path, using: credential, home: home, setup: setup, pin: pin, options: options, progress: progress)
+        }
+    }
+
+    /// Moves a keychain's store to another token, for when its own is lost or its PIN forgotten.
+    ///
+    /// Nothing is removed: the former token's slot, items, settings and files all stay, should it turn up.
+    ///
+    /// If it is the settings or the slot that is lost, `setup` names no token, and the home's private token takes
+    /// `pin`, the keychain stays on that token and keeps its keys.
+    ///
+    /// - Parameters:
+    ///   - credential: What opens the store, or `nil` if the token in `setup` has a slot, as a spare does.
+    ///   - home: The keychain's directory.
+    ///   - setup: The new token. By default, a new private SoftHSM token.
+    ///   - pin: That token's PIN.
+    ///   - options: How the keychain behaves while it is open.
+    /// - Returns: The keychain, and what did not come along.
+    /// - Throws: `authenticationFailed` if `credential` opens no slot, before any token is touched.
+    public static func recover(
+        using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic,
+        options: Options = Options()
+    ) throws -> Recovery {
+        try TokenReplacement(home: Home(home), setup: setup, options: options).run(using: credential, pin: pin)
+    }
+
+    /// Moves a keychain's store to another token.
+    public static func recover(
+        using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic,
+        options: Options = Options()
+    ) async throws -> Recovery {
+        try await Lane.maintenance.run {
+            try recover(using: credential, home: home, setup: setup, pin: pin, options: options)
+        }
+    }
+
+    /// Moves the store between the home's SQLite file and PostgreSQL, or to another database, and closes the keychain.
+    ///
+    /// The copy is checked before it is used. The old store is kept, but refuses every process from then on, so other
+    /// machines need this home's new settings.
+    ///
+    /// - Parameters:
+    ///   - store: A `postgresql://` URL, or `sqlite`.
+    ///   - progress: Told how far the copying is, and then the checking.
+    /// - Throws: `storeDamaged` or `storeUnavailable`, and then the old store stays in use.
+    public func moveStore(to store: String, progress: ProgressHandler? = nil) throws {
+        try core.gate.passMaintenance(.moveStore, for: caller) {
+            try StoreMove(home: core.home).run(core, to: store, progress: progress)
+        }
+        close()
+    }
+
+    /// Moves the store between the home's SQLite file and PostgreSQL, or to another database, and closes the keychain.
+    public func moveStore(to store: String, progress: ProgressHandler? = nil) async throws {
+        try await Lane.maintenance.run { try moveStore(to: store, progress: progress) }
+    }
+
+    /// Checks a keychain from its files to its every record, and mends what `treatment` allows.
+    ///
+    /// A keychain that will not open is a finding, not an error. The call throws only if it is cancelled.
+    public static func diagnose(
+        home: String? = nil, pin: PINSource = .automatic, options: Options = Options(),
+        treatment: Diagnosis.Treatment = .reportOnly, progress: ProgressHandler? = nil
+    ) throws -> Diagnosis {
+        try Doctor.examine(home: home, pin: pin, options: options, treatment: treatment, progress: progress)
+    }
+
+    /// Checks a keychain from its files to its every record, and mends what `treatment` allows.
+    public static func diagnose(
+        home: String? = nil, pin: PINSource = .automatic, options: Options = Options(),
+        treatment: Diagnosis.Treatment = .reportOnly, progress: ProgressHandler? = nil
+    ) async throws -> Diagnosis {
+        try await Lane.maintenance.run {
+            try diagnose(home: home, pin: pin, options: options, treatment: treatment, progress: progress)
+        }
+    }
+
+    private func changingSlots<Result>(_ body: (UnlockSlots) throws -> Result) throws -> Result {
+        try core.gate.passMaintenance(.changeSlots, for: caller) { try body(UnlockSlots(core: core)) }
+    }
+}

@@ -1,0 +1,56 @@
+import KeyholdPKCS11
+
+/// A YubiKey's signed statement that it made a key itself, so that the key has never been anywhere else.
+///
+/// It proves nothing until ``verify(against:)`` has followed it to a root that you trust.
+public struct KeyAttestation: Sendable {
+    /// The certificate for the key, and then that of the YubiKey's own attestation key, which its maker signed.
+    public let certificates: [X509Certificate]
+    private let statement: PIVAttestation
+
+    /// The YubiKey's firmware version, such as `5.4.3`.
+    public var firmware: String? { statement.firmware }
+
+    /// The YubiKey's serial number, if it shows one.
+    public var serialNumber: Int? { statement.serialNumber }
+
+    /// When the key needs the PIN: `never`, `once` or `always`; or with a fingerprint, `match-once` or `match-always`.
+    public var pinPolicy: String {
+        switch statement.policy.pin {
+        case .never: "never"
+        case .once: "once"
+        case .always: "always"
+        case .matchOnce: "match-once"
+        case .matchAlways: "match-always"
+        }
+    }
+
+    /// When the key needs a touch: `never`, `always`, or `cached` for once in 15 seconds.
+    public var touchPolicy: String {
+        switch statement.policy.touch {
+        case .never: "never"
+        case .always: "always"
+        case .cached: "cached"
+        }
+    }
+
+    init(of key: TokenKey) throws {
+        let (statement, issuer) = try key.attestation()
+        self.statement = statement
+        certificates = [statement.certificate, issuer].map(X509Certificate.init)
+    }
+
+    /// Checks that one of `authorities` signed the YubiKey's own certificate.
+    ///
+    /// Each of them is trusted as it stands, so give the maker's root together with its intermediate certificates.
+    ///
+    /// - Throws: `verificationFailed` if none did.
+    public func verify(against authorities: [X509Certificate]) throws {
+        let device = certificates[1]
+        guard !authorities.contains(where: { device.contents.isSigned(by: $0.contents) }) else { return }
+        throw KeychainError(
+            .verificationFailed,
+            "the attestation leads to \(device.issuerName.quoted), and none of the given certificates signed it",
+            nextStep: "give that certificate, from the maker's own site; if it is the one given, do not trust the key")
+    }
+}

@@ -1,0 +1,89 @@
+import KeyholdStore
+
+/// Finds the records that a caller may see, and opens them as items.
+struct ItemReader {
+    struct Match {
+        let record: Record
+        /// For an identity, the record of its key.
+        var key: Record?
+    }
+
+    let core: OpenKeychain
+    let policy: AccessPolicy
+
+    /// A match that is locked throws, since it is not absent.
+    ///
+    /// A caller may have asked to pass over the items that need the user. A change must never do that, and says so
+    /// with `includesGuarded`.
+    func matches(of search: Search, in store: StoreReader, withValues: Bool, includesGuarded: Bool = false) throws -> [Match] {
+        var matches: [Match] = []
+        try forEachMatch(of: search, in: store, withValues: withValues, includesGuarded: includesGuarded) { matches.append($0) }
+        return matches
+    }
+
+    func count(_ search: Search, in store: StoreReader) throws -> Int {
+        var count = 0
+        try forEachMatch(of: search, in: store, withValues: false, includesGuarded: false) { _ in count += 1 }
+        return count
+    }
+
+    /// `provePresence` runs once if any of the values needs the user. A private key's guards wait for each use of it.
+    func items(from matches: [Match], withValues: Bool, provePresence: () throws -> Void) throws -> [FoundItem] {
+        guard withValues else { return matches.map { FoundItem(attributes: attributes(of: $0.record)) } }
+        if matches.contains(where: { $0.record.fields.recordClass != .privateKey && $0.record.fields.accessControl.needsPresence }) {
+            try provePresence()
+        }
+        return try matches.map(item)
+    }
+
+    /// The caller has seen to the user's presence.
+    func item(_ match: Match) throws -> FoundItem {
+        var item = FoundItem(attributes: attributes(of: match.record))
+        let isKey = match.record.fields.recordClass == .privateKey
+        if !isKey { item.value = try ValueGuard(policy: policy).open(match.record) }
+        item.key = try (isKey ? match.record : match.key).map {
+            (attributes(of: $0), try KeyHandle(listedAs: $0, in: core, for: policy.caller))
+        }
+        return item
+    }
+
+    private func attributes(of record: Record) -> StoredAttributes {
+        StoredAttributes(recordID: record.id, fields: record.fields, isOwned: record.fields[.owner] == core.owner)
+    }
+
+    private func forEachMatch(
+        of search: Search, in store: StoreReader, withValues: Bool, includesGuarded: Bool, visit: (Match) throws -> Void
+    ) throws {
+        let selection = search.selection
+        if let group = selection.conditions[text: .accessGroup] { try policy.caller.requireAccess(to: group) }
+        let skipsGuarded = !includesGuarded && policy.caller.authentication.interaction == .skip
+        var remaining = search.limit
+        guard remaining > 0 else { return }
+        try store.forEach(search.recordClass, where: selection.conditions, id: selection.recordID, withValues: withValues) { damage in
+            guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }
+            report(damage)
+        } visit: { record in
+            try CallControl.checkpoint()
+            guard policy.canSee(record.fields) else { return true }
+            var match = Match(record: record)
+            if let keySelection = search.keySelection {
+                match.key = try key(certifiedBy: record, matching: keySelection, in: store)
+                guard match.key != nil else { return true }
+            }
+            let controls = [record, match.key].compactMap { $0?.fields.accessControl }
+            if skipsGuarded, controls.contains(where: \.needsPresence) { return true }
+            for control in controls { try policy.requireAccessible(control) }
+            try visit(match)
+            remaining -= 1
+            return remaining > 0
+        }
+    }
+
+    private func key(certifiedBy certificate: Record, matching selection: Search.Selection, in store: StoreReader) throws -> Record? {
+        guard certificate.fields.satisfies(selection.conditions.keeping([.publicKeyHash])) else { return nil }
+        // Unless the caller says which key they mean, a retired or synchronizable one belongs to its certificates too.
+        let ignored: [Field] = selection == Search.Selection() ? [.isRetired, .synchronizable] : []
+        let conditions = selection.conditions.removing(ignored).overlaid(with: certificate.fields.keeping([.publicKeyHash]))
+        return try store.all(.privateKey, where: conditions, id: selection.recordID, withValues: true).first { policy.canSee($0.fields) }
+    }
+}

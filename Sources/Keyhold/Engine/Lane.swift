@@ -1,0 +1,28 @@
+/// Where the blocking twin of an `async` call runs, so that Swift's cooperative threads never wait.
+package struct Lane: Sendable {
+    package enum Work: Sendable {
+        case reading
+        case writing
+        /// Using the token, and changing nothing.
+        case token
+        /// A change that may wait for a person, or for a key to be made.
+        case slowChange
+    }
+
+    /// For long work that belongs to no open keychain and changes nothing.
+    package static let slowReading: Lane = Lane(pool: .general, interruption: .abandon)
+    static let computation: Lane = Lane(pool: .computation, interruption: .abandon)
+    /// For work on a whole keychain, which has no deadline.
+    package static let maintenance: Lane = Lane(pool: .general, interruption: .awaitOutcome)
+
+    let pool: WorkerPool
+    /// A read that is cancelled or late throws at once. A change throws only if it did not take effect.
+    let interruption: WorkerPool.Interruption
+    var timeout: Duration?
+
+    package func run<Value: Sendable>(_ body: @escaping @Sendable () throws -> Value) async throws -> Value {
+        try await pool.run(interruption, timeout: timeout, body)
+    }
+
+    func limited(to timeout: Duration?) -> Lane { Lane(pool: pool, interruption: interruption, timeout: timeout) }
+}

@@ -1,0 +1,74 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+/// The engine of a keychain whose token and store this process has opened itself.
+final class LocalEngine: KeychainEngine {
+    let core: OpenKeychain
+    /// Writers have their own threads, so that a queue of them cannot hold up the readers.
+    private let readers: WorkerPool
+    private let writers: WorkerPool
+
+    private var gate: Gate { core.gate }
+
+    init(_ core: OpenKeychain) {
+        self.core = core
+        readers = WorkerPool(threads: 8, queueLimit: core.options.maximumQueuedCalls)
+        writers = WorkerPool(threads: 32, queueLimit: core.options.maximumQueuedCalls)
+    }
+
+    var isLocked: Bool { gate.isLocked }
+
+    func lock() { gate.isLocked = true }
+
+    func unlock(pin: PINSource, for caller: Caller) throws {
+        try gate.pass(.unlock, for: caller) { _ in
+            let token = try core.token
+            if token.info.needsLogin {
+                try token.compareWithAcceptedPIN(pin.credential(for: token.info, uri: core.settings.token.map(TokenURI.init)))
+            }
+            gate.isLocked = false
+        }
+    }
+
+    func close() { core.close() }
+
+    func checkHealth(for caller: Caller) throws {
+        try gate.pass(.healthCheck, for: caller) { _ in
+            // Modules answer questions about a token from their caches, so only using a key proves anything.
+            try core.settings.usesPassphrase ? core.token.checkLogin() : core.settings.unlock.requireKnownKey(on: core.token)
+            try core.checkStore()
+        }
+    }
+
+    func lane(for work: Lane.Work) -> Lane {
+        switch work {
+        case .reading: Lane(pool: readers, interruption: .abandon, timeout: core.options.timeout)
+        case .writing: Lane(pool: writers, interruption: .awaitOutcome, timeout: core.options.timeout)
+        case .token: Lane(pool: core.login.token.workers, interruption: .abandon, timeout: core.options.timeout)
+        case .slowChange: Lane.maintenance.limited(to: core.options.timeout)
+        }
+    }
+
+    func find(_ search: Search, withValues: Bool, for caller: Caller) throws -> [FoundItem] {
+        try gate.pass(.read, for: caller) { policy in
+            let reader = ItemReader(core: core, policy: policy)
+            let matches = try core.store.read { try reader.matches(of: search, in: $0, withValues: withValues) }
+            // The user is asked only now that the store has been let go.
+            return try reader.items(from: matches, withValues: withValues) { try Presence(policy).prove(to: core) }
+        }
+    }
+
+    func count(_ search: Search, for caller: Caller) throws -> Int {
+        try gate.pass(.read, for: caller) { policy in
+            try core.store.read { try ItemReader(core: core, policy: policy).count(search, in: $0) }
+        }
+    }
+
+    func write<Result>(mayRestart: Bool, for caller: Caller, _ body: (any ItemTransaction) throws -> Result) throws -> Result {
+        try gate.pass(.write, for: caller) { try LocalTransaction.run(on: core, policy: $0, mayRestart: mayRestart, body) }
+    }
+
+    func makeKey(_ request: KeyRequest, for caller: Caller) throws -> FoundItem {
+        try gate.pass(.createKey, for: caller, key: request.name) { try KeyMaker(core: core, policy: $0).make(request) }
+    }
+}

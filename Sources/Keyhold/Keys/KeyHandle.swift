@@ -1,0 +1,86 @@
+import FoundationEssentials
+import KeyholdStore
+
+/// One caller's hold on a private key. Each use passes the gate, and then goes to the key's back end.
+///
+/// It goes by what was stored, never by attributes that the caller has changed since.
+final class KeyHandle: Sendable {
+    let backEnd: any KeyBackEnd
+    let caller: Caller
+    let publicKey: KeyMaterial
+    let lane: Lane
+    private let gate: Gate
+    private let eventName: String?
+    /// What a signature uses by default. It is worked out once, since every signature asks.
+    private let usualSignature: KeyAlgorithm?
+
+    init(_ backEnd: any KeyBackEnd, for caller: Caller = Caller()) {
+        self.backEnd = backEnd
+        self.caller = caller
+        publicKey = backEnd.publicKey
+        gate = backEnd.gate
+        lane = Lane(pool: backEnd.workers, interruption: .abandon, timeout: gate.options.timeout)
+        eventName = backEnd.record.eventName
+        usualSignature = try? backEnd.algorithm(nil, for: .sign)
+    }
+
+    convenience init(listedAs record: Record, in core: OpenKeychain, for caller: Caller) throws {
+        let (listing, key) = (KeyListing(record, in: core), KeyRecord(record.fields))
+        self.init(
+            try key.token == nil ? StoredKey(key, listing: listing) : ResidentKey(key, listing: listing), for: caller)
+    }
+
+    /// The input is checked first, so that nobody is asked for a PIN to sign what cannot be signed.
+    func sign(using chosen: KeyAlgorithm?, _ request: (KeyAlgorithm) throws -> SignatureRequest) throws -> Data {
+        try pass(.sign) { policy in
+            let algorithm = try (chosen == nil ? usualSignature : nil) ?? backEnd.algorithm(chosen, for: .sign)
+            return try request(algorithm).signature(by: backEnd.primitives(for: algorithm, under: policy))
+        }
+    }
+
+    func decrypt(_ ciphertext: Bytes, using chosen: KeyAlgorithm?) throws -> Secret {
+        try pass(.decrypt) { policy in
+            let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
+            return try publicKey.decrypt(
+                ciphertext, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
+        }
+    }
+
+    func sharedSecret(with peer: KeyMaterial, using chosen: KeyAlgorithm?, byteCount: Int?, sharedInfo: Bytes) throws
+        -> Secret
+    {
+        try pass(.keyAgreement) { policy in
+            let algorithm = try backEnd.algorithm(chosen, for: .keyAgreement)
+            guard peer.type == publicKey.type else {
+                throw KeychainError(
+                    .invalidInput, "the peer's key is \(peer.type), and this one is \(publicKey.type)",
+                    nextStep: "use keys of one type")
+            }
+            func agree() throws -> Secret {
+                try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: peer)
+            }
+            guard case .ecdh(let hash?) = algorithm.scheme else {
+                guard byteCount != nil || !sharedInfo.isEmpty else { return try agree() }
+                throw KeychainError(
+                    .invalidInput, "\(algorithm) takes no size and no shared info",
+                    nextStep: "leave them out, or use .ecdhX963")
+            }
+            guard let byteCount, (1...1 << 16).contains(byteCount) else {
+                throw KeychainError(
+                    .invalidInput, "\(algorithm) needs the size of its result",
+                    nextStep: "pass a byteCount from 1 to 65536")
+            }
+            return try KeyDerivation.x963(agree(), hash: hash, sharedInfo: sharedInfo, count: byteCount)
+        }
+    }
+
+    func export() throws -> KeyMaterial { try pass(.exportKey, backEnd.exportableMaterial) }
+
+    func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
+
+    private func pass<Result>(_ operation: KeychainEvent.Operation, _ body: (AccessPolicy) throws -> Result) throws
+        -> Result
+    {
+        try gate.pass(operation, for: caller, key: eventName, body)
+    }
+}

@@ -1,0 +1,117 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+/// Brings a key into a keychain for one caller: by making, importing, adopting or rotating it.
+struct KeyMaker {
+    let core: OpenKeychain
+    let policy: AccessPolicy
+
+    func make(_ request: KeyRequest) throws -> FoundItem {
+        switch request.source {
+        case .generated(let type, let location):
+            try type.requireGenerable()
+            var record = KeyRecord(type)
+            try record.apply(request.options, name: request.name)
+            return try location == .token ? putOnToken(record, options: request.options) : generateInStore(record, at: location, options: request.options)
+        case .importedToToken(let handle):
+            let material = try handle.export()
+            var record = try KeyRecord(material)
+            try record.apply(request.options, name: request.name)
+            return try putOnToken(record, options: request.options, imported: material)
+        case .adopted(let uri):
+            return try adopt(TokenURI(uri), named: request.name, options: request.options)
+        case .successor:
+            return try rotate(request.name ?? "")
+        }
+    }
+
+    private func putOnToken(_ record: KeyRecord, options: KeyOptions, imported: KeyMaterial? = nil) throws -> FoundItem {
+        var record = record
+        record.token = KeyRecord.TokenPlace(isImported: imported != nil)
+        var fields = try policy.placed(record.fields)
+        try policy.requireStorable(fields)
+        let value = try ValueGuard(policy: policy).seal("", fields: &fields, deviceRoot: core.owner)
+        let stored = try TokenKeyLifecycle(core: core).create(KeyRecord(fields), value: value, options: options, imported: imported)
+        return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
+    }
+
+    private func generateInStore(_ record: KeyRecord, at location: KeyLocation = .store, options: KeyOptions = KeyOptions()) throws -> FoundItem {
+        try policy.requireStorable(policy.placed(record.fields))
+        guard location == .store else {
+            throw KeychainError(.invalidInput, "a keychain holds no temporary keys", nextStep: "use PrivateKey(type:)")
+        }
+        guard !options.requiresTouch, options.pivSlot == nil else {
+            throw KeychainError(.invalidInput, "only a token key has a slot or a touch policy", nextStep: "leave those options out")
+        }
+        let material = try KeyMaterial.generate(record.type)
+        var record = record
+        try record.describe(material)
+        return try store(MemoryKey(material, record: record))
+    }
+
+    private func store(_ key: some KeyBackEnd) throws -> FoundItem {
+        try core.gate.pass(.write, for: policy.caller) { policy in
+            try LocalTransaction.run(on: core, policy: policy) { transaction in
+                var fields = key.record.fields
+                try transaction.retireKey(replacedBy: &fields)
+                return try transaction.store([Draft(fields: fields, content: .privateKey(KeyHandle(key)))], noun: "key", replacing: false)
+            }
+        }
+    }
+
+    private func adopt(_ uri: TokenURI, named name: String?, options: KeyOptions) throws -> FoundItem {
+        let token = try core.token
+        guard token.info.matches(uri) else {
+            throw KeychainError(
+                .wrongToken, "the URI names another token than this keychain's", nextStep: "use that key by its URI, without adopting it")
+        }
+        let (info, publicKey) = try token.onlyKey(matching: uri)
+        try core.store.read { try TokenKeyLifecycle(core: core).requireUnreserved(info.id, in: $0) }
+        var record = try KeyRecord(foreign: info, publicKey: publicKey)
+        // Old firmware does not tell whether an imported key needs a touch, so its owner may say so.
+        if options.requiresTouch, token.needsManagementKey {
+            record.token?.presence = TokenPresence(needsPIN: info.presence.needsPIN, needsTouch: true)
+        }
+        try record.apply(options, name: name)
+        let trial = try KeyTrial(record.key(on: token))
+        let abilities = try trial.abilities(for: record.tokenUses, claimed: info.abilities)
+        try record.narrow(to: abilities, demanding: options.uses ?? [])
+        // Where the token only claims to ask for the PIN, the keychain's own check takes over.
+        if record.token?.presence == .pin, abilities.canSign || abilities.canDecrypt, try !trial.enforcesPINForEachUse(signs: abilities.canSign) {
+            record.token?.presence = .none
+        }
+        return try store(ResidentKey(record, login: core.login, gate: core.gate))
+    }
+
+    private func rotate(_ name: String) throws -> FoundItem {
+        try core.gate.requireWritable()
+        let current = KeyRecord(try currentVersion(of: name).fields)
+        try current.type.requireGenerable()
+        var record = KeyRecord(current.type)
+        record.uses = current.uses
+        record.attributes = current.attributes.keeping([
+            .recordClass, .accessGroup, .synchronizable, .accessibility, .constraints, .label, .tag, .name,
+        ])
+        record.attributes[.replacedKey] = current.attributes[.nonce]
+        guard let place = current.token else { return try generateInStore(record) }
+        var options = KeyOptions(uses: record.uses)
+        options.requiresTouch = place.presence.needsTouch
+        return try putOnToken(record, options: options)
+    }
+
+    private func currentVersion(of name: String) throws -> Record {
+        let search = Query.privateKeys.narrowed { $0[text: .name] = name }.isSynchronizable(nil).search
+        let matches = try core.store.read { try ItemReader(core: core, policy: policy).matches(of: search, in: $0, withValues: true) }
+        guard let record = matches.first?.record else {
+            throw KeychainError(
+                .itemNotFound, "there is no current key named \(name.quoted)", nextStep: "give a name without a version, or create the key")
+        }
+        guard matches.count == 1 else {
+            throw KeychainError(
+                .ambiguous, "several access groups have a key named \(name.quoted)", nextStep: "confine the keychain to one of them")
+        }
+        // The new version is sealed under the password that the caller brings, so it must be the key's own.
+        if record.fields.accessControl.needsPassword { _ = try ValueGuard(policy: policy).open(record) }
+        return record
+    }
+}

@@ -1,0 +1,88 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+/// Asks the user to show that they are there, on one caller's behalf.
+///
+/// PKCS#11 can demand a PIN only for signing and RSA decryption. So everything else that needs a person first signs
+/// with the *presence key*, which a keychain keeps for this alone.
+struct Presence {
+    let caller: Caller
+    let options: Keychain.Options
+
+    static func keyRecord(of core: OpenKeychain, in store: StoreReader) throws -> KeyRecord? {
+        try store.all(.presenceKey, where: Fields([.owner: core.owner])).first.map { KeyRecord($0.fields) }
+    }
+
+    /// The presence key, which is made the first time that it is needed.
+    @discardableResult static func key(of core: OpenKeychain) throws -> TokenKey {
+        try core.presenceKeyCreation.holding {
+            if let record = try core.store.read({ try keyRecord(of: core, in: $0) }) {
+                return try record.key(on: core.token)
+            }
+            var record = KeyRecord(.p256, as: .presenceKey)
+            record.uses = .sign
+            record.attributes.accessControl = AccessControl(requiring: .devicePasscode)
+            return try KeyRecord(TokenKeyLifecycle(core: core).create(record, value: "").fields).key(on: core.token)
+        }
+    }
+
+    func prove(to core: OpenKeychain) throws {
+        try requireInteraction()
+        try attend(Self.key(of: core)).signChallenge()
+    }
+
+    /// The key, ready for one use that needs a person. No lock or session is held while they are asked.
+    func attend(_ key: TokenKey) throws -> TokenKey {
+        try requireInteraction()
+        let info = key.token.info
+        let request = PresenceRequest(
+            reason: caller.authentication.reason, tokenLabel: info.label,
+            needsPIN: key.presence.needsPIN && !info.hasPINPad,
+            needsTouch: key.presence.needsTouch)
+        var key = key
+        if let prompt = options.presencePrompt {
+            let pin = try WorkerPool.waitingForPerson { try prompt(request) }
+            guard pin != nil || !request.needsPIN else { throw KeychainError.promptCancelled }
+            key.credential = Credential(pin: request.needsPIN ? pin : nil, isAttended: !request.needsPIN)
+        } else {
+            key.credential = Credential(
+                pin: try WorkerPool.waitingForPerson { try askOnTerminal(request, at: info) }, isAttended: true)
+        }
+        // The caller may have given up while the user thought.
+        try CallControl.checkpoint()
+        return key
+    }
+
+    private func askOnTerminal(_ request: PresenceRequest, at token: TokenInfo) throws -> Secret? {
+        let terminal = Terminal()
+        guard terminal != nil || !request.needsPIN else {
+            throw KeychainError.needsPresence(
+                "there is no terminal to ask on", nextStep: "run it on a terminal, or set a presencePrompt")
+        }
+        if let reason = request.reason { try terminal?.say("\(reason.printable)\n") }
+        let pin = request.needsPIN ? try SecretRequest.pin(for: token, uri: nil).askOnTerminal() : nil
+        if request.needsTouch { try terminal?.say("Touch the token.\n") }
+        return pin
+    }
+
+    private func requireInteraction() throws {
+        guard caller.authentication.interaction == .allow else {
+            throw KeychainError.needsPresence("the call may not ask for it", nextStep: "allow interaction")
+        }
+        guard !LocalTransaction.isRunningOnThisThread else { throw KeychainError.promptInTransaction }
+    }
+}
+
+extension Presence {
+    init(_ policy: AccessPolicy) { self.init(caller: policy.caller, options: policy.gate.options) }
+}
+
+extension KeychainError {
+    static var promptInTransaction: KeychainError {
+        needsPresence("a transaction never prompts", nextStep: "make the call outside one")
+    }
+
+    fileprivate static func needsPresence(_ obstacle: String, nextStep: String) -> KeychainError {
+        KeychainError(.interactionNotAllowed, "the item needs the user's presence, and \(obstacle)", nextStep: nextStep)
+    }
+}

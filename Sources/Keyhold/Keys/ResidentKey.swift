@@ -1,0 +1,114 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+/// A key that lives on a token, and never leaves it.
+final class ResidentKey: KeyBackEnd {
+    let record: KeyRecord
+    let gate: Gate
+    private let key: TokenKey
+    /// Keeps the token logged in.
+    private let login: TokenLogin
+    /// `nil` for a key that was named by its URI.
+    private let listing: KeyListing?
+    /// Set where the module would go on using a key that another process has destroyed.
+    private let checksRecordAtEachUse: Bool
+
+    var publicKey: KeyMaterial { key.publicKey }
+    var workers: WorkerPool { key.token.workers }
+    var uri: String? { TokenKeyInfo.uri(id: key.id, on: key.token.info).description }
+
+    init(_ record: KeyRecord, login: TokenLogin, gate: Gate, listing: KeyListing? = nil) throws {
+        self.record = record
+        self.login = login
+        self.gate = gate
+        self.listing = listing
+        key = try record.key(on: login.token)
+        checksRecordAtEachUse = login.token.info.profile.keepsDestroyedKeys
+    }
+
+    convenience init(_ record: KeyRecord, listing: KeyListing) throws {
+        try self.init(record, login: listing.core.login, gate: listing.core.gate, listing: listing)
+    }
+
+    /// The key that `uri` names, on any token, with no keychain. What it can do is taken from its attributes, untried.
+    convenience init(uri: String, pin: PINSource, home: String?, options: Keychain.Options) throws {
+        let uri = try TokenURI(uri)
+        let home = try? Home(home)
+        let login = try TokenLogin(TokenAddress(uri, near: home), policy: options.tokenPolicy(home: home)) {
+            try pin.credential(for: $0, uri: uri)
+        }
+        let (info, publicKey) = try login.token.onlyKey(matching: uri)
+        guard home.flatMap({ try? Settings(in: $0) })?.unlock.publicKey != publicKey.publicBytes else {
+            throw KeychainError.reservedKey
+        }
+        var record = try KeyRecord(foreign: info, publicKey: publicKey)
+        try record.narrow(to: info.abilities, demanding: [])
+        try self.init(record, login: login, gate: Gate(options))
+    }
+
+    func performs(_ algorithm: KeyAlgorithm) -> Bool { record.token?.abilities.allows(algorithm) == true }
+
+    func primitives(for algorithm: KeyAlgorithm, under policy: AccessPolicy) throws -> any PrivateKeyPrimitives {
+        try listing?.passGuards(under: policy) { try Presence(policy).prove(to: $0) }
+        if checksRecordAtEachUse, try listing?.core.store.read({ try $0.lists(record) }) == false {
+            throw KeychainError(
+                .itemNotFound, "the key has been deleted", nextStep: "look its name up again, or make a new key")
+        }
+        var key = try key.presence.needsPerson ? Presence(policy).attend(key) : key
+        if case .ecies = algorithm.scheme { key.isResultChecked = true }
+        return key
+    }
+
+    func exportableMaterial(under policy: AccessPolicy) throws -> KeyMaterial {
+        throw KeychainError(
+            .notExportable, "the key lives on the token and can never leave it",
+            nextStep: "export its public key, or make keys that must move as exportable")
+    }
+
+    func value(forStoringAs fields: Fields, by writer: ItemWriter, under policy: AccessPolicy) throws -> Secret {
+        try listing?.passGuards(under: policy) { try writer.requirePresence(at: $0, of: policy.caller) }
+        guard try key.token === writer.core.token else {
+            throw KeychainError(
+                .wrongToken, "the key lives on another token than this keychain's",
+                nextStep: "add it to a keychain on that token")
+        }
+        try TokenKeyLifecycle(core: writer.core).requireUnreserved(key.id, in: writer.store.reader)
+        guard key.presence == .none || fields.accessControl.needsPresence else {
+            throw KeychainError(
+                .unsupported, "the token demands presence for this key, and always will",
+                nextStep: "keep that constraint, or make a new key")
+        }
+        // Its URI, or a copy from before it was guarded, must not give a listed key a second, laxer entry.
+        for listed in try writer.store.reader.entries(of: record) where !record.hasGuards(of: listed.fields) {
+            if listing == nil { try writer.policy.caller.requireAccess(to: listed.fields[text: .accessGroup] ?? "") }
+            try writer.passGuards(of: listed, changingTo: fields.accessControl)
+        }
+        guard try exists() else {
+            throw KeychainError(.itemNotFound, "the token no longer holds this key", nextStep: "make a new one")
+        }
+        return ""
+    }
+
+    func exists() throws -> Bool {
+        try key.token.keys(matching: TokenKeyInfo.uri(id: key.id, on: key.token.info))
+            .contains { $0.publicKey == nil || $0.publicKey == publicKey }
+    }
+
+    func attestation() throws -> KeyAttestation { try KeyAttestation(of: key) }
+
+    func described(by record: KeyRecord) throws -> any KeyBackEnd {
+        try ResidentKey(record, login: login, gate: gate, listing: listing)
+    }
+}
+
+extension TokenAddress {
+    /// A URI cannot say where a private SoftHSM token lives, so one that names the home's own token leads there.
+    package init(_ uri: TokenURI, near home: Home?) {
+        self = .uri(uri)
+        guard let home, uri[text: .token] == PrivateSoftHSM.label, FileSystem.exists(home.tokenPath),
+            let search = try? TokenSearch(.privateSoftHSM(home.privateToken)),
+            search.tokens.contains(where: { $0.matches(uri) })
+        else { return }
+        self = .privateSoftHSM(home.privateToken)
+    }
+}

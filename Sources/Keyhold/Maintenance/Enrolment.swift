@@ -1,0 +1,116 @@
+import KeyholdPKCS11
+import KeyholdStore
+
+/// A token that is being set up to unlock a store, from its first login to the settings that name it.
+struct Enrolment {
+    let login: TokenLogin
+    private let setup: Keychain.Setup
+    private let options: Keychain.Options
+    private let uri: TokenURI?
+    private let credential: Credential?
+    private let privateTokenName: String
+
+    /// The token's PIN as it is to be used: read now if a new token is to take it, so that its absence changes nothing.
+    static func settledPIN(_ pin: PINSource, setup: Keychain.Setup) throws -> PINSource {
+        let uri = try setup.tokenURI()
+        return uri == nil || setup.initializesToken ? .value(try pin.secret(for: .newPIN(uri: uri))) : pin
+    }
+
+    /// Makes the token if `setup` asks for a new one, and logs in. A private token is made unless its directory exists.
+    init(
+        setup: Keychain.Setup, pin: PINSource, home: Home, privateTokenName: String = Home.firstTokenName,
+        options: Keychain.Options
+    ) throws {
+        let uri = try setup.tokenURI()
+        let privateToken = home.privateToken(named: privateTokenName)
+        if let uri, setup.initializesToken {
+            try BlankToken.initialize(
+                uri, officerPIN: options.managementKey.secret(for: .managementKey),
+                pin: pin.secret(for: .newPIN(uri: uri)))
+        } else if uri == nil, !FileSystem.exists("\(home.path)/\(privateTokenName)") {
+            try privateToken.create(pin: pin.secret(for: .newPIN(uri: nil)))
+        }
+        var credential: Credential?
+        login = try TokenLogin(
+            uri.map(TokenAddress.uri) ?? .privateSoftHSM(privateToken), policy: options.tokenPolicy(home: home)
+        ) {
+            let given = try pin.credential(for: $0, uri: uri)
+            credential = given
+            return given
+        }
+        self.setup = setup
+        self.options = options
+        self.uri = uri
+        self.credential = credential
+        self.privateTokenName = privateTokenName
+    }
+
+    /// What opens a slot, and how the settings remember it.
+    struct Key {
+        let unlock: UnlockMethod
+        let secret: SlotSecret
+
+        init(_ key: UnlockKey) throws { (unlock, secret) = (try UnlockMethod(key), key.slotSecret) }
+
+        init(passphrase: Secret) { (unlock, secret) = (UnlockMethod(kind: .passphrase), .passphrase(passphrase)) }
+    }
+
+    /// Takes or makes the unlock key that the setup asks for.
+    func makeKey() throws -> Key {
+        if setup.usesPassphrase {
+            try requireRecognizableToken()
+            return Key(passphrase: try options.passphrase.secret(for: .newPassphrase))
+        }
+        if let uri = setup.unlockKey {
+            // Marking the key is optional, so nobody is asked for the management key.
+            let managementKey =
+                try login.token.needsManagementKey ? options.managementKey.unattendedSecret(for: .managementKey) : nil
+            return try Key(UnlockKey.existing(on: login.token, matching: TokenURI(uri), managementKey: managementKey))
+        }
+        return try Key(
+            UnlockKey.create(on: login.token, pivSlot: setup.pivSlot, managementKey: options.managementKeyAskedOnce()))
+    }
+
+    private func requireRecognizableToken() throws {
+        guard login.token.info.isAnonymous, try login.token.publicKeysBeforeLogin().isEmpty else { return }
+        throw KeychainError(
+            .notPermitted, "the card has no serial number and no key, so its PIN could be sent to any other such card",
+            nextStep: "put a key on it first, or give it an identity with `yubico-piv-tool -a set-chuid`")
+    }
+
+    /// Opens the store through a slot whose unlock key is on this token, if it has one.
+    func openOwnSlot(in backEnd: any StoreBackEnd, identity: StoreIdentity?) throws -> (store: Store, key: Key)? {
+        for id in try Store.slots(in: backEnd).reversed().compactMap(\.unlockKeyID) {
+            let pair = try login.token.key(withID: id)
+            guard pair == nil || (pair?.publicKey?.type.family == .rsa && pair?.presence == TokenPresence.none) else {
+                continue
+            }
+            let key = UnlockKey(token: login.token, id: id, publicKey: pair?.publicKey)
+            do {
+                if let store = try Store(backEnd, throughAnySlotWith: key.slotSecret, identity: identity) {
+                    return (store, try Key(key))
+                }
+            } catch let error as KeychainError where error.code == .wrongToken {
+                continue
+            }
+        }
+        return nil
+    }
+
+    func settings(key: Key, database: PostgreSQLAddress?, identity: StoreIdentity) -> Settings {
+        var tokenURI = uri.map { _ in login.token.info.uri }
+        tokenURI?.values[.pinSource] = uri?.values[.pinSource]
+        return Settings(
+            token: tokenURI?.description, privateToken: uri == nil ? privateTokenName : nil, database: database,
+            unlock: key.unlock,
+            identity: identity)
+    }
+
+    /// Opens the finished keychain, without asking for anything a second time.
+    func open(_ home: Home, key: Key) throws -> OpenKeychain {
+        defer { login.close() }
+        var options = options
+        if case .passphrase(let passphrase) = key.secret { options.passphrase = .value(passphrase) }
+        return try OpenKeychain.open(home.path, pin: PINSource(reusing: credential), options: options)
+    }
+}

@@ -1,0 +1,69 @@
+import KeyholdStore
+
+/// Lists, adds, removes and renews the ways into one store.
+struct UnlockSlots {
+    let core: OpenKeychain
+
+    func all() throws -> [UnlockSlot] { try core.store.slots().map { UnlockSlot($0, in: core) } }
+
+    func addRecoveryCode(_ deliver: (RecoveryCode) throws -> Void) throws -> UnlockSlot {
+        UnlockSlot(try core.store.addRecoveryCode(deliver), in: core)
+    }
+
+    func addPassphrase(_ passphrase: PINSource) throws -> UnlockSlot {
+        UnlockSlot(try core.store.addSlot(for: .passphrase(passphrase.secret(for: .newPassphrase))).slot, in: core)
+    }
+
+    func addSpareToken(_ setup: Keychain.Setup, pin: PINSource) throws -> UnlockSlot {
+        guard try setup.tokenURI() != nil, !setup.usesPassphrase else {
+            throw KeychainError(
+                .invalidInput, "a spare token needs a URI and an unlock key",
+                nextStep: "name the token, or add a passphrase instead")
+        }
+        let spare = try Enrolment(
+            setup: setup, pin: Enrolment.settledPIN(pin, setup: setup), home: core.home, options: core.options)
+        defer { spare.login.close() }
+        guard try spare.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
+            throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")
+        }
+        return UnlockSlot(try core.store.addSlot(for: spare.makeKey().secret).slot, in: core)
+    }
+
+    func remove(id: UnlockSlot.ID) throws {
+        guard let bytes = Bytes(hex: id.utf8) else {
+            throw KeychainError(
+                .itemNotFound, "there is no slot \(id.quoted)", nextStep: "run `keyhold slot list` to see the slots"
+            )
+        }
+        try core.store.removeSlot(id: bytes)
+    }
+
+    func rekey(
+        keeping kept: [SlotCredential], confirmDropping: ([UnlockSlot]) throws -> Bool,
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: Keychain.ProgressHandler?
+    ) throws {
+        let presented = try kept.map {
+            try $0.resolved(against: core.store.backEnd, home: core.home, options: core.options)
+        }
+        defer { for credential in presented { credential.enrolment?.login.close() } }
+        let plan = try core.store.planRekey(keeping: presented.map(\.secret))
+        let dropped = plan.dropped.map { UnlockSlot($0, in: core) }
+        guard try dropped.isEmpty || confirmDropping(dropped) else {
+            throw KeychainError(
+                .notPermitted,
+                "a rekey would drop these slots: \(dropped.map { "\($0.id) (\($0.kind))" }.joined(separator: ", "))",
+                nextStep: "present their secrets to keep them, or agree to lose them")
+        }
+        let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
+        try core.store.rekey(plan, adding: code?.slotSecret, progress: progress ?? { _, _ in }) {
+            if let code { try deliverRecoveryCode?(code) }
+        }
+    }
+}
+
+extension Store {
+    @discardableResult func addRecoveryCode(_ deliver: (RecoveryCode) throws -> Void) throws -> Slot {
+        let code = try RecoveryCode.generate()
+        return try addSlot(for: code.slotSecret) { try deliver(code) }.slot
+    }
+}

@@ -1,0 +1,23 @@
+import Glibc
+
+/// A value that a blocking call carries with it, for all that it calls on the same thread.
+///
+/// A task-local value would do the same at several times the cost, and would leak into tasks that a callback starts.
+package struct ThreadLocal<Value: AnyObject>: Sendable {
+    private let key: pthread_key_t
+
+    package init() {
+        var key = pthread_key_t()
+        pthread_key_create(&key, nil)
+        self.key = key
+    }
+
+    package var value: Value? { pthread_getspecific(key).map { Unmanaged<Value>.fromOpaque($0).takeUnretainedValue() } }
+
+    package func holding<Result>(_ value: Value, _ body: () throws -> Result) rethrows -> Result {
+        let outer = pthread_getspecific(key)
+        pthread_setspecific(key, Unmanaged.passUnretained(value).toOpaque())
+        defer { withExtendedLifetime(value) { _ = pthread_setspecific(key, outer) } }
+        return try body()
+    }
+}
