@@ -108,7 +108,7 @@ extension Sample {
         (key[text: .keyFamily], key[integer: .keyBits]) = ("ec", 256)
         let store = keychain.core.store
         let intent = try store.makeIntent(.destroy, fields: key.overlaid(with: Fields([.recordClass: [4]])))
-        key.recordClass = .slotFiller
+        key.recordClass = .pivFiller
         try store.write { writer in
             _ = try writer.insert(key, value: "")
             try writer.begin(intent)

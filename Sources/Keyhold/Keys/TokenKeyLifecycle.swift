@@ -88,7 +88,7 @@ struct TokenKeyLifecycle {
             needsPIN: wantsPIN && (uses.signs || uses.decrypts), needsTouch: options.requiresTouch)
         request.reservation = reservation
         request.pivSlot = options.pivSlot
-        request.fillers = try store.read { try $0.all(.slotFiller) }.compactMap { $0.fields[.publicKey] }
+        request.fillers = try store.read { try $0.all(.pivFiller) }.compactMap { $0.fields[.publicKey] }
         return request
     }
 
@@ -179,9 +179,9 @@ struct TokenKeyLifecycle {
             try writer.end(intent)
             guard let filler else { return }
             let place = intent.fields.keeping([.objectID, .owner])
-            for older in try writer.reader.all(.slotFiller, where: place) { try writer.delete(older) }
+            for older in try writer.reader.all(.pivFiller, where: place) { try writer.delete(older) }
             var fields = try KeyRecord(filler).fields.removing([.keyUses]).overlaid(with: place)
-            fields.recordClass = .slotFiller
+            fields.recordClass = .pivFiller
             _ = try writer.insertItem(fields, value: "")
         }
     }

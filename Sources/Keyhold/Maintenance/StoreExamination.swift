@@ -53,7 +53,7 @@ struct StoreExamination {
     private static func inspect(_ core: OpenKeychain, progress: ProgressReport) throws -> (StoreInspection, Catalogue) {
         var catalogue = Catalogue()
         let inspection = try core.store.inspect(progress: progress) { record in
-            if record.fields.isOnToken || record.fields.recordClass == .slotFiller {
+            if record.fields.isOnToken || record.fields.recordClass == .pivFiller {
                 catalogue.tokenKeys.append(record.fields)
             }
             if record.value == nil { catalogue.strandedValueCount += 1 }
@@ -121,7 +121,7 @@ struct StoreExamination {
         let keys = try token.keys()
         let onToken = Set(keys.compactMap(\.publicKey?.publicBytes))
         for fields in catalogue.tokenKeys
-        where !onToken.contains(fields[.publicKey] ?? []) && fields.recordClass != .slotFiller {
+        where !onToken.contains(fields[.publicKey] ?? []) && fields.recordClass != .pivFiller {
             guard fields[.owner] == core.owner else {
                 if fields.recordClass == .privateKey {
                     diagnosis.note(

@@ -9,7 +9,7 @@ package enum RecordClass: UInt8, CaseIterable, Sendable {
     /// The token key whose signature proves that a person is there.
     case presenceKey = 7
     /// The key that was generated over a deleted one in a PIV slot, which marks that slot as free.
-    case slotFiller = 8
+    case pivFiller = 8
 }
 
 extension Fields {

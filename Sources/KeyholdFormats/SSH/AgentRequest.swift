@@ -50,7 +50,7 @@ struct AgentKeys: Sendable {
     func reply(signing message: Bytes, with blob: Bytes, flags: UInt32) async -> Bytes {
         // Flags 2 and 4 ask an RSA key for SHA-256 and SHA-512. Neither means SHA-1, which is refused.
         guard let key = keys[blob], key.publicKey.material.type.family != .rsa || flags & 6 != 0,
-            let signature = try? await key.run({
+            let signature = try? await key.lane.run({
                 try key.sshSignatureBlob(for: message, rsaHash: flags & 2 == 0 ? .sha512 : .sha256)
             })
         else { return Self.failure }

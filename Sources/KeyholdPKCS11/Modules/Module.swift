@@ -67,7 +67,7 @@ final class Module: Sendable {
         let isLast = Self.open.withLock { open in
             state.withLock { state in
                 state.users -= 1
-                let isFree = copy.map { !$0.isOriginal } ?? (!library.isRunning && state.tokens.isEmpty)
+                let isFree = copy != nil || (!library.isRunning && state.tokens.isEmpty)
                 guard state.users == 0, isFree else { return false }
                 open[source] = nil
                 state.tokens = [:]

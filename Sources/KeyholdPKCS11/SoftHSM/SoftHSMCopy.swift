@@ -14,8 +14,6 @@ final class SoftHSMCopy: Sendable {
 
     private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
 
-    var isOriginal: Bool { false }
-
     static func take(of path: String) throws -> SoftHSMCopy {
         let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
         return try copy ?? SoftHSMCopy(of: path)

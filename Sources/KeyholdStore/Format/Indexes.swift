@@ -10,7 +10,7 @@ extension RecordClass {
             case .certificate: [.certificateVersion, .issuer, .serialNumber]
             case .privateKey, .publicKey, .secretKey:
                 [.keyFamily, .keyBits, .applicationLabel, .tag, .name, .version, .isOnToken]
-            case .presenceKey, .slotFiller: [.publicKeyHash]
+            case .presenceKey, .pivFiller: [.publicKeyHash]
             }
         return [.accessGroup, .synchronizable] + own
     }
@@ -22,7 +22,7 @@ extension RecordClass {
         case .internetPassword: [[.account, .server], [.label], [.server], [.account]]
         case .certificate: [[.publicKeyHash], [.subjectKeyID], [.subject], [.label], [.serialNumber]]
         case .privateKey, .publicKey, .secretKey: [[.name], [.publicKeyHash], [.applicationLabel], [.tag], [.label]]
-        case .presenceKey, .slotFiller: []
+        case .presenceKey, .pivFiller: []
         }
     }
 

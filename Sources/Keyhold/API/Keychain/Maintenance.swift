@@ -17,7 +17,7 @@ extension Keychain {
     public func changePIN(to newPIN: PINSource) throws {
         try core.gate.pass(.changePIN, for: caller) { _ in
             try core.gate.requireWritable()
-            try core.token.changePIN(to: newPIN.secret(for: .replacementPIN))
+            try TokenAdministration.changePIN(of: core.token, to: newPIN)
         }
     }
 
