@@ -1,12 +1,15 @@
 // swift-tools-version: 6.1
 import PackageDescription
 
+// A module above Keyhold cannot reach the store or the token, even through a value that Keyhold hands it.
+// `scripts/check/layers` refuses every import that is not listed here.
+let aboveKeyhold: [SwiftSetting] = [.enableUpcomingFeature("MemberImportVisibility")]
+
 let sources: [Target] = [
     .executableTarget(
-        name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "CLinux"],
-        swiftSettings: [.enableUpcomingFeature("MemberImportVisibility")]),
-    .target(name: "KeyholdFormats", dependencies: ["Keyhold"]),
-    .target(name: "KeyholdSecurity", dependencies: ["Keyhold"]),
+        name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "CLinux"], swiftSettings: aboveKeyhold),
+    .target(name: "KeyholdFormats", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
+    .target(name: "KeyholdSecurity", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11", "CFaultyToken"]),
     .target(
         name: "Keyhold", dependencies: ["KeyholdBase", "KeyholdCrypto", "KeyholdPKCS11", "KeyholdStore", "CLinux"]),

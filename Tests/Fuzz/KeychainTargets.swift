@@ -19,7 +19,7 @@ extension FuzzTarget {
         }
         guard let settings = try accepted({ try read(input) }) else { return false }
         _ = try accepted { try settings.tokenAddress(in: home) }
-        let again = try read(settings.text)
+        let again = try read(SettingsFile.text(of: settings))
         try check(again.identity == settings.identity && again.token == settings.token, "written settings read back")
         return true
     }

@@ -20,8 +20,8 @@ extension FuzzTarget {
 
         guard let fields = Fields(encoded: input) else { return false }
         try check(fields.encoded == input, "fields have one encoding")
-        _ = (fields.summary, fields.accessControl, fields.keyType.name, fields.tokenUses, fields[date: .created])
-        _ = try accepted(fields.publicKey)
+        _ = (fields.summary, fields.accessControl, fields.keyType.name, KeyRecord(fields).tokenUses, fields[date: .created])
+        _ = try accepted(KeyRecord(fields).publicKey)
         if let recordClass = fields.recordClass { _ = try keys.indexHashes(of: fields, in: recordClass) }
         guard let slot = Slot(encoded: input) else { throw BrokenPromise(promise: "any fields make a slot") }
         _ = slot.created
@@ -47,9 +47,7 @@ extension FuzzTarget {
     private static func blobSeeds() throws -> [Bytes] {
         let slots = try slotSecrets.map { try Slot(wrapping: fixedKeys.get(), under: $0).encoded }
         let keys = try [KeyType.p256, .ed25519, .rsa2048].map { type in
-            var fields = Fields([.recordClass: [4], .name: "release".bytes])
-            try fields.describe(KeyMaterial.generate(type))
-            return fields.encoded
+            try KeyRecord(KeyMaterial.generate(type)).fields.overlaid(with: Fields([.name: "release".bytes])).encoded
         }
         return slots + keys + [GenericPassword(service: "db", account: "app", value: "").attributes.fields.encoded]
     }

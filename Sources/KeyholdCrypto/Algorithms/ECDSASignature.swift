@@ -4,24 +4,17 @@ import KeyholdBase
 /// Converts between the two encodings of an ECDSA signature: r‖s at fixed width, and X9.62's DER sequence.
 package enum ECDSASignature {
     package static func der(fromRaw raw: Bytes) -> Bytes {
-        // Leaving room for the longest headers spares a pass through the encoder to learn the length.
-        Bytes(unsafeUninitializedCapacity: raw.count + 20) { der, count in
-            count = raw.withUnsafeBufferPointer { write($0, asDERInto: der) }
-        }
-    }
-
-    package static func write(_ raw: UnsafeBufferPointer<UInt8>, asDERInto der: UnsafeMutableBufferPointer<UInt8>)
-        -> Int
-    {
         let (signature, half) = (ECDSA_SIG_new(), raw.count / 2)
         defer { ECDSA_SIG_free(signature) }
-        let r = BN_bin2bn(raw.baseAddress, Int32(half), nil)
-        let s = BN_bin2bn(raw.baseAddress?.advanced(by: raw.count - half), Int32(half), nil)
-        var cursor = der.baseAddress
-        let count =
-            signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
-        precondition(count > 0, "out of memory")
-        return count
+        let (r, s) = raw.withUnsafeBufferPointer {
+            (BN_bin2bn($0.baseAddress, Int32(half), nil), BN_bin2bn($0.baseAddress?.advanced(by: raw.count - half), Int32(half), nil))
+        }
+        // Leaving room for the longest headers spares a pass through the encoder to learn the length.
+        return Bytes(unsafeUninitializedCapacity: raw.count + 20) { der, count in
+            var cursor = der.baseAddress
+            count = signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
+            precondition(count > 0, "out of memory")
+        }
     }
 
     /// `nil` unless `der` is the one valid encoding of a signature on `curve`.

@@ -31,14 +31,9 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     package func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
         try Bytes(unsafeUninitializedCapacity: digestSize) { digest, count in
-            try write(digestOf: bytes, to: digest.baseAddress)
+            try OpenSSL.require(EVP_Digest(bytes.baseAddress, bytes.count, digest.baseAddress, nil, implementation, nil), to: "hash")
             count = digestSize
         }
-    }
-
-    /// `output` has room for ``digestSize`` bytes.
-    package func write(digestOf bytes: UnsafeRawBufferPointer, to output: UnsafeMutablePointer<UInt8>?) throws {
-        try OpenSSL.require(EVP_Digest(bytes.baseAddress, bytes.count, output, nil, implementation, nil), to: "hash")
     }
 
     /// Hashes input of any size: `feed` passes it on piece by piece.

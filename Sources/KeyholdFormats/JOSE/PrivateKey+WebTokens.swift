@@ -53,7 +53,7 @@ extension PrivateKey {
         json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
     ) async throws -> String {
         let json = Bytes(copying: json)
-        return try await run { try signWebToken(json: json, lifetime: lifetime, using: algorithm) }
+        return try await lane.run { try signWebToken(json: json, lifetime: lifetime, using: algorithm) }
     }
 
     private static func encode(_ claims: some Encodable) throws -> Data {

@@ -142,6 +142,6 @@ extension Keychain {
 
     /// Every version of the keys with these names, newest first.
     public func webKeySet(named names: [String], rsaAlgorithm: WebTokenAlgorithm? = nil) async throws -> WebKeySet {
-        try await reading { try webKeySet(named: names, rsaAlgorithm: rsaAlgorithm) }
+        try await lane(for: .reading).run { try webKeySet(named: names, rsaAlgorithm: rsaAlgorithm) }
     }
 }

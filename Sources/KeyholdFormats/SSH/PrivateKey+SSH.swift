@@ -12,7 +12,7 @@ extension PrivateKey {
 
     /// Signs `message` as `ssh-keygen -Y sign` does.
     public func sshSignature(for message: some DataProtocol & Sendable, namespace: String) async throws -> String {
-        try await run { try sshSignature(for: message, namespace: namespace) }
+        try await lane.run { try sshSignature(for: message, namespace: namespace) }
     }
 
     /// Signs a file of any size as `ssh-keygen -Y sign` does, in constant memory.
@@ -22,7 +22,7 @@ extension PrivateKey {
 
     /// Signs a file of any size as `ssh-keygen -Y sign` does.
     public func sshSignature(forFileAt path: String, namespace: String) async throws -> String {
-        try await run(on: .general) { try sshSignature(forFileAt: path, namespace: namespace) }
+        try await slowLane.run { try sshSignature(forFileAt: path, namespace: namespace) }
     }
 
     package func sshSignature(namespace: String, reading feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void)

@@ -40,7 +40,7 @@ extension PrivateKey {
 
     /// Certifies a user's or a host's key, with this key as the authority.
     public func issueSSHCertificate(for key: PublicKey, options: SSHCertificateOptions) async throws -> SSHCertificate {
-        try await run { try issueSSHCertificate(for: key, options: options) }
+        try await lane.run { try issueSSHCertificate(for: key, options: options) }
     }
 }
 

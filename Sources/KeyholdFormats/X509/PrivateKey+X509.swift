@@ -22,7 +22,7 @@ extension PrivateKey {
     public func certificateRequest(subject: String, names: [X509AlternativeName] = [], isAuthority: Bool = false)
         async throws -> X509Request
     {
-        try await run { try certificateRequest(subject: subject, names: names, isAuthority: isAuthority) }
+        try await lane.run { try certificateRequest(subject: subject, names: names, isAuthority: isAuthority) }
     }
 
     /// Makes a certificate of this key, signed by itself: a root, if `options` make it an authority.
@@ -37,7 +37,7 @@ extension PrivateKey {
     public func selfSignedCertificate(
         subject: String, names: [X509AlternativeName] = [], options: X509Options = X509Options()
     ) async throws -> X509Certificate {
-        try await run { try selfSignedCertificate(subject: subject, names: names, options: options) }
+        try await lane.run { try selfSignedCertificate(subject: subject, names: names, options: options) }
     }
 
     /// Certifies a request's key, subject and alternative names. Nothing else that it asks for is granted.
@@ -74,7 +74,7 @@ extension PrivateKey {
         for request: X509Request, issuer: X509Certificate, names: [X509AlternativeName]? = nil,
         options: X509Options = X509Options()
     ) async throws -> X509Certificate {
-        try await run { try issueCertificate(for: request, issuer: issuer, names: names, options: options) }
+        try await lane.run { try issueCertificate(for: request, issuer: issuer, names: names, options: options) }
     }
 
     private var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }

@@ -60,4 +60,10 @@ func run(_ job: String, size: Int, on keychain: Keychain) throws {
 guard CommandLine.arguments.count == 3, let size = Int(CommandLine.arguments[2]), size > 0 else {
     fail("usage: Contender JOB SIZE")
 }
-try run(CommandLine.arguments[1], size: size, on: Keychain.open())
+var options = Keychain.Options()
+// Signing is measured as a server does it, under a deadline and with every event reported.
+if CommandLine.arguments[1].hasPrefix("sign") {
+    options.timeout = .seconds(30)
+    options.onEvent = { if let failure = $0.failure { fail("\(failure)") } }
+}
+try run(CommandLine.arguments[1], size: size, on: Keychain.open(options: options))
