@@ -13,6 +13,8 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
     public let nextStep: String
     /// The PKCS#11 return value (`CKR_…`) behind the failure, if a token reported one.
     public let tokenStatus: UInt?
+    /// Whether the next step is to run the doctor, who must then give other advice.
+    package private(set) var refersToDoctor: Bool = false
 
     /// Makes an error, for example to throw from a presence prompt or a PIN callback.
     public init(_ code: Code, _ reason: String, nextStep: String) {
@@ -39,6 +41,14 @@ extension KeychainError {
     }
 
     /// Explains a failed system call. `action` completes "cannot …".
+    package static func damagedStore(_ fault: String) -> KeychainError {
+        var error = KeychainError(
+            .storeDamaged, "the store is damaged: \(fault)",
+            nextStep: "keep the file, and run `keyhold doctor` to see what can be saved")
+        error.refersToDoctor = true
+        return error
+    }
+
     package static func system(_ action: String, errno number: Int32 = errno) -> KeychainError {
         let reason = "cannot \(action): \(String(cString: strerror(number)))"
         switch number {

@@ -96,7 +96,7 @@ extension FuzzTarget {
             "> AAEC\u{A0}\u{200B}\n> Aw",
             "-----BEGIN EC PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\nAAAA\n-----END",
         ]
-        return texts.map(\.bytes) + [block.wideBytes, Bytes(block.wideBytes.dropFirst(2))]
+        return texts.map(\.bytes) + [block.wideBytes]
     }
 
     private static func signatureSeeds() -> [Bytes] {

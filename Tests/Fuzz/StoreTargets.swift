@@ -20,7 +20,10 @@ extension FuzzTarget {
 
         guard let fields = Fields(encoded: input) else { return false }
         try check(fields.encoded == input, "fields have one encoding")
-        _ = (fields.summary, fields.accessControl, fields.keyType.name, KeyRecord(fields).tokenUses, fields[date: .created])
+        _ = (
+            fields.summary, fields.accessControl, fields.keyType.name, KeyRecord(fields).tokenUses,
+            fields[date: .created]
+        )
         _ = try accepted(KeyRecord(fields).publicKey)
         if let recordClass = fields.recordClass { _ = try keys.indexHashes(of: fields, in: recordClass) }
         guard let slot = Slot(encoded: input) else { throw BrokenPromise(promise: "any fields make a slot") }

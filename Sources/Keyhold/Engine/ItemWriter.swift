@@ -33,7 +33,9 @@ struct ItemWriter {
             if isIdentityKey { try requireGuards(of: fields, on: existing.fields) }
             if replacing, !isIdentityKey {
                 let merged = existing.fields.removing([.contentType, .subjectKeyID]).overlaid(with: fields)
-                records.append(try replace(existing, with: Draft(fields: merged, content: draft.content), noun: noun, wasRead: false))
+                records.append(
+                    try replace(
+                        existing, with: Draft(fields: merged, content: draft.content), noun: noun, wasRead: false))
             } else {
                 duplicates.append(fields)
                 records += try withValue(existing)
@@ -50,7 +52,8 @@ struct ItemWriter {
         for (match, item) in zip(matches, try open(matches)) {
             var draft = try change(item)
             // Were the closure to assign a new item, its blank attributes must not drop the group or the guards.
-            draft.fields = match.record.fields.keeping([.accessGroup, .accessibility, .constraints]).overlaid(with: draft.fields)
+            draft.fields = match.record.fields.keeping([.accessGroup, .accessibility, .constraints]).overlaid(
+                with: draft.fields)
             try replace(match.record, with: draft, noun: search.noun, wasRead: true)
         }
         return matches.count
@@ -110,7 +113,9 @@ struct ItemWriter {
     private func insert(_ fields: Fields, content: Draft.Content, noun: String) throws -> Record {
         var fields = fields
         let value = try sealedValue(of: content, fields: &fields)
-        guard let record = try store.insertItem(fields, value: value) else { throw KeychainError.duplicate(noun, fields) }
+        guard let record = try store.insertItem(fields, value: value) else {
+            throw KeychainError.duplicate(noun, fields)
+        }
         return record
     }
 
@@ -118,7 +123,10 @@ struct ItemWriter {
     /// item stays under them untouched, or they are passed here.
     ///
     /// - Parameter wasRead: Whether the caller has read the old item's value.
-    @discardableResult private func replace(_ old: Record, with draft: Draft, noun: String, wasRead: Bool) throws -> Record {
+    @discardableResult private func replace(_ old: Record, with draft: Draft, noun: String, wasRead: Bool) throws
+        -> Record
+    {
+        if case .privateKey(let key) = draft.content { try requireNoLoss(of: old.fields, to: key) }
         var fields = try attributes(draft.fields, succeeding: old.fields)
         let value: Secret
         switch draft.content {
@@ -129,8 +137,18 @@ struct ItemWriter {
             value = try sealedValue(of: key, replacing: old, fields: &fields)
         }
         fields[date: .modified] = Date()
-        guard let record = try store.replace(old, with: fields, value: value) else { throw KeychainError.duplicate(noun, fields) }
+        guard let record = try store.replace(old, with: fields, value: value) else {
+            throw KeychainError.duplicate(noun, fields)
+        }
         return record
+    }
+
+    /// A token key cannot be had again, and programs rely on the key that a name stands for.
+    private func requireNoLoss(of old: Fields, to key: KeyHandle) throws {
+        guard old.isOnToken || old[flag: .name], !key.backEnd.record.isSameKey(as: KeyRecord(old)) else { return }
+        throw KeychainError(
+            .notPermitted, "replacing this key with another would lose it",
+            nextStep: "delete it first, if that is what you mean")
     }
 
     /// The caller's attributes with the old record's bookkeeping, and a new version if the key has moved to another name.
@@ -149,10 +167,6 @@ struct ItemWriter {
     private func sealedValue(of key: KeyHandle, replacing old: Record, fields: inout Fields) throws -> Secret {
         let stored = KeyRecord(old.fields)
         let isSameKey = key.backEnd.record.isSameKey(as: stored)
-        guard isSameKey || (stored.token == nil && !old.fields[flag: .name]) else {
-            throw KeychainError(
-                .notPermitted, "replacing this key with another would lose it", nextStep: "delete it first, if that is what you mean")
-        }
         if isSameKey { fields = fields.withKeyFacts(of: old.fields) }
         try policy.requireStorable(fields)
         // A key whose guards stay as they are need not be opened, so nobody is asked.
@@ -176,7 +190,9 @@ struct ItemWriter {
             plain = try key.backEnd.value(forStoringAs: fields, by: self, under: .admitting(key))
         }
         try policy.requireStorable(fields, valueSize: plain.count)
-        if fields.needsPresenceKey, try Presence.keyRecord(of: core, in: store.reader) == nil { throw Prerequisite.presenceKey }
+        if fields.needsPresenceKey, try Presence.keyRecord(of: core, in: store.reader) == nil {
+            throw Prerequisite.presenceKey
+        }
         return try ValueGuard(policy: policy).seal(plain, fields: &fields, deviceRoot: core.owner)
     }
 }

@@ -70,7 +70,7 @@ extension KeychainError {
         if code == .tokenAbsent || code == .wrongToken {
             return recoded(as: code, nextStep: "\(nextStep); if it is lost for good, run `keyhold recover`")
         }
-        guard nextStep == KeychainError.damagedStore("").nextStep else { return self }
+        guard refersToDoctor else { return self }
         return recoded(
             as: code, nextStep: "keep the file, and put a backup in its place or restore one into a new home")
     }

@@ -7,12 +7,16 @@ package enum ECDSASignature {
         let (signature, half) = (ECDSA_SIG_new(), raw.count / 2)
         defer { ECDSA_SIG_free(signature) }
         let (r, s) = raw.withUnsafeBufferPointer {
-            (BN_bin2bn($0.baseAddress, Int32(half), nil), BN_bin2bn($0.baseAddress?.advanced(by: raw.count - half), Int32(half), nil))
+            (
+                BN_bin2bn($0.baseAddress, Int32(half), nil),
+                BN_bin2bn($0.baseAddress?.advanced(by: raw.count - half), Int32(half), nil)
+            )
         }
         // Leaving room for the longest headers spares a pass through the encoder to learn the length.
         return Bytes(unsafeUninitializedCapacity: raw.count + 20) { der, count in
             var cursor = der.baseAddress
-            count = signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
+            count =
+                signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
             precondition(count > 0, "out of memory")
         }
     }

@@ -31,7 +31,8 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     package func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
         try Bytes(unsafeUninitializedCapacity: digestSize) { digest, count in
-            try OpenSSL.require(EVP_Digest(bytes.baseAddress, bytes.count, digest.baseAddress, nil, implementation, nil), to: "hash")
+            try OpenSSL.require(
+                EVP_Digest(bytes.baseAddress, bytes.count, digest.baseAddress, nil, implementation, nil), to: "hash")
             count = digestSize
         }
     }

@@ -71,7 +71,9 @@ extension Keychain {
         from data: some ContiguousBytes, service: String = "", replacing: Bool = false
     ) async throws -> [String] {
         let data = Secret(data)
-        return try await lane(for: .writing).run { try importSecrets(from: data, service: service, replacing: replacing) }
+        return try await lane(for: .writing).run {
+            try importSecrets(from: data, service: service, replacing: replacing)
+        }
     }
 
     package func importSecrets(_ file: SecretsFile, service: String, replacing: Bool) throws -> [String] {

@@ -61,11 +61,3 @@ extension StoreKeys {
         .damagedStore("record \(row.id) has been changed")
     }
 }
-
-extension KeychainError {
-    package static func damagedStore(_ fault: String) -> KeychainError {
-        KeychainError(
-            .storeDamaged, "the store is damaged: \(fault)",
-            nextStep: "keep the file, and run `keyhold doctor` to see what can be saved")
-    }
-}

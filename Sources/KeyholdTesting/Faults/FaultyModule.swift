@@ -1,5 +1,5 @@
 internal import CFaultyToken
-import KeyholdBase
+import Keyhold
 import KeyholdPKCS11
 
 /// Owns one instance of the C module, which does its own locking.

@@ -1,4 +1,4 @@
-import KeyholdBase
+import Keyhold
 import KeyholdPKCS11
 import Synchronization
 
