@@ -30,7 +30,8 @@ package enum Termination {
         }
     }
 
-    private static func runTasks(then finish: () -> Void = {}) {
+    /// Runs each task that has not run yet.
+    package static func runTasks(then finish: () -> Void = {}) {
         running.withLock { _ in
             while let task = state.withLock({ $0.tasks.popLast() }) { task() }
             finish()

@@ -55,7 +55,13 @@ package struct TokenSurvey {
             }
             return nil
         }
-        for type in Self.types { try withOwnKey("\(type): make", request(type), use: tryUses) }
+        var hasSigned = false
+        for type in Self.types {
+            try withOwnKey("\(type): make", request(type)) { if try tryUses(of: $0).canSign { hasSigned = true } }
+        }
+        if !hasSigned {
+            try report(Finding(subject: "sign", outcome: .unsupported, detail: "no key was made that could sign"))
+        }
 
         var guarded = request(.p256)
         guarded.presence = .pin
@@ -73,14 +79,15 @@ package struct TokenSurvey {
         try withOwnKey("p256: import", imported) { key in try timeSigning("p256: sign with an imported key", key) }
     }
 
-    private func tryUses(of key: TokenKey) throws {
+    private func tryUses(of key: TokenKey) throws -> TokenKeyAbilities {
         let (type, family) = (key.publicKey.type, try key.publicKey.type.onToken)
         var abilities: TokenKeyAbilities = []
         let isTried = try attempt("\(type): try every use") {
             abilities = try KeyTrial(key).abilities(for: .all, claimed: [])
+            guard !abilities.isEmpty else { throw Self.lacking("the token makes such a key, but cannot use it") }
             return nil
         }
-        guard isTried else { return }
+        guard isTried else { return [] }
         if abilities.canSign { try timeSigning("\(type): sign", key) }
         var uses = family.signatures.map { ("sign with \($0.name)", TokenKeyAbilities($0)) }
         uses += family.paddings.map { ("decrypt with \($0.name)", TokenKeyAbilities($0)) }
@@ -89,8 +96,9 @@ package struct TokenSurvey {
             try report(
                 Finding(subject: "\(type): \(use)", outcome: abilities.contains(ability) ? .works : .unsupported))
         }
-        guard type == .p256 else { return }
+        guard type == .p256 else { return abilities }
         try attempt("p256: attest") { try key.attestation().statement.firmware.map { "firmware \($0)" } }
+        return abilities
     }
 
     /// The first signature also finds the key, so the second is the one that is timed.

@@ -1,8 +1,8 @@
 import KeyholdBase
 
 /// Finds installed modules, whatever the processor's architecture.
-enum SystemLibrary {
-    static func path(of name: String, fromPackage package: String) throws -> String {
+package enum SystemLibrary {
+    package static func path(of name: String, fromPackage package: String) throws -> String {
         let architectures = try FileSystem.entries(of: "/usr/lib").filter { $0.hasSuffix("-linux-gnu") }
         let directories = architectures.map { "/usr/lib/\($0)" } + ["/usr/lib", "/usr/lib64"]
         guard let path = directories.map({ "\($0)/\(name)" }).first(where: FileSystem.exists) else {

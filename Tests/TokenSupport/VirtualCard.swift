@@ -95,6 +95,28 @@ package final class VirtualCard: Sendable {
         try wait { Self.isInReader(environment) }
     }
 
+    /// Changes the PIN as `ykman` does, with no reset, so that the card stays logged in.
+    package func changePINQuietly(to new: String) throws {
+        let pins = [Self.pin, new].map { Bytes($0.utf8).hex + "ffff" }.joined()
+        try Program.run(
+            [
+                "timeout", "20", "opensc-tool", "--reader", "0", "--card-driver", "default", "--send-apdu",
+                "0024008010\(pins)",
+            ],
+            environment: environment)
+    }
+
+    /// Serves the card through `p11-kit server`, as another machine would. It gives the server's address.
+    package func forward() throws -> String {
+        let socket = "\(directory.path)/p11-kit"
+        let server = try BackgroundServer(
+            ["p11-kit", "server", "--foreground", "--name", socket, "--provider", Self.ykcs11(), "pkcs11:"],
+            environment: environment
+        ) { BackgroundServer.isListening(at: socket) }
+        servers.withLock { $0.append(server) }
+        return "unix:path=\(socket)"
+    }
+
     /// Selects the management applet, as `ykman` does. That ends the PIV login with no reset to tell of it.
     package func switchApplet() throws {
         try Program.run(

@@ -30,6 +30,65 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
+    @Test("Another process's login with a new PIN is not taken for our own")
+    func anotherLoginWithANewPINIsNotTakenForOurOwn() throws {
+        let card = try VirtualCard()
+        var user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "login")
+        let stale = try RunningAgent(of: user, serving: "login")
+        #expect(try stale.signs())
+        try card.changePIN(to: "654321")
+        user.environment["KEYHOLD_PIN"] = "654321"
+        for _ in 0..<3 {
+            let fresh = try RunningAgent(of: user, serving: "login")
+            #expect(try fresh.signs() && !stale.signs())
+            _ = fresh.server.terminate()
+        }
+        #expect(card.log.count(of: "WRONG-PIN") == 1)
+    }
+
+    @Test("A changed PIN is not sent uncounted for the management key")
+    func aChangedPINIsNotSentUncountedForTheManagementKey() throws {
+        let card = try VirtualCard(options: ["--protect-management-key"])
+        let user = try Workspace(holding: card).withPassphrase()
+        try user.run(keyhold: "init", "--token", "yubikey", "--use-passphrase")
+        // The command waits for its passphrase once it has logged in.
+        let pipe = "\(user.directory.path)/pipe"
+        try Program.run(["mkfifo", pipe])
+        try atOnce([
+            { @Sendable in
+                try user.isRefused(
+                    "key", "create", "late", "--passphrase-file", pipe, with: .incorrectPIN, saying: "two tries")
+            },
+            { @Sendable in
+                let writer = try #require(FileHandle(forWritingAtPath: pipe))
+                try card.changePINQuietly(to: "654321")
+                try writer.write(contentsOf: Data("correct horse\n".utf8))
+                try writer.close()
+            },
+        ])
+        #expect(card.log.count(of: "WRONG-PIN") == 1)
+        #expect(try user.run(keyhold: "token", "clear-failures", "--json").contains("1"))
+    }
+
+    @Test("A card behind a proxy is left logged out")
+    func aCardBehindAProxyIsLeftLoggedOut() throws {
+        let card = try VirtualCard()
+        try card.keepPowered()
+        let user = try Workspace(holding: card)
+        var proxied = user
+        // The proxy is given one module, which does not reset the card by itself.
+        let modules = "\(user.directory.path)/modules"
+        try Program.run(["mkdir", modules])
+        try user.write("module: opensc-pkcs11.so\n", to: "modules/opensc.module")
+        let script = #"mount --bind "$0" /usr/share/p11-kit/modules && exec "$@""#
+        proxied.launcher += ["unshare", "--map-root-user", "--mount", "sh", "-c", script, modules]
+        let proxy = try SystemLibrary.path(of: "p11-kit-proxy.so", fromPackage: "p11-kit-modules")
+        try proxied.run(keyhold: "token", "show", "pkcs11:manufacturer=piv_II?module-path=\(proxy)")
+        #expect(card.log.count(of: "PIN") > 0)
+        try card.expectNoHarm()
+    }
+
     @Test("Every command leaves a powered card logged out", arguments: [VirtualCard.Firmware.v43, .v57])
     func everyCommandLeavesAPoweredCardLoggedOut(firmware: VirtualCard.Firmware) throws {
         let card = try VirtualCard(firmware)

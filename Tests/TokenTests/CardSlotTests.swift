@@ -86,6 +86,78 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
+    @Test("A card that cannot be asked is never written")
+    func aCardThatCannotBeAskedIsNeverWritten() throws {
+        let (card, local) = (try VirtualCard(.v52), try VirtualCard(.v52, keys: []))
+        var user = try Workspace.withKeychain(on: card)
+        try user.run(keyhold: "key", "create", "release")
+        try user.openSSL("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", "own.pem")
+        try card.pivTool("--action", "import-key", "--slot", "85", "--input", "\(user.directory.path)/own.pem")
+        let before = try card.memory
+
+        // The card in the local reader, which has the same name, must not answer for the forwarded one.
+        let client = try SystemLibrary.path(of: "pkcs11/p11-kit-client.so", fromPackage: "p11-kit-modules")
+        try Program.run(["sed", "-i", "s|module-path=[^\"&]*|module-path=\(client)|", "\(user.home)/settings.json"])
+        user.environment.merge(local.environment) { $1 }
+        user.environment["P11_KIT_SERVER_ADDRESS"] = try card.forward()
+        try user.isRefused("key", "delete", "release", "--yes", with: .notPermitted, saying: "readers")
+        try user.isRefused("key", "create", "other", with: .notPermitted, saying: "readers")
+        #expect(try user.run(keyhold: "key", "list").contains("release"))
+        #expect(try card.memory.losses(since: before) == [])
+    }
+
+    @Test("A key that the module cannot see is not called destroyed")
+    func aKeyThatTheModuleCannotSeeIsNotCalledDestroyed() throws {
+        let card = try VirtualCard(.v52)
+        let user = try Workspace.withKeychain(on: card)
+        try user.openSSL(
+            "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-keyout", "key.pem", "-subj", "/CN=a", "-out", "a.pem")
+        try user.run(keyhold: "key", "import", "release", "key.pem", "--to-token")
+        let key = try #require(try card.memory.keys["85"])
+        try card.pivTool("--action", "delete-certificate", "--slot", "85")
+        try user.isRefused("key", "delete", "release", "--yes", with: .notPermitted, saying: "no certificate")
+        try card.pivTool("--action", "import-certificate", "--slot", "85", "--input", "\(user.directory.path)/a.pem")
+        try user.run(keyhold: "key", "delete", "release", "--yes")
+        #expect(try !card.memory.keys.values.contains(key))
+        try card.expectNoHarm()
+    }
+
+    @Test("A key of one keychain unlocks another only once it is marked", arguments: [false, true])
+    func aKeyOfOneKeychainUnlocksAnotherOnlyOnceMarked(keepsManagementKey: Bool) throws {
+        let card = try VirtualCard(options: keepsManagementKey ? ["--protect-management-key"] : [])
+        let (owner, uri) = (try Workspace.withKeychain(on: card), keyURI(inSlot: 0x85))
+        try owner.run(keyhold: "key", "create", "shared", "--type", "rsa2048")
+        var borrower = try Workspace(holding: card)
+        borrower.environment["CREDENTIALS_DIRECTORY"] = nil
+        if !keepsManagementKey {
+            for token in ["yubikey", VirtualCard.openSCURI] {
+                #expect(try borrower.attempt(keyhold: ["init", "--token", token, "--unlock-key", uri]).status != 0)
+            }
+            try borrower.isRefused(
+                "init", "--token", "yubikey", "--unlock-key", uri, with: .missingPIN, saying: "management key")
+            borrower = try Workspace(holding: card)
+        }
+        try borrower.run(keyhold: "init", "--token", "yubikey", "--unlock-key", uri)
+        try owner.isRefused("key", "delete", "shared", "--yes", with: .notPermitted, saying: "reserved")
+        try borrower.keepsAPassword()
+        try card.expectNoHarm()
+    }
+
+    @Test("An owner's unlock key keeps a certificate that cannot be read", arguments: [false, true])
+    func anOwnersUnlockKeyKeepsACertificateThatCannotBeRead(givesManagementKey: Bool)
+        throws
+    {
+        let card = try VirtualCard(keys: ["82,rsa"])
+        var user = try Workspace(holding: card)
+        if !givesManagementKey { user.environment["CREDENTIALS_DIRECTORY"] = nil }
+        let object = "\(user.directory.path)/\(try user.write("700401020304710101fe00", to: "object"))"
+        try card.pivTool("--action", "write-object", "--id", "0x5fc10d", "--input", object)
+        let before = try card.memory
+        try user.run(keyhold: "init", "--token", "yubikey", "--unlock-key", keyURI(inSlot: 0x82))
+        try user.keepsAPassword()
+        #expect(try card.memory.losses(since: before) == [])
+    }
+
     @Test(
         "An unlock key must need the PIN and no touch", arguments: [VirtualCard.Firmware.v52, .v54],
         ["pin-never", "touch"])

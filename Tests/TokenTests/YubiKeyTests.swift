@@ -39,6 +39,16 @@ struct YubiKeyTests {
         #expect(failure { try key.through(device.logIn()).signsCorrectly() }?.code == .itemNotFound)
     }
 
+    @Test("A slot is not written again unseen after a lost connection")
+    func aSlotIsNotWrittenAgainUnseenAfterALostConnection() throws {
+        let key = try login.makeKey()
+        let earlier = device.faults.generatedKeyCount
+        device.faults.set(.losesGenerationReply)
+        try key.destroy { factoryManagementKey }
+        #expect(device.faults.generatedKeyCount == earlier + 1)
+        #expect(failure { try key.signsCorrectly() }?.code == .itemNotFound)
+    }
+
     @Test("A wrong management key costs no PIN try", arguments: ["135791", String(repeating: "ab", count: 24)])
     func aWrongManagementKeyCostsNoPINTry(text: String) throws {
         let key = try login.makeKey()

@@ -1,7 +1,7 @@
 import KeyholdBase
 
 /// A line to a smart card beside the module's own, through pcsc-lite, for what no module will tell or do.
-struct CardReader {
+final class CardReader: Sendable {
     /// A card's answer to one command.
     struct Reply {
         let data: Bytes
@@ -24,6 +24,7 @@ struct CardReader {
                 -> Int
         let disconnect: @convention(c) (Int, UInt) -> Int
         let beginTransaction: @convention(c) (Int) -> Int
+        let endTransaction: @convention(c) (Int, UInt) -> Int
         let transmit:
             @convention(c) (
                 Int, UnsafePointer<UInt>, UnsafePointer<UInt8>, UInt, UnsafeRawPointer?, UnsafeMutablePointer<UInt8>,
@@ -37,6 +38,7 @@ struct CardReader {
             connect = try library.function("SCardConnect")
             disconnect = try library.function("SCardDisconnect")
             beginTransaction = try library.function("SCardBeginTransaction")
+            endTransaction = try library.function("SCardEndTransaction")
             transmit = try library.function("SCardTransmit")
         }
     }
@@ -49,6 +51,7 @@ struct CardReader {
     private static let resetCard: UInt = 1
 
     private let library: Library
+    private let context: Int
     private let card: Int
     private let activeProtocol: UInt
 
@@ -57,26 +60,46 @@ struct CardReader {
         FileSystem.parent(of: ProcessEnvironment["PCSCLITE_CSOCK_NAME"] ?? "/run/pcscd/pcscd.comm")
     }
 
-    /// Runs `body` while no other program can talk to the card.
-    ///
-    /// - Returns: `nil` if this machine has no such reader, as when the module is on another one.
-    static func withCard<Result>(of token: TokenInfo, thenReset: Bool = false, _ body: (CardReader) throws -> Result)
-        throws -> Result?
-    {
-        var context = 0
-        guard let library, library.establishContext(systemScope, nil, nil, &context) == 0 else { return nil }
-        defer { _ = library.releaseContext(context) }
+    /// `nil` if this machine has no such reader. A remote card's reader may have the same name as one that is here.
+    init?(of token: TokenInfo) throws {
+        var (context, card, activeProtocol) = (0, 0, UInt(0))
+        guard !token.source.isRemote, let library = Self.library,
+            library.establishContext(Self.systemScope, nil, nil, &context) == 0
+        else { return nil }
+        var isConnected = false
+        defer { if !isConnected { _ = library.releaseContext(context) } }
         var names = Bytes(repeating: 0, count: 4096)
         var length = UInt(names.count)
         guard library.listReaders(context, nil, &names, &length) == 0 else { return nil }
-        let matches = names.prefix(Int(clamping: length)).split(separator: 0).filter(token.isInReader)
+        // A slot's description is its reader's name, cut to 64 bytes. OpenSC ends one that it cut with dots.
+        let matches = names.prefix(Int(clamping: length)).split(separator: 0).filter {
+            $0.count > 64 ? $0.starts(with: token.slotDescription.prefix(61)) : $0.elementsEqual(token.slotDescription)
+        }
         guard matches.count == 1 else { return nil }
-        var (card, activeProtocol) = (0, UInt(0))
-        try require(library.connect(context, matches[0] + [0], sharedAccess, eitherProtocol, &card, &activeProtocol))
-        // Disconnecting also ends the transaction.
-        defer { _ = library.disconnect(card, thenReset ? resetCard : leaveCard) }
-        try require(library.beginTransaction(card))
-        return try body(CardReader(library: library, card: card, activeProtocol: activeProtocol))
+        try Self.require(
+            library.connect(context, matches[0] + [0], Self.sharedAccess, Self.eitherProtocol, &card, &activeProtocol))
+        isConnected = true
+        self.library = library
+        self.context = context
+        self.card = card
+        self.activeProtocol = activeProtocol
+    }
+
+    deinit {
+        _ = library.disconnect(card, Self.leaveCard)
+        _ = library.releaseContext(context)
+    }
+
+    /// Runs `body` while no other program can talk to the card. It throws if the card was reset since the line opened.
+    func holding<Result>(_ body: () throws -> Result) throws -> Result {
+        try Self.require(library.beginTransaction(card))
+        defer { _ = library.endTransaction(card, Self.leaveCard) }
+        return try body()
+    }
+
+    func reset() throws {
+        try Self.require(library.beginTransaction(card))
+        try Self.require(library.endTransaction(card, Self.resetCard))
     }
 
     /// Sends one command, in pieces if it is long, and collects its whole answer (ISO 7816-4 §5.3.3 and §5.3.4).

@@ -38,16 +38,27 @@ struct PIVCard {
     private let reader: CardReader
 
     /// `nil` if the token is no card in one of this machine's readers.
-    static func ask<Answer>(_ token: TokenInfo, _ question: (PIVCard) throws -> Answer) throws -> Answer? {
-        guard token.profile.isPIVCard else { return nil }
-        return try CardReader.withCard(of: token) { try question(PIVCard(reader: $0)) }
+    init?(_ token: TokenInfo) throws {
+        guard token.profile.isPIVCard, let reader = try CardReader(of: token) else { return nil }
+        self.reader = reader
     }
 
-    /// False after a reset, a wrong PIN, or a switch to another applet, none of which a module notices in time.
-    func isLoggedIn() throws -> Bool { try reader.send(Instruction.verify, 0, 0x80).isSuccess }
+    /// `nil` if the token is no card in one of this machine's readers.
+    static func ask<Answer>(_ token: TokenInfo, _ question: (PIVCard) throws -> Answer) throws -> Answer? {
+        try PIVCard(token).map { card in try card.reader.holding { try question(card) } }
+    }
+
+    /// Whether another program has turned the card away from PIV, so that whatever the module read of it is wrong.
+    static func isDisturbed(_ token: TokenInfo) -> Bool { (try? ask(token) { try $0.isSelected() } ?? true) != true }
+
+    /// False after a reset, a wrong PIN, or a switch to another applet, none of which a module notices in time. A login
+    /// that follows a reset is somebody else's, perhaps with a new PIN.
+    var keepsLogin: Bool { (try? reader.holding(isLoggedIn)) == true }
+
+    private func isLoggedIn() throws -> Bool { try reader.send(Instruction.verify, 0, 0x80).isSuccess }
 
     /// Whether the card answers as PIV does: with success, or with the count of tries that its PIN has left.
-    func isSelected() throws -> Bool {
+    private func isSelected() throws -> Bool {
         let reply = try reader.send(Instruction.verify, 0, 0x80)
         return reply.isSuccess || reply.status >> 4 == 0x63C || reply.status == Status.pinLocked
     }

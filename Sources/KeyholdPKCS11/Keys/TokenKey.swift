@@ -152,7 +152,8 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
         } catch let error as KeychainError
             where error.hasStatus(CKR_USER_NOT_LOGGED_IN) && token.info.profile.usesPIVSlots
         {
-            throw error.recoded(as: error.code, nextStep: "try again, and touch the token if it blinks")
+            throw error.concerning("the key got no touch in time, or needs the PIN at each use")
+                .recoded(as: error.code, nextStep: "try again, and touch the token if it blinks")
         }
     }
 

@@ -22,8 +22,7 @@ final class Module: Sendable {
     private let lifecycle: InterruptibleLock = InterruptibleLock()
     private let state: Mutex<State> = Mutex(State())
 
-    /// Set once it has started, for a module that reaches smart cards.
-    private let cardModule: Mutex<DeviceProfile.CardModule?> = Mutex(nil)
+    /// Set once it has named itself as a module for smart cards, or has shown one, as a proxy may.
     private let isCardModule: Atomic<Bool> = Atomic(false)
 
     private static let open: Mutex<[ModuleSource: Module]> = Mutex([:])
@@ -153,18 +152,17 @@ final class Module: Sendable {
         let wasStopped = try? CallControl.uninterrupted {
             try lifecycle.holding { library.isRunning && library.stop(finalizing: true) }
         }
-        guard wasStopped == true, cardModule.withLock({ $0 }) != .ykcs11 else { return }
-        for card in cards { try? CardReader.withCard(of: card, thenReset: true) { _ in } }
+        guard wasStopped == true else { return }
+        for card in cards where !card.isThroughYKCS11 { try? CardReader(of: card)?.reset() }
     }
 
     private func recognizeCardModule() {
         var info = CK_INFO()
         guard !source.isLocalSoftHSM,
             library.status(in: library.generation, of: { $0.pointee.C_GetInfo?(&info) }) == CKR_OK,
-            let kind = DeviceProfile.CardModule(
-                rawValue: String(decoding: unpadded(info.libraryDescription), as: UTF8.self))
+            DeviceProfile.CardModule(rawValue: String(decoding: unpadded(info.libraryDescription), as: UTF8.self))
+                != nil
         else { return }
-        cardModule.withLock { $0 = kind }
         isCardModule.store(true, ordering: .relaxed)
     }
 
@@ -231,7 +229,9 @@ final class Module: Sendable {
             let slots = try list("C_GetSlotList", in: generation) { $0.pointee.C_GetSlotList?(1, $1, $2) }
             return try slots.compactMap { slot in
                 do {
-                    return try info(ofSlot: slot, in: generation)
+                    let token = try info(ofSlot: slot, in: generation)
+                    if token.profile.isPIVCard { isCardModule.store(true, ordering: .relaxed) }
+                    return token
                 } catch let error as KeychainError where error.isRefusal || error.hasStatus(CKR_TOKEN_NOT_PRESENT) {
                     // One unreadable card must not hide the tokens beside it.
                     return nil

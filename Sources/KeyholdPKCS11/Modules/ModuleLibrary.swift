@@ -15,6 +15,7 @@ final class ModuleLibrary: @unchecked Sendable {
     /// Raised whenever the module is stopped or started, which voids every handle. It is odd while calls may enter.
     private let currentGeneration: Atomic<Int> = Atomic(0)
     private let wrapper: Mutex<(any ModuleWrapper)?> = Mutex(nil)
+    private let isRefusingCalls: Atomic<Bool> = Atomic(false)
 
     private static let loaded: Mutex<[ModuleLibrary]> = Mutex([])
     private static let isProcessEnding: Atomic<Bool> = Atomic(false)
@@ -83,12 +84,14 @@ final class ModuleLibrary: @unchecked Sendable {
     }
 
     /// For the end of the process, so that no thread logs in again behind the last logout.
-    func refuseFurtherCalls() { Self.isProcessEnding.store(true, ordering: .sequentiallyConsistent) }
+    func refuseFurtherCalls() { isRefusingCalls.store(true, ordering: .sequentiallyConsistent) }
 
     private func enter(_ call: (Functions) -> CK_RV?) -> CK_RV {
         callsInFlight.add(1, ordering: .sequentiallyConsistent)
         defer { callsInFlight.subtract(1, ordering: .sequentiallyConsistent) }
-        guard !Self.isProcessEnding.load(ordering: .sequentiallyConsistent) else { return CKR_CRYPTOKI_NOT_INITIALIZED }
+        guard !Self.isProcessEnding.load(ordering: .sequentiallyConsistent),
+            !isRefusingCalls.load(ordering: .sequentiallyConsistent)
+        else { return CKR_CRYPTOKI_NOT_INITIALIZED }
         let wrapper = wrapper.withLock { $0 }
         defer { withExtendedLifetime(wrapper) {} }
         let functions =
@@ -108,6 +111,8 @@ final class ModuleLibrary: @unchecked Sendable {
 
     /// A module that is torn down under a running call crashes the process.
     private static func drainBeforeExit() {
+        // Logging a card out takes its module, whose own exit handler may come after this one.
+        Termination.runTasks()
         isProcessEnding.store(true, ordering: .sequentiallyConsistent)
         guard !hasDrained.exchange(true, ordering: .sequentiallyConsistent) else { return }
         for library in loaded.withLock({ $0 }) { _ = library.drain() }

@@ -42,6 +42,9 @@ package struct ModuleSource: Hashable, Sendable {
 
     var isLocalSoftHSM: Bool { privateToken != nil || fileName.hasPrefix("libsofthsm") }
 
+    /// Its tokens are at the far end of a socket, which may lead to another machine.
+    var isRemote: Bool { fileName.hasPrefix("p11-kit-client") }
+
     /// The module that `uri` names, or else all that are registered with p11-kit.
     static func candidates(for uri: TokenURI) throws -> [ModuleSource] {
         let text = uri[text: .initializationText]

@@ -105,7 +105,8 @@ extension KeychainError {
         return concerning("the token cannot \(isImport ? "take" : "make") this \(request.type) key").recoded(
             as: .unsupported,
             nextStep: isImport
-                ? "import it into the store instead" : "choose another type, or make an exportable key (--exportable)")
+                ? "import it into the store instead, if it may be exportable there"
+                : "choose another type, or make an exportable key (--exportable)")
     }
 
     static var newKeyMissing: KeychainError {

@@ -8,9 +8,11 @@ struct PIVOfficer {
         fileprivate let token: Token
         fileprivate let secret: Secret
 
-        /// `body` runs again after a lost connection. The card is logged out of both roles afterwards.
-        func withSession<Result>(_ body: (TokenSession) throws -> Result) throws -> Result {
-            try token.asSecurityOfficer(pin: secret, body)
+        /// The card is logged out of both roles afterwards.
+        func withSession<Result>(_ repetition: Token.Repetition = .harmless, _ body: (TokenSession) throws -> Result)
+            throws -> Result
+        {
+            try token.asSecurityOfficer(pin: secret, repetition, body)
         }
     }
 
@@ -30,6 +32,9 @@ struct PIVOfficer {
                 otherwise: "change it to a 3DES key with `ykman piv access change-management-key --algorithm tdes`")
         }
         if answers?.keepsKey == true, let pin = try token.acceptedCredential()?.pin {
+            // The officer's login spends a try too, and blames a changed PIN and a changed key alike. So the PIN is first
+            // checked in the guarded way.
+            try token.withSession { session, _ in try token.logInAfresh(on: session) }
             do {
                 return try token.module.takingTurns { try body(Access(token: token, secret: pin)) }
             } catch let error as KeychainError where error.hasStatus(CKR_PIN_INCORRECT, CKR_USER_PIN_NOT_INITIALIZED) {
@@ -52,7 +57,9 @@ struct PIVOfficer {
 extension TokenInfo {
     func moduleTooOld(to action: String, otherwise alternative: String) -> KeychainError {
         KeychainError(
-            .unsupported, "ykcs11 \(libraryVersion.major).\(libraryVersion.minor / 10) is too old to \(action)",
-            nextStep: "install ykcs11 2.3 or later; or \(alternative)")
+            .unsupported, "ykcs11 \(libraryRelease) is too old to \(action)",
+            nextStep:
+                "install ykcs11 2.3 or later as \(source.path.quoted), or elsewhere if you then recover the keychain through it; or \(alternative)"
+        )
     }
 }

@@ -48,8 +48,9 @@ struct PIVProvisioner: KeyProvisioner {
             }
             // The connection was lost between the key and its certificate.
             let key = TokenKey(token: token, id: chosen.slot.id, publicKey: publicKey, presence: request.presence)
-            guard try holds(key, in: chosen.slot) else { throw failure }
-            try officer.withSession { try certify(publicKey, in: chosen.slot, as: request.reservation, on: $0) }
+            try overwrite(key, in: chosen.slot, as: officer) { session in
+                try certify(publicKey, in: chosen.slot, as: Self.subject(for: request), on: session)
+            }.orThrow(failure)
             return try token.key(withID: chosen.slot.id).orThrow(failure)
         }
     }
@@ -81,20 +82,27 @@ struct PIVProvisioner: KeyProvisioner {
         return skipsPIN ? "signs without the PIN" : nil
     }
 
-    /// The owner's certificate is never replaced: only the placeholder that Yubico's module writes, or one of ours.
+    /// A key that Keyhold put there must get the mark, or the keychain that owns it would be free to destroy it.
     func markAsUnlockKey(_ key: TokenKeyInfo, managementKey: Secret?) throws {
-        guard token.info.profile.canGenerateKeys, let managementKey, let slot = PIVSlot(id: key.id),
-            let publicKey = key.publicKey
-        else { return }
-        try PIVOfficer(token: token) { managementKey }.withAccess { officer in
-            try officer.withSession { session in
-                let subjects = try certificates(in: slot, on: session).filter { PIVAttestation($0) == nil }.map(
-                    \.summary)
-                guard subjects.allSatisfy({ $0 == "YubiKey PIV Slot \(slot)" || $0 == Self.importedSubject }) else {
-                    return
+        guard let slot = PIVSlot(id: key.id), let publicKey = key.publicKey else { return }
+        let isOwned = try token.withSession { session, _ in
+            try subjects(of: publicKey, in: slot, on: session).contains(where: Self.ownSubjects.contains)
+        }
+        let unmarked = KeychainError(
+            .missingPIN, "another keychain may destroy this key, and marking it takes the card's management key",
+            nextStep: "supply the management key from a file, and use Yubico's module; or choose another key")
+        do {
+            guard token.info.profile.canGenerateKeys else { throw unmarked }
+            try PIVOfficer(token: token) { try managementKey.orThrow(unmarked) }.withAccess { officer in
+                try officer.withSession { session in
+                    guard try mayReplaceCertificate(in: slot, on: session) else { return }
+                    try certify(publicKey, in: slot, as: ReservedKey.unlock.rawValue, on: session)
                 }
-                try certify(publicKey, in: slot, as: .unlock, on: session)
             }
+        } catch let error as KeychainError
+            where !isOwned && [.missingPIN, .unsupported, .notPermitted].contains(error.code)
+        {
+            // No keychain destroys an RSA key that it only adopted, so that one can do without the mark.
         }
     }
 
@@ -123,6 +131,7 @@ struct PIVProvisioner: KeyProvisioner {
                     "delete it without destroying it; if you are sure that no keychain needs it, remove it with the card's own tool"
             )
         }
+        if let slot = PIVSlot(id: key.id) { _ = try occupant(of: slot) }
         try withoutActuallyEscaping(managementKey) { managementKey in
             try PIVOfficer(token: token, managementKey: managementKey).withAccess { try $0.withSession { _ in } }
         }
@@ -135,8 +144,7 @@ struct PIVProvisioner: KeyProvisioner {
             var filler = KeyPairRequest(type: .p256, label: "", uses: .signing, managementKey: managementKey)
             filler.reservation = .filler
             return try PIVOfficer(token: token, managementKey: managementKey).withAccess { officer in
-                guard try holds(key, in: slot) else { return nil }
-                let made = try officer.withSession { try write(filler, to: slot, on: $0) }
+                let made = try overwrite(key, in: slot, as: officer) { try write(filler, to: slot, on: $0) }
                 guard made != key.publicKey else {
                     throw KeychainError(
                         .tokenFailed, "the key is still in its PIV slot", nextStep: "delete it with the card's own tool"
@@ -208,20 +216,33 @@ struct PIVProvisioner: KeyProvisioner {
     /// Has the card bear out what the module's list says. Only a token that imitates a card has none to ask.
     private func confirm(on session: TokenSession, _ question: (PIVCard) throws -> Bool) throws -> Bool {
         guard session.token.profile.isPIVCard else { return true }
-        guard let answer = try PIVCard.ask(session.token, question) else {
-            throw KeychainError(
-                .notPermitted,
-                "the card is in none of this machine's readers, so it cannot be asked what its slots hold",
-                nextStep: "make and delete its keys on the machine that it is plugged into")
+        return try PIVCard.ask(session.token, question).orThrow(Self.cardOutOfReach)
+    }
+
+    private static let cardOutOfReach: KeychainError = KeychainError(
+        .notPermitted, "the card is in none of this machine's readers, so it cannot be asked what its slots hold",
+        nextStep: "make and delete its keys on the machine that it is plugged into")
+
+    /// What the card says is in the slot. It throws if there is a key that cannot be told from any other.
+    private func occupant(of slot: PIVSlot) throws -> PIVCard.Key? {
+        guard token.info.profile.isPIVCard else {
+            return try token.key(withID: slot.id).map { PIVCard.Key(publicKey: $0.publicKey) }
         }
-        return answer
+        let found = try token.searching { session, _ -> PIVCard.Key?? in
+            let key = try PIVCard.ask(session.token) { try $0.key(in: slot) }.orThrow(Self.cardOutOfReach)
+            let isHidden =
+                try key != nil && key?.publicKey == nil && session.objects(CKO_PRIVATE_KEY, withID: slot.id).isEmpty
+            return isHidden ? .none : .some(key)
+        }
+        return try found.orThrow(
+            KeychainError(
+                .notPermitted, "PIV slot \(slot) holds a key with no certificate, which the module cannot try",
+                nextStep: "write that key's certificate to the slot with the card's own tool, and try again"))
     }
 
     /// Whether this very key is in the slot. The slot's certificate may be left over from an earlier key.
     private func holds(_ key: TokenKey, in slot: PIVSlot) throws -> Bool {
-        let answer = try token.withSession { session, _ in try PIVCard.ask(session.token) { try $0.key(in: slot) } }
-        guard let occupant = answer else { return try token.key(withID: key.id)?.publicKey == key.publicKey }
-        guard let occupant else { return false }
+        guard let occupant = try occupant(of: slot) else { return false }
         if let publicKey = occupant.publicKey { return publicKey == key.publicKey }
         do {
             try KeyTrial(key).proveKeyIsThere()
@@ -234,6 +255,27 @@ struct PIVProvisioner: KeyProvisioner {
     // MARK: Writing a slot
 
     private static let importedSubject: String = "keyhold-imported"
+    private static let generatedSubject: String = "keyhold-generated"
+    private static let ownSubjects: [String] = [importedSubject, generatedSubject]
+
+    private static func subject(for request: KeyPairRequest) -> String {
+        request.reservation?.rawValue ?? (request.imported == nil ? generatedSubject : importedSubject)
+    }
+
+    /// Runs `write` only if the slot holds `key`. That is asked again after a lost connection, since the card may have
+    /// been in other hands meanwhile.
+    private func overwrite<Result>(
+        _ key: TokenKey, in slot: PIVSlot, as officer: PIVOfficer.Access, _ write: (TokenSession) throws -> Result
+    ) throws -> Result? {
+        try token.reconnecting(while: { true }) { try holds(key, in: slot) ? officer.withSession(.once, write) : nil }
+    }
+
+    /// Only ours may be, and the placeholder that Yubico's module writes. The module leaves out one that it cannot read.
+    private func mayReplaceCertificate(in slot: PIVSlot, on session: TokenSession) throws -> Bool {
+        let subjects = try certificates(in: slot, on: session).filter { PIVAttestation($0) == nil }.map(\.summary)
+        guard !subjects.isEmpty else { return try confirm(on: session) { try !$0.hasCertificate(in: slot) } }
+        return subjects.allSatisfy((Self.ownSubjects + ["YubiKey PIV Slot \(slot)"]).contains)
+    }
 
     private func requirePolicyCanBeSet(_ policy: PIVPolicy, in slot: PIVSlot?) throws {
         guard !token.info.profile.takesPIVPolicies else { return }
@@ -244,7 +286,9 @@ struct PIVProvisioner: KeyProvisioner {
         }
         throw token.info.moduleTooOld(
             to: "set a key's touch or PIN policy",
-            otherwise: "use slot 9c, which always demands the PIN, or make the key with yubico-piv-tool and adopt it")
+            otherwise:
+                "make the key with yubico-piv-tool and adopt it; or put a new key, never a rotated one, in slot 9c, which always demands the PIN"
+        )
     }
 
     /// Puts a key and a certificate for it in the slot, and gives its public key.
@@ -270,18 +314,17 @@ struct PIVProvisioner: KeyProvisioner {
             try session.create(privateHalf.adding(form, as: CKO_PRIVATE_KEY).adding(numbers))
         }
         let publicKey = try (request.imported ?? session.publicKeys(withID: slot.id).first).orThrow(.newKeyMissing)
-        // Old firmware and OpenSC show an imported key only through its certificate.
-        if request.reservation != nil || request.imported != nil {
-            try certify(publicKey, in: slot, as: request.reservation, on: session)
+        // Old firmware and OpenSC show an imported key only through its certificate. One that could serve as an unlock
+        // key must show that a keychain owns it.
+        if request.reservation != nil || request.imported != nil || UnlockKey.fits(request.type) {
+            try certify(publicKey, in: slot, as: Self.subject(for: request), on: session)
         }
         return publicKey
     }
 
     /// The certificate only carries a public key and a name, so a key that is thrown away signs it.
-    private func certify(
-        _ publicKey: KeyMaterial, in slot: PIVSlot, as reservation: ReservedKey?, on session: TokenSession
-    ) throws {
-        let subject = try SubjectName.der(from: "CN=\(reservation?.rawValue ?? Self.importedSubject)")
+    private func certify(_ publicKey: KeyMaterial, in slot: PIVSlot, as name: String, on session: TokenSession) throws {
+        let subject = try SubjectName.der(from: "CN=\(name)")
         let signer = try KeyMaterial.generate(.p256)
         let algorithm = try KeyAlgorithm.preferred(for: .sign, with: .p256)
         let certificate = try CertificateDraft(subject: subject, key: publicKey, names: [], isAuthority: false)
@@ -305,9 +348,12 @@ struct PIVProvisioner: KeyProvisioner {
         }
     }
 
+    private func subjects(of publicKey: KeyMaterial?, in slot: PIVSlot, on session: TokenSession) throws -> [String] {
+        try certificates(in: slot, on: session).filter { (try? $0.publicKey()) == publicKey }.map(\.summary)
+    }
+
     private func mark(of publicKey: KeyMaterial?, in slot: PIVSlot, on session: TokenSession) throws -> ReservedKey? {
-        try certificates(in: slot, on: session).filter { (try? $0.publicKey()) == publicKey }
-            .compactMap { ReservedKey(rawValue: $0.summary) }.first
+        try subjects(of: publicKey, in: slot, on: session).compactMap(ReservedKey.init).first
     }
 
     /// Before ykcs11 2.3, and in OpenSC, a key's attributes only repeat its slot's defaults. So the card is asked first.

@@ -86,6 +86,7 @@ extension TokenSession {
             try logIn(as: CKU_SO, pin: pin)
         } catch let error as KeychainError where error.code == .incorrectPIN {
             throw error.concerning("the management key or security officer's PIN is wrong")
+                .recoded(as: error.code, nextStep: "check that one, which is not the user's PIN")
         }
     }
 }

@@ -61,7 +61,7 @@ package struct DeviceProfile: Sendable {
     static func matching(_ token: TokenInfo) -> DeviceProfile {
         var profile = device(token)
         // p11-kit's client has one socket, and calls that share it can wait for ever when the server dies.
-        if token.source.fileName.hasPrefix("p11-kit-client") { profile.sessionLimit = 1 }
+        if token.source.isRemote { profile.sessionLimit = 1 }
         return profile
     }
 
@@ -79,7 +79,7 @@ package struct DeviceProfile: Sendable {
             return DeviceProfile(name: "opencryptoki-software", isSoftware: true, wrongPINReport: .plain)
         } else if token.model.hasPrefix("YubiKey") {
             // The module folds its patch number into the minor one, so 2.2.0 reads as 2.20. Both abilities came with 2.3.0.
-            let isRecent = token.libraryDescription != CardModule.ykcs11.rawValue || token.libraryVersion >= (2, 30)
+            let isRecent = !token.isThroughYKCS11 || token.libraryVersion >= (2, 30)
             return DeviceProfile(
                 name: "yubikey", wrongPINReport: .plain, sessionLimit: 1, usesPIVSlots: true,
                 isPIVCard: !token.libraryManufacturer.hasPrefix("SoftHSM"), takesPIVPolicies: isRecent,

@@ -117,7 +117,20 @@ final class LoginGuard: Sendable {
                 wasLastRejected.store(true, ordering: .relaxed)
                 countRejection()
             }
-            throw Self.explain(error, of: credential, on: profile)
+            let explained = Self.explain(error, of: credential, on: profile)
+            guard error.hasStatus(CKR_PIN_INCORRECT), let left = try? Self.refreshed(session).triesLeft else {
+                throw explained
+            }
+            throw explained.recoded(as: explained.code, nextStep: "check the PIN: the token has \(left) left")
+        }
+    }
+
+    /// The flags change with every try, also those of other programs.
+    private static func refreshed(_ session: TokenSession) throws -> TokenInfo {
+        let known = session.token
+        guard known.profile.canLockPIN else { return known }
+        return try session.module.lock.whileReading {
+            try session.module.info(ofSlot: known.slot, in: known.generation)
         }
     }
 
@@ -154,11 +167,7 @@ final class LoginGuard: Sendable {
         guard !known.profile.isPIVCard || credential.pin != "VERIFY_NONE" else {
             throw KeychainError(status: CKR_PIN_LEN_RANGE, from: "C_Login")
         }
-        // The flags change with every try, also those of other programs.
-        let token =
-            known.profile.canLockPIN
-            ? try session.module.lock.whileReading { try session.module.info(ofSlot: known.slot, in: known.generation) }
-            : known
+        let token = try Self.refreshed(session)
         guard token.identity == known.identity else {
             throw KeychainError(status: CKR_DEVICE_REMOVED, from: "C_GetTokenInfo")
         }
@@ -183,7 +192,7 @@ final class LoginGuard: Sendable {
             throw KeychainError(
                 .pinLocked,
                 "one more wrong PIN would lock the token \(token.label.quoted), and only a person may spend that try",
-                nextStep: "run `keyhold token show` on a terminal and type the PIN")
+                nextStep: "run `keyhold token show '\(token.uri)'` on a terminal and type the PIN")
         }
         guard rejections < RejectionCount.limit else {
             throw KeychainError(
@@ -191,6 +200,14 @@ final class LoginGuard: Sendable {
                 "the token \(token.label.quoted) rejected the last \(rejections) PINs, so unattended logins have stopped",
                 nextStep: "type the PIN on a terminal, or correct it and run `keyhold token clear-failures`")
         }
+    }
+}
+
+extension TokenInfo {
+    /// As far as the flags tell. Yubico's module calls the count low when it is two.
+    fileprivate var triesLeft: String? {
+        if isPINLocked { return "no try" }
+        return isOnFinalTry ? "one try" : (hasSeenWrongPIN && isThroughYKCS11 ? "two tries" : nil)
     }
 }
 

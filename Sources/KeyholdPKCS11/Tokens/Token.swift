@@ -118,10 +118,11 @@ package final class Token: Sendable {
         if module.usesCards { disconnect() }
     }
 
-    /// Runs `body` as the security officer, who cannot be logged in beside the user. Other calls wait meanwhile, and
-    /// `body` runs again after a lost connection.
-    func asSecurityOfficer<Result>(pin: Secret, _ body: (TokenSession) throws -> Result) throws -> Result {
-        try reconnecting(while: { true }) {
+    /// Runs `body` as the security officer, who cannot be logged in beside the user. Other calls wait meanwhile.
+    func asSecurityOfficer<Result>(pin: Secret, _ repetition: Repetition, _ body: (TokenSession) throws -> Result)
+        throws -> Result
+    {
+        try reconnecting(while: { repetition == .harmless }) {
             try whileConnecting {
                 // It opens before the user's sessions close, since a card's module would otherwise read the whole card again.
                 let connection = try reconnectIfLost()
@@ -208,7 +209,8 @@ package final class Token: Sendable {
         return try withSession(repetition, search)
     }
 
-    private func reconnecting<Result>(while mayRepeat: () -> Bool, _ body: () throws -> Result) throws -> Result {
+    /// Runs `body` again for as long as the token is absent, within the policy's patience.
+    func reconnecting<Result>(while mayRepeat: () -> Bool, _ body: () throws -> Result) throws -> Result {
         var backOff: BackOff?
         while true {
             do {
@@ -294,15 +296,16 @@ package final class Token: Sendable {
                 throw KeychainError.wrongToken(info)
             }
             if info.isAnonymous { policy.knownKeys = try session.keysBeforeLogin() ?? [] }
+            let card = try PIVCard(session.token)
             module.noteLogin(to: session.token)
             if let credential { try present(credential, as: CKU_USER, on: session, policy: policy) }
+            return TokenConnection(first: session, limit: sessionLimit(under: policy), card: card)
         } catch {
             session.close()
-            let wasDisturbed = (error as? KeychainError)?.code == .wrongToken && session.token.isCardDisturbed
+            let wasDisturbed = (error as? KeychainError)?.code == .wrongToken && PIVCard.isDisturbed(session.token)
             module.logCardsOut()
             throw wasDisturbed ? KeychainError.cardDisturbed : error
         }
-        return TokenConnection(first: session, limit: sessionLimit(under: policy))
     }
 
     private func openFirstSession() throws -> TokenSession {
@@ -329,7 +332,8 @@ extension KeychainError {
         KeychainError(
             .wrongToken,
             "the token \(token.label.quoted) does not hold this keychain's \(token.isAnonymous ? "keys or its " : "")unlock key",
-            nextStep: "connect the token that the keychain was made with")
+            nextStep: "connect the token that the keychain was made with"
+                + (token.isAnonymous ? "; if this is it, with new keys, recover the keychain onto it" : ""))
     }
 
     /// A card that only asks for its PIN or a touch has answered in good order.

@@ -21,8 +21,11 @@ final class TokenConnection: Sendable {
     let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
     private let module: Module
     private let pool: Monitor<Pool>
+    /// A line to the card that was opened before the login, and that any reset since then has broken.
+    private let card: Mutex<PIVCard?>
 
-    init(first session: TokenSession, limit: Int) {
+    init(first session: TokenSession, limit: Int, card: PIVCard?) {
+        self.card = Mutex(card)
         info = session.token
         profile = info.profile
         module = session.module
@@ -34,15 +37,10 @@ final class TokenConnection: Sendable {
     /// A PIV card is asked, since its module would not notice that another program has ended the login, and would then
     /// replay a PIN that may have been changed.
     var isAlive: Bool {
+        let card = card.withLock { $0 }
         guard !isRetired else { return false }
         guard profile.isPIVCard else { return true }
-        do {
-            if try module.library.generation == info.generation && PIVCard.ask(info, { try $0.isLoggedIn() }) != false {
-                return true
-            }
-        } catch {
-            // The card is gone, which the new connection will report.
-        }
+        if module.library.generation == info.generation, card?.keepsLogin != false { return true }
         retire()
         return false
     }
@@ -66,6 +64,7 @@ final class TokenConnection: Sendable {
     /// Lends no more sessions.
     func retire() {
         pool.withLock { $0.isRetired = true }
+        card.withLock { $0 = nil }
         pool.wakeAll()
     }
 

@@ -11,8 +11,7 @@ package struct TokenInfo: Sendable {
     private let flags: UInt
     let sessionLimit: Int?
     package let libraryVersion: (major: UInt8, minor: UInt8)
-    /// As the module gives it, which is fit to show but not to decide by: ykcs11 turns 5.2.7 into 5.27.
-    package let firmware: String
+    private let firmwareVersion: (major: UInt8, minor: UInt8)
     package private(set) var profile: DeviceProfile = DeviceProfile()
 
     init(
@@ -35,7 +34,7 @@ package struct TokenInfo: Sendable {
         flags = token.flags
         sessionLimit = (1...4096).contains(token.ulMaxSessionCount) ? Int(token.ulMaxSessionCount) : nil
         libraryVersion = (library.libraryVersion.major, library.libraryVersion.minor)
-        firmware = "\(token.firmwareVersion.major).\(token.firmwareVersion.minor)"
+        firmwareVersion = (token.firmwareVersion.major, token.firmwareVersion.minor)
         profile = DeviceProfile.matching(self)
     }
 
@@ -63,13 +62,15 @@ package struct TokenInfo: Sendable {
     /// A card with a blank serial number looks like every other such card, and can be told only by its keys.
     package var isAnonymous: Bool { profile.isPIVCard && serial.allSatisfy { $0 == "0" } }
 
-    /// Whether another program has turned the card away from PIV, so that whatever the module read of it is wrong.
-    var isCardDisturbed: Bool { (try? PIVCard.ask(self) { try $0.isSelected() }) != true && profile.isPIVCard }
+    var slotDescription: Bytes { attributes.values[.slotDescription] ?? [] }
 
-    /// A slot's description is its reader's name, cut to 64 bytes. OpenSC ends one that it cut with dots.
-    func isInReader(named name: ArraySlice<UInt8>) -> Bool {
-        let description = attributes.values[.slotDescription] ?? []
-        return name.count > 64 ? name.starts(with: description.prefix(61)) : name.elementsEqual(description)
+    package var firmware: String { Self.text(of: firmwareVersion, isFolded: model.hasPrefix("YubiKey")) }
+    package var libraryRelease: String { Self.text(of: libraryVersion, isFolded: isThroughYKCS11) }
+    var isThroughYKCS11: Bool { libraryDescription == DeviceProfile.CardModule.ykcs11.rawValue }
+
+    /// Yubico's module folds the patch number into the minor one, so that 5.2.7 comes as 5.27.
+    private static func text(of version: (major: UInt8, minor: UInt8), isFolded: Bool) -> String {
+        "\(version.major).\(isFolded ? "\(version.minor / 10).\(version.minor % 10)" : "\(version.minor)")"
     }
 
     /// A URI that leads to this token from any process.
