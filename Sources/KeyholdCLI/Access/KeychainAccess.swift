@@ -22,7 +22,10 @@ struct KeychainAccess {
         }
         guard servesOthers else { return }
         options.onEvent = { event in
-            if event.operation == .sign, let failure = event.failure { Report.note("cannot sign: \(failure)") }
+            guard event.operation == .sign, let failure = event.failure else { return }
+            let advice =
+                "; the token was given a wrong PIN, perhaps by another program: run `keyhold token show` with the right one, and restart this program if it has changed"
+            Report.note("cannot sign: \(failure)\([.incorrectPIN, .pinLocked].contains(failure) ? advice : "")")
         }
     }
 

@@ -105,7 +105,8 @@ extension Command {
         for query in keys.reversed().compactMap(\.persistentReference).map(Query.privateKeys.persistentReference) {
             if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
         }
-        let remark = keys.contains(where: isSpared) ? "; it was adopted, so it stays on the token" : ""
+        let remark =
+            keys.contains(where: isSpared) ? "; this keychain did not put it on the token, so it stays there" : ""
         try invocation.report.done(
             "deleted the key \(name.quoted)\(remark)", ["deleted": .number(reports.count), "keys": .list(reports)])
     }

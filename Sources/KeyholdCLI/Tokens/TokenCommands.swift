@@ -66,14 +66,15 @@ extension Command {
 
     static let tokenTest: Command = Command(
         name: "token test", summary: "Try what a token can do, without harming it, and print a report fit to share",
-        operands: ["[URI]"], options: [.token, .yes], example: "keyhold token test --token yubikey"
+        operands: ["[URI]"], options: [.token, .yes],
+        example: "keyhold token test --token yubikey --so-pin-file management.key"
     ) { invocation in
         let access = try KeychainAccess(invocation)
         try invocation.namedToken().survey(pin: access.pin, options: access.options) { info in
             guard !info.pin.isOnFinalTry else {
                 throw KeychainError(
                     .pinLocked, "one more wrong PIN would lock the token, so it is not tested",
-                    nextStep: "first run `keyhold token show` on a terminal, and type the PIN")
+                    nextStep: "first run `keyhold token show '\(info.uri)'` on a terminal, and type the PIN")
             }
             let remark =
                 info.profile.leavesFillers ? " It will keep a filler in one empty slot, which Keyhold uses again." : ""
