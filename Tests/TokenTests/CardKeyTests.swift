@@ -133,7 +133,8 @@ import TokenSupport
         } else {
             try user.run(keyhold: "key", "create", "edwards", "--type", "ed25519")
             try user.signsCorrectly(withEd25519: "edwards")
-            try user.run(keyhold: "key", "create", "montgomery", "--type", "x25519")
+            // The module makes an X25519 key, but derives only on P-256 and P-384. A filler takes the key's place.
+            try user.isRefused("key", "create", "montgomery", "--type", "x25519", with: .unsupported, saying: "agree")
             #expect(try card.filledSlots == ["84", "85", "86"])
         }
         try card.expectNoHarm()
