@@ -103,35 +103,12 @@ package final class Store: Sendable {
 
     package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
 
-    @discardableResult package func addSlot(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
-        slot: Slot, identity: StoreIdentity
-    ) { try SlotEditor(store: self).add(for: secret, beforeCommit: beforeCommit) }
-
-    package func removeSlot(id: Bytes) throws { try SlotEditor(store: self).remove(id: id) }
-
-    package func planRekey(keeping secrets: [SlotSecret]) throws -> Rekey { try Rekey(of: self, keeping: secrets) }
-
-    package func rekey(_ plan: Rekey, adding: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void)
-        throws
-    { try plan.run(adding: adding, progress: progress, beforeCommit: beforeCommit) }
+    package var slotEditor: SlotEditor { SlotEditor(store: self) }
+    package var copier: StoreCopier { StoreCopier(store: self) }
 
     package func inspect(progress: ProgressReport, visit: (Record) throws -> Void) throws -> StoreInspection {
         try read(asSnapshot: true) { try StoreInspection($0, progress: progress, visit: visit) }
     }
-
-    package func copy(
-        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport, visit: (Record) throws -> Void
-    ) throws { try copier.copy(to: target, keepsTokenSlots: keepsTokenSlots, progress: progress, visit: visit) }
-
-    package func move(to place: StoreLocation, mark: Int64, progress: ProgressReport, beforeMarking: () throws -> Void)
-        throws
-    { try copier.move(to: place, mark: mark, progress: progress, beforeMarking: beforeMarking) }
-
-    package func salvage(progress: ProgressReport) throws -> String { try copier.salvage(progress: progress) }
-
-    package func rebuildIndexes(progress: ProgressReport) throws { try copier.rebuildIndexes(progress: progress) }
-
-    private var copier: StoreCopier { StoreCopier(store: self) }
 
     /// Whether the move with this mark took effect. Taking the writers' lock settles a commit that is on its way.
     package static func hasMoved(from backEnd: any StoreBackEnd, mark: Int64) throws -> Bool {

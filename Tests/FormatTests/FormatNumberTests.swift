@@ -30,11 +30,11 @@ import Testing
         var fields = Fields([.account: [1]])
         fields.recordClass = .genericPassword
         #expect(try store.write { try $0.insert(fields, value: "value") } != nil)
-        try store.removeSlot(id: store.addSlot(for: .recoveryCode("second")).slot.id)
-        try store.rekey(store.planRekey(keeping: []), adding: nil, progress: { _, _ in }, beforeCommit: {})
-        _ = try store.salvage { _, _ in }
+        try store.slotEditor.remove(id: store.slotEditor.add(for: .recoveryCode("second")).slot.id)
+        try Rekey(of: store, keeping: []).run(adding: nil, progress: { _, _ in }, beforeCommit: {})
+        _ = try store.copier.salvage { _, _ in }
         let copy = Renumbered(base: try SQLiteBackEnd.create(path: "\(directory.path)/copy.db"))
-        try store.copy(to: copy, keepsTokenSlots: true, progress: { _, _ in }, visit: { _ in })
+        try store.copier.copy(to: copy, keepsTokenSlots: true, progress: { _, _ in }, visit: { _ in })
         for backEnd in [store.backEnd, copy] {
             #expect(try backEnd.read(asSnapshot: true) { try $0.header().format } == Renumbered.format)
         }

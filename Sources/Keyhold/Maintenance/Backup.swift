@@ -11,7 +11,7 @@ struct Backup {
         try FileSystem.create(FileSystem.absolute(path)) { staging in
             let target = try SQLiteBackEnd.create(path: staging)
             defer { target.close() }
-            try core.store.copy(to: target, keepsTokenSlots: true, progress: progress ?? { _, _ in }) { record in
+            try core.store.copier.copy(to: target, keepsTokenSlots: true, progress: progress ?? { _, _ in }) { record in
                 if let item = StrandedItem(record) { stranded.append(item) }
             }
         }
@@ -39,10 +39,10 @@ struct Backup {
                 let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
                 let (backup, ownKey) = try opener.store(with: enrolment)
                 try readingBackup {
-                    try backup.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in }) { _ in }
+                    try backup.copier.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in })
                 }
                 let key = try ownKey ?? enrolment.makeKey()
-                let identity = try backup.continued(in: target).addSlot(for: key.secret).identity
+                let identity = try backup.continued(in: target).slotEditor.add(for: key.secret).identity
                 return (enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
             }
         }

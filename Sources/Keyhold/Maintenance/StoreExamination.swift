@@ -21,7 +21,7 @@ struct StoreExamination {
         if treatment != .reportOnly, needsIndexes, !needsSalvage {
             try core.gate.requireWritable()
             do {
-                try core.store.rebuildIndexes(progress: progress)
+                try core.store.copier.rebuildIndexes(progress: progress)
                 diagnosis.repairs.append("rebuilt the indexes")
             } catch let error as KeychainError where error.code == .storeDamaged {
                 // Records that are filed under each other's keys cannot be moved one at a time.
@@ -31,7 +31,7 @@ struct StoreExamination {
         let expectedCount = inspection.expectedRecordCount
         if treatment == .salvage, needsSalvage {
             try core.gate.requireWritable()
-            let keptPath = try core.store.salvage(progress: progress)
+            let keptPath = try core.store.copier.salvage(progress: progress)
             diagnosis.repairs += inspection.damaged.map { "left out \(Self.describe($0))" }
             diagnosis.repairs.append(
                 "rebuilt the store from its whole records, and kept the damaged one as \(keptPath.quoted)")

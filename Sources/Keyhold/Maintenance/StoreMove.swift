@@ -23,7 +23,9 @@ struct StoreMove {
             if database == nil { try setStoreFileAside() }
             let mark = Int64.random(in: StoreHeader.moveMarks)
             (settings.database, settings.move) = (database, mark)
-            try core.store.move(to: settings.storeLocation(in: home), mark: mark, progress: progress ?? { _, _ in }) {
+            try core.store.copier.move(
+                to: settings.storeLocation(in: home), mark: mark, progress: progress ?? { _, _ in }
+            ) {
                 try settings.write(to: movedSettingsPath)
             }
             try adoptMovedSettings()

@@ -31,7 +31,7 @@ struct TokenReplacement {
                 try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
             let (store, ownKey) = try opener.store(with: enrolment)
             let key = try ownKey ?? enrolment.makeKey()
-            let identity = try ownKey == nil ? store.addSlot(for: key.secret).identity : store.identity
+            let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
             return (
                 enrolment, key,
                 try HomeBuilder(home).replaceSettings(

@@ -11,7 +11,8 @@ struct UnlockSlots {
     }
 
     func addPassphrase(_ passphrase: PINSource) throws -> UnlockSlot {
-        UnlockSlot(try core.store.addSlot(for: .passphrase(passphrase.secret(for: .newPassphrase))).slot, in: core)
+        UnlockSlot(
+            try core.store.slotEditor.add(for: .passphrase(passphrase.secret(for: .newPassphrase))).slot, in: core)
     }
 
     func addSpareToken(_ setup: Keychain.Setup, pin: PINSource) throws -> UnlockSlot {
@@ -26,7 +27,7 @@ struct UnlockSlots {
         guard try spare.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
             throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")
         }
-        return UnlockSlot(try core.store.addSlot(for: spare.makeKey().secret).slot, in: core)
+        return UnlockSlot(try core.store.slotEditor.add(for: spare.makeKey().secret).slot, in: core)
     }
 
     func remove(id: UnlockSlot.ID) throws {
@@ -35,7 +36,7 @@ struct UnlockSlots {
                 .itemNotFound, "there is no slot \(id.quoted)", nextStep: "run `keyhold slot list` to see the slots"
             )
         }
-        try core.store.removeSlot(id: bytes)
+        try core.store.slotEditor.remove(id: bytes)
     }
 
     func rekey(
@@ -46,7 +47,7 @@ struct UnlockSlots {
             try $0.resolved(against: core.store.backEnd, home: core.home, options: core.options)
         }
         defer { for credential in presented { credential.enrolment?.login.close() } }
-        let plan = try core.store.planRekey(keeping: presented.map(\.secret))
+        let plan = try Rekey(of: core.store, keeping: presented.map(\.secret))
         let dropped = plan.dropped.map { UnlockSlot($0, in: core) }
         guard try dropped.isEmpty || confirmDropping(dropped) else {
             throw KeychainError(
@@ -55,7 +56,7 @@ struct UnlockSlots {
                 nextStep: "present their secrets to keep them, or agree to lose them")
         }
         let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
-        try core.store.rekey(plan, adding: code?.slotSecret, progress: progress ?? { _, _ in }) {
+        try plan.run(adding: code?.slotSecret, progress: progress ?? { _, _ in }) {
             if let code { try deliverRecoveryCode?(code) }
         }
     }
@@ -64,6 +65,6 @@ struct UnlockSlots {
 extension Store {
     @discardableResult func addRecoveryCode(_ deliver: (RecoveryCode) throws -> Void) throws -> Slot {
         let code = try RecoveryCode.generate()
-        return try addSlot(for: code.slotSecret) { try deliver(code) }.slot
+        return try slotEditor.add(for: code.slotSecret) { try deliver(code) }.slot
     }
 }

@@ -9,7 +9,7 @@ package struct Rekey {
     package let dropped: [Slot]
 
     /// Opens the slots to keep, which may take a token or a slow derivation, before any writer is made to wait.
-    init(of store: Store, keeping secrets: [SlotSecret]) throws {
+    package init(of store: Store, keeping secrets: [SlotSecret]) throws {
         let (keys, slots) = try store.read(asSnapshot: true) { reader in
             _ = try reader.backEnd.header(current: reader.keys)
             return (reader.keys, try reader.backEnd.slots().compactMap(Slot.init(encoded:)))
@@ -32,7 +32,7 @@ package struct Rekey {
     }
 
     /// Replaces the roots and seals everything again, in one transaction. `beforeCommit` can hand out `added`.
-    func run(adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void) throws {
+    package func run(adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void) throws {
         let old = kept[0].keys
         let portable = try Randomness.secret(count: 32)
         func renewed(slotID: Bytes?, kind: Slot.Kind) throws -> StoreKeys {

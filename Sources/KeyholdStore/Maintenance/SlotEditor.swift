@@ -1,11 +1,14 @@
 import KeyholdBase
 
 /// Adds and removes unlock slots.
-struct SlotEditor {
+package struct SlotEditor {
     let store: Store
 
     /// Adds a slot, and returns the identity that leads to it. `beforeCommit` can hand out the slot's secret.
-    func add(for secret: SlotSecret, beforeCommit: () throws -> Void) throws -> (Slot, StoreIdentity) {
+    @discardableResult
+    package func add(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
+        slot: Slot, identity: StoreIdentity
+    ) {
         try store.withCurrentKeys { keys in
             let own = try StoreKeys(
                 portable: keys.roots.portable, storeID: keys.storeID, epoch: keys.epoch, for: secret.kind)
@@ -18,7 +21,7 @@ struct SlotEditor {
         }
     }
 
-    func remove(id: Bytes) throws {
+    package func remove(id: Bytes) throws {
         try store.withCurrentKeys { keys in
             try changeSlots(with: keys) { slots in
                 let ids = slots.map { Slot(encoded: $0)?.id }

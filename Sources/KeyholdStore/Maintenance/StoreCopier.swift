@@ -1,7 +1,7 @@
 import KeyholdBase
 
 /// Writes every record again: into a backup, into another place, or over a damaged store.
-struct StoreCopier {
+package struct StoreCopier {
     let store: Store
 
     /// Copies the store as of one moment into an empty back end, without device roots, the values sealed under them,
@@ -10,8 +10,9 @@ struct StoreCopier {
     /// - Parameters:
     ///   - keepsTokenSlots: False for a restored copy, which must never open as the keychain that owns the token keys.
     ///   - visit: Gets the fields of every record.
-    func copy(
-        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport, visit: (Record) throws -> Void
+    package func copy(
+        to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport,
+        visit: (Record) throws -> Void = { _ in }
     ) throws {
         try store.read(asSnapshot: true) { source in
             let keys = source.keys
@@ -40,7 +41,7 @@ struct StoreCopier {
     /// Rebuilds the store from the records that are whole, with a new digest that covers just those.
     ///
     /// - Returns: Where the store as it was has been kept.
-    func salvage(progress: ProgressReport) throws -> String {
+    package func salvage(progress: ProgressReport) throws -> String {
         try store.withCurrentKeys { keys in
             try store.backEnd.rebuild { source, target in
                 var walk = try RecordWalk(source, keys: keys)
@@ -77,7 +78,7 @@ struct StoreCopier {
 
     /// Copies the whole store to `location`, checks the copy, and marks this one as moved, so that no process goes on
     /// using it. Writers wait meanwhile. `beforeMarking` runs once the copy is known to be good.
-    func move(
+    package func move(
         to location: StoreLocation, mark: Int64, progress: ProgressReport, beforeMarking: () throws -> Void
     ) throws {
         try store.withCurrentKeys { keys in
@@ -111,7 +112,7 @@ struct StoreCopier {
     }
 
     /// Makes the indexes anew. It changes no record, and throws unless all of them are right.
-    func rebuildIndexes(progress: ProgressReport) throws {
+    package func rebuildIndexes(progress: ProgressReport) throws {
         try store.withCurrentKeys { keys in
             try store.backEnd.write { writer in
                 var walk = try RecordWalk(writer, keys: keys)
