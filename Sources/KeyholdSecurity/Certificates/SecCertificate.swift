@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// An X.509 certificate. Nothing here judges its signature, its dates or its chain.

@@ -1,5 +1,3 @@
-import Foundation
-
 // NSString is not Sendable because it has a mutable subclass. These never change.
 
 // MARK: Every class

@@ -1,7 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
-
 /// The result of a call: zero, or one of the `errSec` numbers.
 public typealias OSStatus = Int32
 

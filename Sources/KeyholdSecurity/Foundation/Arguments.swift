@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// A caller's dictionary. Each entry is taken out as it is understood, so that none can be overlooked.

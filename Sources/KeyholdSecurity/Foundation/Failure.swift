@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// Why the calling thread's latest failed call failed, in more detail than its status. Apple has no such function.

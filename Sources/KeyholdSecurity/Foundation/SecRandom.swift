@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// Names a source of random bytes.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// One of Apple's attributes that a field of the record holds.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// An item of any class, opened or not.

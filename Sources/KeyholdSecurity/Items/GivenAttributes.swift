@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// The attributes in a caller's dictionary, in the store's terms. They serve as conditions or as changes.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// The items that a caller's query means, as queries of the typed API.

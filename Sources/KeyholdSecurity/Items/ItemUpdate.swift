@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// One write of a call, which answers how many of the caller's matches it reached.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// One of Apple's numeric key attributes that is worked out from the record, and has no field of its own.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// The conditions that the store cannot check, and that are tried on each item that it finds.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// The `kSecReturn…` and `kSecMatchLimit` entries of a call, which decide the type of its result.

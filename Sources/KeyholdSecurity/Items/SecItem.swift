@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// Stores a new item, and gives back whatever the `kSecReturn…` keys ask for. It never overwrites.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// Apple's five classes, by the values of their constants.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// An item of the typed API, as Apple's calls see it.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// A way to sign, encrypt or agree on a secret.

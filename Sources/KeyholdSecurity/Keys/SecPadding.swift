@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// Chooses the algorithm of the older calls, which work on buffers. The empty set is no padding.

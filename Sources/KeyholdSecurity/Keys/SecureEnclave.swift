@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// CryptoKit's interface to the Secure Enclave, which here is the keychain's token. Its calls throw `KeychainError`.

@@ -1,4 +1,3 @@
-import Foundation
 import Keyhold
 
 /// The `kSecUse…` entries of a call.

@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// What reading an item, or using a key, demands.

@@ -1,6 +1,5 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
-import Foundation
 import Keyhold
 
 /// Makes a key pair and returns its private half. Each half is stored if it is permanent, as a token key always is.
