@@ -94,6 +94,9 @@ import TokenSupport
             ((try? String(contentsOfFile: "\(shared.path)/\(name)", encoding: .utf8)) ?? "").split(separator: "\n").map(
                 String.init)
         }
+        @Sendable func hasSeenOutage() -> Bool {
+            (1...8).flatMap { lines("\($0)/log") }.contains { $0.contains("cannot reach the database") }
+        }
         try keyhold("init", "--token", token.uri, "--store", server.url(database: "postgres"))
         try keyhold("key", "create", "release")
         try keyhold("key", "public", "release", "-o", shared.path + "/key.pem")
@@ -119,13 +122,15 @@ import TokenSupport
                     var backOff = BackOff(from: .milliseconds(50), to: .milliseconds(50), givingUpAfter: .seconds(60))
                     while lines("acknowledged").count < 6 * crash, try backOff.wait() {}
                     try server.stop()
+                    // On a busy machine, a quick restart could pass unnoticed.
+                    while !hasSeenOutage(), try backOff.wait() {}
                     try server.start()
                 }
             }
             try await group.waitForAll()
         }
 
-        #expect((1...8).flatMap { lines("\($0)/log") }.contains { $0.contains("cannot reach the database") })
+        #expect(hasSeenOutage())
         #expect(lines("acknowledged").count >= 24)
         for line in lines("acknowledged") {
             #expect(try keyhold("secret", "get", line.replacing(" ", with: "-")) == "value \(line)")
