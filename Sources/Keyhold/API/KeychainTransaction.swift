@@ -4,6 +4,9 @@
 public struct KeychainTransaction: ~Copyable {
     let steps: any ItemTransaction
 
+    // Swift 6.3's optimizer crashes when it inlines this into a closure.
+    @inline(never) init(steps: any ItemTransaction) { self.steps = steps }
+
     /// Stores a new item.
     @discardableResult public func add<Item: KeychainItem>(_ item: Item) throws -> Item {
         try store(item, replacing: false)
