@@ -5,12 +5,12 @@ import Synchronization
 package final class CallControl: Sendable {
     private static let ofThread: ThreadLocal<CallControl> = ThreadLocal()
 
-    private let deadline: ContinuousClock.Instant?
+    private let deadline: Duration?
     private let isCancelled: Atomic<Bool> = Atomic(false)
 
     package init(timeout: Duration?) {
         // The cap keeps a caller's idea of "forever" from overflowing the clock.
-        deadline = timeout.map { .now + min(max($0, .zero), .seconds(1 << 30)) }
+        deadline = timeout.map { .sinceBoot + min(max($0, .zero), .seconds(1 << 30)) }
     }
 
     package func cancel() { isCancelled.store(true, ordering: .relaxed) }
@@ -20,7 +20,7 @@ package final class CallControl: Sendable {
         if isCancelled.load(ordering: .relaxed) {
             return KeychainError(.cancelled, "the call was cancelled", nextStep: "make it again if it is still wanted")
         }
-        guard let deadline, deadline <= .now else { return nil }
+        guard let deadline, deadline <= .sinceBoot else { return nil }
         return KeychainError(
             .timedOut, "the call passed its deadline", nextStep: "check the token and the store, or allow more time")
     }
@@ -52,7 +52,7 @@ package struct BackOff {
     private var pause: Duration
     private let longestPause: Duration
     private let patience: Duration
-    private var start: ContinuousClock.Instant?
+    private var start: Duration?
 
     package init(from pause: Duration, to longestPause: Duration, givingUpAfter patience: Duration) {
         self.pause = pause
@@ -63,13 +63,23 @@ package struct BackOff {
     /// Pauses and returns true, or returns false when patience has run out.
     package mutating func wait() throws -> Bool {
         try CallControl.checkpoint()
-        let start = self.start ?? .now
+        let start = self.start ?? .sinceBoot
         self.start = start
-        guard start.duration(to: .now) < patience else { return false }
+        guard .sinceBoot - start < patience else { return false }
         var interval = timespec(lasting: pause * Double.random(in: 0.5...1))
         nanosleep(&interval, nil)
         pause = min(pause * 2, longestPause)
         return true
+    }
+}
+
+extension Duration {
+    /// The clock for whatever each signature passes. `ContinuousClock.Instant` has no size until run time, which slows
+    /// every type that holds one.
+    package static var sinceBoot: Duration {
+        var now = timespec()
+        clock_gettime(CLOCK_BOOTTIME, &now)
+        return Duration(secondsComponent: Int64(now.tv_sec), attosecondsComponent: Int64(now.tv_nsec) * 1_000_000_000)
     }
 }
 

@@ -37,6 +37,18 @@ import Testing
         #expect(try test.privateKeyCountOnToken() == (location == .token ? 2 : 0))
     }
 
+    @Test("Rotations at once each make a version", arguments: [KeyLocation.token, .store])
+    func simultaneousRotations(location: KeyLocation) async throws {
+        let keychain = keychain
+        try await keychain.createKey(named: "release", in: location)
+        let versions = try await withThrowingTaskGroup(of: Int?.self) { group in
+            for _ in 1...4 { group.addTask { try await keychain.rotateKey(named: "release").attributes.version } }
+            return try await group.reduce(into: Set()) { $0.insert($1) }
+        }
+        #expect(versions == [2, 3, 4, 5])
+        #expect(try test.privateKeyCountOnToken() == (location == .token ? 5 : 0))
+    }
+
     @Test("Renaming all versions of a key keeps their numbers, and the old ones retired") func renamingVersions() throws
     {
         try keychain.createKey(named: "old")

@@ -27,6 +27,25 @@ import Testing
         try knowing.createKey(named: "key", in: location, options: KeyOptions(accessControl: control))
     }
 
+    @Test("A lock that comes during a prompt still refuses the item", arguments: [nil, KeyLocation.token, .store])
+    func lockingDuringPrompt(location: KeyLocation?) async throws {
+        let user = SlowUser()
+        let (keychain, item) = (try user.open(test), item)
+        let control = AccessControl(.whenUnlocked, requiring: .userPresence)
+        try await keychain.add(password(control))
+        var key: PrivateKey?
+        if let location {
+            key = try await keychain.createKey(in: location, options: KeyOptions(accessControl: control))
+        }
+        let use = Task { [key] in
+            if let key { _ = try await key.sign(message) } else { _ = try await keychain.first(item) }
+        }
+        await user.waitForPrompts()
+        keychain.lock()
+        user.answer()
+        await expectFailure(.keychainLocked) { try await use.value }
+    }
+
     @Test(
         "A lock refuses just the items that need an unlock, and they never look absent",
         arguments: Accessibility.allCases)

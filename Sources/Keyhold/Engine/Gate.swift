@@ -39,13 +39,14 @@ final class Gate: Sendable {
 
     /// Runs one operation for `caller`. `key` is how its event names the key that it concerns.
     func pass<Result>(
-        _ operation: KeychainEvent.Operation, for caller: Caller, key: String? = nil, _ body: (AccessPolicy) throws -> Result
+        _ operation: KeychainEvent.Operation, for caller: Caller, key: String? = nil,
+        _ body: (AccessPolicy) throws -> Result
     ) throws -> Result {
-        let start = onEvent.map { _ in ContinuousClock.now }
+        let start = onEvent.map { _ in Duration.sinceBoot }
         var failure: KeychainError.Code?
         defer {
             if let onEvent, let start {
-                onEvent(KeychainEvent(operation: operation, key: key, duration: start.duration(to: .now), failure: failure))
+                onEvent(KeychainEvent(operation: operation, key: key, duration: .sinceBoot - start, failure: failure))
             }
         }
         do {
@@ -93,7 +94,9 @@ struct AccessPolicy {
         return AccessPolicy(caller: key.caller, gate: key.backEnd.gate)
     }
 
-    func canSee(_ fields: Fields) -> Bool { caller.accessGroups == nil || caller.canAccess(fields[text: .accessGroup] ?? "") }
+    func canSee(_ fields: Fields) -> Bool {
+        caller.accessGroups == nil || caller.canAccess(fields[text: .accessGroup] ?? "")
+    }
 
     func requireAccessible(_ control: AccessControl) throws {
         guard gate.isLocked, control.accessibility.needsUnlock else { return }
@@ -103,7 +106,8 @@ struct AccessPolicy {
     /// Refuses a protection that would not be enforced.
     func requireEnforceable(_ control: AccessControl) throws {
         guard AccessControl.Constraints.known.isSuperset(of: control.constraints) else {
-            throw KeychainError(.unsupported, "the item has a constraint that this Keyhold does not know", nextStep: "upgrade Keyhold")
+            throw KeychainError(
+                .unsupported, "the item has a constraint that this Keyhold does not know", nextStep: "upgrade Keyhold")
         }
         guard control.constraints.contains(.biometry), !gate.options.treatsBiometryAsPresence else { return }
         throw KeychainError(

@@ -15,9 +15,13 @@ struct ItemReader {
     ///
     /// A caller may have asked to pass over the items that need the user. A change must never do that, and says so
     /// with `includesGuarded`.
-    func matches(of search: Search, in store: StoreReader, withValues: Bool, includesGuarded: Bool = false) throws -> [Match] {
+    func matches(of search: Search, in store: StoreReader, withValues: Bool, includesGuarded: Bool = false) throws
+        -> [Match]
+    {
         var matches: [Match] = []
-        try forEachMatch(of: search, in: store, withValues: withValues, includesGuarded: includesGuarded) { matches.append($0) }
+        try forEachMatch(of: search, in: store, withValues: withValues, includesGuarded: includesGuarded) {
+            matches.append($0)
+        }
         return matches
     }
 
@@ -30,8 +34,12 @@ struct ItemReader {
     /// `provePresence` runs once if any of the values needs the user. A private key's guards wait for each use of it.
     func items(from matches: [Match], withValues: Bool, provePresence: () throws -> Void) throws -> [FoundItem] {
         guard withValues else { return matches.map { FoundItem(attributes: attributes(of: $0.record)) } }
-        if matches.contains(where: { $0.record.fields.recordClass != .privateKey && $0.record.fields.accessControl.needsPresence }) {
+        if matches.contains(where: {
+            $0.record.fields.recordClass != .privateKey && $0.record.fields.accessControl.needsPresence
+        }) {
             try provePresence()
+            // The keychain may have been locked while the user thought.
+            for match in matches { try policy.requireAccessible(match.record.fields.accessControl) }
         }
         return try matches.map(item)
     }
@@ -59,7 +67,9 @@ struct ItemReader {
         let skipsGuarded = !includesGuarded && policy.caller.authentication.interaction == .skip
         var remaining = search.limit
         guard remaining > 0 else { return }
-        try store.forEach(search.recordClass, where: selection.conditions, id: selection.recordID, withValues: withValues) { damage in
+        try store.forEach(
+            search.recordClass, where: selection.conditions, id: selection.recordID, withValues: withValues
+        ) { damage in
             guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }
             report(damage)
         } visit: { record in
@@ -79,11 +89,16 @@ struct ItemReader {
         }
     }
 
-    private func key(certifiedBy certificate: Record, matching selection: Search.Selection, in store: StoreReader) throws -> Record? {
+    private func key(certifiedBy certificate: Record, matching selection: Search.Selection, in store: StoreReader)
+        throws -> Record?
+    {
         guard certificate.fields.satisfies(selection.conditions.keeping([.publicKeyHash])) else { return nil }
         // Unless the caller says which key they mean, a retired or synchronizable one belongs to its certificates too.
         let ignored: [Field] = selection == Search.Selection() ? [.isRetired, .synchronizable] : []
-        let conditions = selection.conditions.removing(ignored).overlaid(with: certificate.fields.keeping([.publicKeyHash]))
-        return try store.all(.privateKey, where: conditions, id: selection.recordID, withValues: true).first { policy.canSee($0.fields) }
+        let conditions = selection.conditions.removing(ignored).overlaid(
+            with: certificate.fields.keeping([.publicKeyHash]))
+        return try store.all(.privateKey, where: conditions, id: selection.recordID, withValues: true).first {
+            policy.canSee($0.fields)
+        }
     }
 }

@@ -157,6 +157,8 @@ final class KeyListing: Sendable {
         guard !control.constraints.isEmpty else { return }
         _ = try value(under: policy)
         if needsPresenceKey { try provePresence(core) }
+        // The keychain may have been locked while the user thought.
+        try policy.requireAccessible(control)
     }
 
     func value(under policy: AccessPolicy) throws -> Secret {

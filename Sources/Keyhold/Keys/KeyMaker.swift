@@ -12,7 +12,9 @@ struct KeyMaker {
             try type.requireGenerable()
             var record = KeyRecord(type)
             try record.apply(request.options, name: request.name)
-            return try location == .token ? putOnToken(record, options: request.options) : generateInStore(record, at: location, options: request.options)
+            return try location == .token
+                ? putOnToken(record, options: request.options)
+                : generateInStore(record, at: location, options: request.options)
         case .importedToToken(let handle):
             let material = try handle.export()
             var record = try KeyRecord(material)
@@ -25,23 +27,28 @@ struct KeyMaker {
         }
     }
 
-    private func putOnToken(_ record: KeyRecord, options: KeyOptions, imported: KeyMaterial? = nil) throws -> FoundItem {
+    private func putOnToken(_ record: KeyRecord, options: KeyOptions, imported: KeyMaterial? = nil) throws -> FoundItem
+    {
         var record = record
         record.token = KeyRecord.TokenPlace(isImported: imported != nil)
         var fields = try policy.placed(record.fields)
         try policy.requireStorable(fields)
         let value = try ValueGuard(policy: policy).seal("", fields: &fields, deviceRoot: core.owner)
-        let stored = try TokenKeyLifecycle(core: core).create(KeyRecord(fields), value: value, options: options, imported: imported)
+        let stored = try TokenKeyLifecycle(core: core).create(
+            KeyRecord(fields), value: value, options: options, imported: imported)
         return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
     }
 
-    private func generateInStore(_ record: KeyRecord, at location: KeyLocation = .store, options: KeyOptions = KeyOptions()) throws -> FoundItem {
+    private func generateInStore(
+        _ record: KeyRecord, at location: KeyLocation = .store, options: KeyOptions = KeyOptions()
+    ) throws -> FoundItem {
         try policy.requireStorable(policy.placed(record.fields))
         guard location == .store else {
             throw KeychainError(.invalidInput, "a keychain holds no temporary keys", nextStep: "use PrivateKey(type:)")
         }
         guard !options.requiresTouch, options.pivSlot == nil else {
-            throw KeychainError(.invalidInput, "only a token key has a slot or a touch policy", nextStep: "leave those options out")
+            throw KeychainError(
+                .invalidInput, "only a token key has a slot or a touch policy", nextStep: "leave those options out")
         }
         let material = try KeyMaterial.generate(record.type)
         var record = record
@@ -54,7 +61,8 @@ struct KeyMaker {
             try LocalTransaction.run(on: core, policy: policy) { transaction in
                 var fields = key.record.fields
                 try transaction.retireKey(replacedBy: &fields)
-                return try transaction.store([Draft(fields: fields, content: .privateKey(KeyHandle(key)))], noun: "key", replacing: false)
+                return try transaction.store(
+                    [Draft(fields: fields, content: .privateKey(KeyHandle(key)))], noun: "key", replacing: false)
             }
         }
     }
@@ -63,7 +71,8 @@ struct KeyMaker {
         let token = try core.token
         guard token.info.matches(uri) else {
             throw KeychainError(
-                .wrongToken, "the URI names another token than this keychain's", nextStep: "use that key by its URI, without adopting it")
+                .wrongToken, "the URI names another token than this keychain's",
+                nextStep: "use that key by its URI, without adopting it")
         }
         let (info, publicKey) = try token.onlyKey(matching: uri)
         try core.store.read { try TokenKeyLifecycle(core: core).requireUnreserved(info.id, in: $0) }
@@ -77,7 +86,9 @@ struct KeyMaker {
         let abilities = try trial.abilities(for: record.tokenUses, claimed: info.abilities)
         try record.narrow(to: abilities, demanding: options.uses ?? [])
         // Where the token only claims to ask for the PIN, the keychain's own check takes over.
-        if record.token?.presence == .pin, abilities.canSign || abilities.canDecrypt, try !trial.enforcesPINForEachUse(signs: abilities.canSign) {
+        if record.token?.presence == .pin, abilities.canSign || abilities.canDecrypt,
+            try !trial.enforcesPINForEachUse(signs: abilities.canSign)
+        {
             record.token?.presence = .none
         }
         return try store(ResidentKey(record, login: core.login, gate: core.gate))
@@ -85,7 +96,18 @@ struct KeyMaker {
 
     private func rotate(_ name: String) throws -> FoundItem {
         try core.gate.requireWritable()
-        let current = KeyRecord(try currentVersion(of: name).fields)
+        while true {
+            let current = try currentVersion(of: name)
+            do {
+                return try makeSuccessor(of: KeyRecord(current.fields))
+            } catch let error as KeychainError where error.code == .duplicateItem {
+                // Another rotation has come first, so this one starts again from the key that it made.
+                guard try currentVersion(of: name).id != current.id else { throw error }
+            }
+        }
+    }
+
+    private func makeSuccessor(of current: KeyRecord) throws -> FoundItem {
         try current.type.requireGenerable()
         var record = KeyRecord(current.type)
         record.uses = current.uses
@@ -101,14 +123,18 @@ struct KeyMaker {
 
     private func currentVersion(of name: String) throws -> Record {
         let search = Query.privateKeys.narrowed { $0[text: .name] = name }.isSynchronizable(nil).search
-        let matches = try core.store.read { try ItemReader(core: core, policy: policy).matches(of: search, in: $0, withValues: true) }
+        let matches = try core.store.read {
+            try ItemReader(core: core, policy: policy).matches(of: search, in: $0, withValues: true)
+        }
         guard let record = matches.first?.record else {
             throw KeychainError(
-                .itemNotFound, "there is no current key named \(name.quoted)", nextStep: "give a name without a version, or create the key")
+                .itemNotFound, "there is no current key named \(name.quoted)",
+                nextStep: "give a name without a version, or create the key")
         }
         guard matches.count == 1 else {
             throw KeychainError(
-                .ambiguous, "several access groups have a key named \(name.quoted)", nextStep: "confine the keychain to one of them")
+                .ambiguous, "several access groups have a key named \(name.quoted)",
+                nextStep: "confine the keychain to one of them")
         }
         // The new version is sealed under the password that the caller brings, so it must be the key's own.
         if record.fields.accessControl.needsPassword { _ = try ValueGuard(policy: policy).open(record) }

@@ -6,6 +6,8 @@ final class ResidentKey: KeyBackEnd {
     let record: KeyRecord
     let gate: Gate
     private let key: TokenKey
+    /// `key` again, so that the usual use need not copy it.
+    private let unattended: any PrivateKeyPrimitives
     /// Keeps the token logged in.
     private let login: TokenLogin
     /// `nil` for a key that was named by its URI.
@@ -23,6 +25,7 @@ final class ResidentKey: KeyBackEnd {
         self.gate = gate
         self.listing = listing
         key = try record.key(on: login.token)
+        unattended = key
         checksRecordAtEachUse = login.token.info.profile.keepsDestroyedKeys
     }
 
@@ -54,8 +57,12 @@ final class ResidentKey: KeyBackEnd {
             throw KeychainError(
                 .itemNotFound, "the key has been deleted", nextStep: "look its name up again, or make a new key")
         }
+        let isResultChecked = if case .ecies = algorithm.scheme { true } else { false }
+        guard key.presence.needsPerson || isResultChecked else { return unattended }
         var key = try key.presence.needsPerson ? Presence(policy).attend(key) : key
-        if case .ecies = algorithm.scheme { key.isResultChecked = true }
+        key.isResultChecked = isResultChecked
+        // The keychain may have been locked while the user thought.
+        if listing != nil { try policy.requireAccessible(record.control) }
         return key
     }
 

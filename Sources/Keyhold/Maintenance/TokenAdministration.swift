@@ -167,7 +167,7 @@ extension TokenAdministration.Summary {
         self.init(
             label: info.label, manufacturer: info.manufacturer, model: info.model, serial: info.serial,
             firmware: info.firmware,
-            library: "\(info.libraryDescription) \(info.libraryVersion.major).\(info.libraryVersion.minor)",
+            library: "\(info.libraryDescription) \(info.libraryRelease)",
             module: (info.source.path, info.source.fileName), uri: info.uri.description,
             profile: (info.profile.name, info.profile.isSoftware, info.profile.leavesFillers),
             pin: (info.needsLogin, info.isPINLocked, info.isOnFinalTry, info.hasSeenWrongPIN))

@@ -55,7 +55,8 @@ extension Settings {
 
 extension Keychain.Recovery {
     init(_ core: OpenKeychain, formerSettingsPath: String?) throws {
-        let onToken = Set(try core.token.keys().compactMap(\.publicKey?.publicBytes))
+        // A key is looked for under its ID, so the same key in another PIV slot is of no use.
+        let onToken = Set(try core.token.keys().map { [$0.id, $0.publicKey?.publicBytes] })
         var stranded: [StrandedItem] = []
         for recordClass in RecordClass.allCases {
             // Damage is for the doctor to report, and must not undo a recovery that has worked.
@@ -65,7 +66,8 @@ extension Keychain.Recovery {
                         let fields = record.fields
                         let isUsable =
                             fields.isOnToken
-                            ? onToken.contains(fields[.publicKey] ?? []) : fields[.deviceRoot] == core.owner
+                            ? onToken.contains([fields[.objectID], fields[.publicKey]])
+                            : fields[.deviceRoot] == core.owner
                         if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
                         return true
                     }

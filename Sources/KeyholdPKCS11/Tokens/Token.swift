@@ -22,8 +22,8 @@ package final class Token: Sendable {
 
     /// A run of failed attempts to reconnect.
     private struct Outage {
-        let start: ContinuousClock.Instant
-        let lastAttempt: ContinuousClock.Instant
+        let start: Duration
+        let lastAttempt: Duration
         let error: KeychainError
     }
 
@@ -219,7 +219,7 @@ package final class Token: Sendable {
                 let login = try current()
                 let patience = login.policy.reconnectPatience
                 // Patience runs from the start of an outage. If each call had its own, a queue of them would wait in turn.
-                let isGivenUp = login.outage.map { $0.start.duration(to: .now) >= patience } ?? false
+                let isGivenUp = login.outage.map { .sinceBoot - $0.start >= patience } ?? false
                 if backOff == nil {
                     backOff = BackOff(from: .milliseconds(10), to: .milliseconds(500), givingUpAfter: patience)
                 } else if try isGivenUp || backOff?.wait() != true {
@@ -260,7 +260,7 @@ package final class Token: Sendable {
 
     private func liveConnection() throws -> TokenConnection {
         if let connection = presentConnection, connection.isAlive { return connection }
-        let arrival = ContinuousClock.now
+        let arrival = Duration.sinceBoot
         return try connecting.holding {
             // Callers that queued behind a failed attempt share its answer.
             if let outage = try current().outage, outage.lastAttempt > arrival { throw outage.error }
@@ -271,7 +271,7 @@ package final class Token: Sendable {
     private func reconnectIfLost() throws -> TokenConnection {
         var previous = try current()
         if let connection = previous.connection, connection.isAlive { return connection }
-        let start = ContinuousClock.now
+        let start = Duration.sinceBoot
         login.withLock { $0?.connection.take() }?.close()
         do {
             let connection = try connect(with: previous.credential, policy: &previous.policy)
@@ -282,7 +282,7 @@ package final class Token: Sendable {
             return connection
         } catch let error as KeychainError where error.code == .tokenAbsent || error.code == .moduleUnavailable {
             let absence = error.recoded(as: .tokenAbsent)
-            let outage = Outage(start: previous.outage?.start ?? start, lastAttempt: .now, error: absence)
+            let outage = Outage(start: previous.outage?.start ?? start, lastAttempt: .sinceBoot, error: absence)
             login.withLock { $0?.outage = outage }
             throw absence
         }

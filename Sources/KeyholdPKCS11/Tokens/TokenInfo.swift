@@ -10,7 +10,7 @@ package struct TokenInfo: Sendable {
     private let attributes: TokenURI
     private let flags: UInt
     let sessionLimit: Int?
-    package let libraryVersion: (major: UInt8, minor: UInt8)
+    let libraryVersion: (major: UInt8, minor: UInt8)
     private let firmwareVersion: (major: UInt8, minor: UInt8)
     package private(set) var profile: DeviceProfile = DeviceProfile()
 
