@@ -8,15 +8,16 @@ package struct ThreadLocal<Value: AnyObject>: Sendable {
 
     package init() {
         var key = pthread_key_t()
-        pthread_key_create(&key, nil)
+        let status = pthread_key_create(&key, nil)
+        precondition(status == 0, "the process has no thread-local keys left")
         self.key = key
     }
 
     package var value: Value? { pthread_getspecific(key).map { Unmanaged<Value>.fromOpaque($0).takeUnretainedValue() } }
 
-    package func holding<Result>(_ value: Value, _ body: () throws -> Result) rethrows -> Result {
+    package func holding<Result>(_ value: Value?, _ body: () throws -> Result) rethrows -> Result {
         let outer = pthread_getspecific(key)
-        pthread_setspecific(key, Unmanaged.passUnretained(value).toOpaque())
+        pthread_setspecific(key, value.map { Unmanaged.passUnretained($0).toOpaque() })
         defer { withExtendedLifetime(value) { _ = pthread_setspecific(key, outer) } }
         return try body()
     }

@@ -100,7 +100,8 @@ import Glibc
                 pool.state.withLock { ($0.threads, $0.promptingThreads) = ($0.threads + 1, $0.promptingThreads - 1) }
             }
         }
-        return try body()
+        // A prompt within this one must not give up the thread again.
+        return try ofThread.holding(nil, body)
     }
 
     private func addThread(to state: inout State) {

@@ -55,7 +55,8 @@ public struct KeychainTransaction: ~Copyable {
 
     private func store<Item: KeychainItem>(_ item: Item, replacing: Bool) throws -> Item {
         let itemClass = Item.itemClass
-        return try itemClass.decode(steps.store(itemClass.encode(item), noun: itemClass.noun, replacing: replacing))
+        return try steps.store(
+            itemClass.encode(item), noun: itemClass.noun, replacing: replacing, decode: itemClass.decode)
     }
 
     private func update<Item>(_ query: Query<Item>, allowsWholeClass: Bool, _ change: (inout Item) throws -> Void)

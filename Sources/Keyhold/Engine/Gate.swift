@@ -2,8 +2,8 @@ import Synchronization
 
 /// What every operation passes on its way in. It refuses a closed keychain, sets the deadline, and reports the event.
 ///
-/// Only the gate makes an ``AccessPolicy``, and nothing reads, writes or uses an item without one. So a rule for all
-/// operations has its one home here.
+/// It hands the operation an ``AccessPolicy``, which every read, write and use of a caller's item needs. So a rule for
+/// all operations has its home in this file.
 final class Gate: Sendable {
     let options: Keychain.Options
     private let timeout: Duration?
@@ -38,7 +38,7 @@ final class Gate: Sendable {
     }
 
     /// Runs one operation for `caller`. `key` is how its event names the key that it concerns.
-    func pass<Result>(
+    @inline(__always) func pass<Result>(
         _ operation: KeychainEvent.Operation, for caller: Caller, key: String? = nil,
         _ body: (AccessPolicy) throws -> Result
     ) throws -> Result {

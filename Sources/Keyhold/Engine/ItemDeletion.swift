@@ -9,20 +9,25 @@ struct ItemDeletion {
         let store = writer.store
         let matches = try writer.reader.matches(of: search, in: store.reader, withValues: false, includesGuarded: true)
         guard reach != .adopted || matches.count <= 1 else {
-            throw KeychainError(.ambiguous, "the query matches \(matches.count) keys", nextStep: "narrow it to the one to destroy")
+            throw KeychainError(
+                .ambiguous, "the query matches \(matches.count) keys", nextStep: "narrow it to the one to destroy")
         }
         count = matches.count
         var deleted = matches.map(\.record)
         for record in deleted { try store.delete(record) }
         // An identity's key goes with its last certificate.
         for key in matches.compactMap(\.key) where !deleted.contains(where: { $0.id == key.id }) {
-            guard try store.reader.all(.certificate, where: key.fields.keeping([.publicKeyHash])).isEmpty else { continue }
+            guard try store.reader.all(.certificate, where: key.fields.keeping([.publicKeyHash])).isEmpty else {
+                continue
+            }
             try store.delete(key)
             deleted.append(key)
         }
         let keys = try Self.keysToDestroy(among: deleted, reach: reach, by: writer)
         let unchecked = keys.filter { !writer.met.destructibility.contains($0.publicBytes ?? []) }
-        if !unchecked.isEmpty, try writer.core.token.needsManagementKey { throw Prerequisite.destructibility(unchecked) }
+        if !unchecked.isEmpty, try writer.core.token.needsManagementKey {
+            throw Prerequisite.destructibility(unchecked)
+        }
         try TokenKeyLifecycle(core: writer.core).checkDestructible(unchecked)
         for var key in keys {
             // Only the owner's intents are finished after a crash, and an adopted key is ours to destroy from now on.
@@ -32,7 +37,9 @@ struct ItemDeletion {
         for intent in destructions { try store.begin(intent) }
     }
 
-    private static func keysToDestroy(among deleted: [Record], reach: DeletionReach, by writer: ItemWriter) throws -> [KeyRecord] {
+    private static func keysToDestroy(among deleted: [Record], reach: DeletionReach, by writer: ItemWriter) throws
+        -> [KeyRecord]
+    {
         var keys: [Bytes?: KeyRecord] = [:]
         for key in deleted.map({ KeyRecord($0.fields) }) {
             guard let place = key.token, reach == .adopted || place.owner == writer.core.owner else { continue }
@@ -40,12 +47,15 @@ struct ItemDeletion {
             if try !writer.store.reader.lists(key) {
                 keys[key.publicBytes] = key
             } else if reach == .adopted {
-                throw KeychainError(.notPermitted, "the keychain lists this key more than once", nextStep: "delete the other entries first")
+                throw KeychainError(
+                    .notPermitted, "the keychain lists this key more than once",
+                    nextStep: "delete the other entries first")
             }
         }
         guard reach == .broad || keys.count <= 1 else {
             throw KeychainError(
-                .notPermitted, "the query would destroy \(keys.count) token keys", nextStep: "narrow it, or call deleteAll if you mean that")
+                .notPermitted, "the query would destroy \(keys.count) token keys",
+                nextStep: "narrow it, or call deleteAll if you mean that")
         }
         return Array(keys.values)
     }

@@ -59,9 +59,9 @@ struct ItemWriter {
         return matches.count
     }
 
-    func requirePresence(at guardian: OpenKeychain, of caller: Caller) throws {
-        guard !met.presence.contains(ObjectIdentifier(guardian)) else { return }
-        throw Prerequisite.presence(guardian, caller)
+    func requirePresence(at keychain: OpenKeychain, of caller: Caller) throws {
+        guard !met.presence.contains(ObjectIdentifier(keychain)) else { return }
+        throw Prerequisite.presence(keychain, caller)
     }
 
     /// Passes those of a record's guards that storing its item anew under `control` would get round.
@@ -172,9 +172,9 @@ struct ItemWriter {
         // A key whose guards stay as they are need not be opened, so nobody is asked.
         if isSameKey, fields.accessControl == old.fields.accessControl, let untouched = old.value { return untouched }
 
-        // This passes the guards that the handle has, which are the record's only if it came from there.
+        // The handle's guards are passed here. If it did not come from this record, the record's are passed too.
         let value = try sealedValue(of: .privateKey(key), fields: &fields)
-        if !key.backEnd.record.hasGuards(of: old.fields) { try passGuards(of: old, changingTo: fields.accessControl) }
+        if !key.backEnd.record.wasRead(from: old.fields) { try passGuards(of: old, changingTo: fields.accessControl) }
         // Who owns a token key, and what its trials found, is not the handle's to say.
         if stored.token != nil { fields = fields.withKeyFacts(of: old.fields) }
         return value

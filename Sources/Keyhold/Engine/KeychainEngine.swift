@@ -1,7 +1,6 @@
-/// Everything that can be done with a keychain's items, in terms of plain values.
+/// Everything that can be done with a keychain's items, in terms of fields, secrets and key handles.
 ///
-/// ``Keychain`` turns typed calls into these, and an engine knows nothing of Swift's item types. Maintenance is not
-/// here, since it always opens the keychain's own files.
+/// ``Keychain`` turns typed calls into these. Maintenance is not here, since it always opens the keychain's own files.
 protocol KeychainEngine: AnyObject, Sendable {
     var isLocked: Bool { get }
 
@@ -21,7 +20,8 @@ protocol KeychainEngine: AnyObject, Sendable {
     ///
     /// A step may need something that cannot be had while other writers wait, such as the user. If `mayRestart`, that
     /// is seen to and `body` runs again. Otherwise the step throws, and has changed nothing.
-    func write<Result>(mayRestart: Bool, for caller: Caller, _ body: (any ItemTransaction) throws -> Result) throws -> Result
+    func write<Result>(mayRestart: Bool, for caller: Caller, _ body: (any ItemTransaction) throws -> Result) throws
+        -> Result
 
     func makeKey(_ request: KeyRequest, for caller: Caller) throws -> FoundItem
 }
@@ -30,8 +30,9 @@ protocol KeychainEngine: AnyObject, Sendable {
 protocol ItemTransaction: AnyObject {
     func find(_ search: Search, withValues: Bool) throws -> [FoundItem]
     func count(_ search: Search) throws -> Int
-    /// Stores the records that make up one item, its own first.
-    func store(_ drafts: [Draft], noun: String, replacing: Bool) throws -> FoundItem
+    /// Stores the records that make up one item, its own first. If `decode` refuses the result, nothing is stored.
+    func store<Item>(_ drafts: [Draft], noun: String, replacing: Bool, decode: (FoundItem) throws -> Item) throws
+        -> Item
     /// Replaces each match with what `change` makes of it, and returns how many there were.
     func update(_ search: Search, allowsWholeClass: Bool, _ change: (FoundItem) throws -> Draft) throws -> Int
     func delete(_ search: Search, reach: DeletionReach) throws -> Int

@@ -1,5 +1,5 @@
 /// Where the blocking twin of an `async` call runs, so that Swift's cooperative threads never wait.
-package struct Lane: Sendable {
+@usableFromInline package struct Lane: Sendable {
     package enum Work: Sendable {
         case reading
         case writing
@@ -9,18 +9,18 @@ package struct Lane: Sendable {
         case slowChange
     }
 
-    /// For long work that belongs to no open keychain and changes nothing.
+    /// For long work that changes nothing.
     package static let slowReading: Lane = Lane(pool: .general, interruption: .abandon)
     static let computation: Lane = Lane(pool: .computation, interruption: .abandon)
-    /// For work on a whole keychain, which has no deadline.
+    /// For long work that changes something.
     package static let maintenance: Lane = Lane(pool: .general, interruption: .awaitOutcome)
 
-    let pool: WorkerPool
+    @usableFromInline let pool: WorkerPool
     /// A read that is cancelled or late throws at once. A change throws only if it did not take effect.
-    let interruption: WorkerPool.Interruption
-    var timeout: Duration?
+    @usableFromInline let interruption: WorkerPool.Interruption
+    @usableFromInline var timeout: Duration?
 
-    package func run<Value: Sendable>(_ body: @escaping @Sendable () throws -> Value) async throws -> Value {
+    @inlinable package func run<Value: Sendable>(_ body: @escaping @Sendable () throws -> Value) async throws -> Value {
         try await pool.run(interruption, timeout: timeout, body)
     }
 

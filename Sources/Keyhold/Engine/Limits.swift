@@ -21,13 +21,16 @@ package enum Limits {
         let isDeviceOnly = control.accessibility.isDeviceOnly && !fields[flag: .toleratesDeviceOnly]
         if fields[flag: .synchronizable], isDeviceOnly || !control.constraints.isEmpty || fields.isOnToken {
             throw KeychainError(
-                .invalidInput, "an item that is tied to this device cannot be synchronizable", nextStep: "drop one of the two")
+                .invalidInput, "an item that is tied to this device cannot be synchronizable",
+                nextStep: "drop one of the two")
         }
         guard (0...65535).contains(fields[integer: .port] ?? 0) else {
             throw KeychainError(.invalidInput, "the port is not between 0 and 65535", nextStep: "correct it")
         }
         guard let name = fields[text: .name] else { return }
-        guard (1...nameSize).contains(name.utf8.count), !name.utf8.contains(where: "@:".utf8.contains), name.printable == name else {
+        guard (1...nameSize).contains(name.utf8.count), !name.utf8.contains(where: "@:".utf8.contains),
+            name.printable == name
+        else {
             throw KeychainError(
                 .invalidInput, "\(name.quoted) cannot be a key's name",
                 nextStep: "use 1 to \(nameSize) bytes, without \"@\", \":\" or control characters")

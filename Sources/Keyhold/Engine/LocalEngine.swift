@@ -24,7 +24,8 @@ final class LocalEngine: KeychainEngine {
         try gate.pass(.unlock, for: caller) { _ in
             let token = try core.token
             if token.info.needsLogin {
-                try token.compareWithAcceptedPIN(pin.credential(for: token.info, uri: core.settings.token.map(TokenURI.init)))
+                try token.compareWithAcceptedPIN(
+                    pin.credential(for: token.info, uri: core.settings.token.map(TokenURI.init)))
             }
             gate.isLocked = false
         }
@@ -35,7 +36,8 @@ final class LocalEngine: KeychainEngine {
     func checkHealth(for caller: Caller) throws {
         try gate.pass(.healthCheck, for: caller) { _ in
             // Modules answer questions about a token from their caches, so only using a key proves anything.
-            try core.settings.usesPassphrase ? core.token.checkLogin() : core.settings.unlock.requireKnownKey(on: core.token)
+            try core.settings.usesPassphrase
+                ? core.token.checkLogin() : core.settings.unlock.requireKnownKey(on: core.token)
             try core.checkStore()
         }
     }
@@ -64,8 +66,12 @@ final class LocalEngine: KeychainEngine {
         }
     }
 
-    func write<Result>(mayRestart: Bool, for caller: Caller, _ body: (any ItemTransaction) throws -> Result) throws -> Result {
-        try gate.pass(.write, for: caller) { try LocalTransaction.run(on: core, policy: $0, mayRestart: mayRestart, body) }
+    func write<Result>(mayRestart: Bool, for caller: Caller, _ body: (any ItemTransaction) throws -> Result) throws
+        -> Result
+    {
+        try gate.pass(.write, for: caller) {
+            try LocalTransaction.run(on: core, policy: $0, mayRestart: mayRestart, body)
+        }
     }
 
     func makeKey(_ request: KeyRequest, for caller: Caller) throws -> FoundItem {

@@ -67,9 +67,9 @@ final class LocalTransaction: ItemTransaction {
                 }
                 try lifecycle.finishDestructions(destructions, for: policy.caller)
                 return result
-            } catch Prerequisite.presence(let guardian, let caller) {
-                try Presence(caller: caller, options: guardian.options).prove(to: guardian)
-                met.presence.insert(ObjectIdentifier(guardian))
+            } catch Prerequisite.presence(let keychain, let caller) {
+                try Presence(caller: caller, options: keychain.options).prove(to: keychain)
+                met.presence.insert(ObjectIdentifier(keychain))
             } catch Prerequisite.presenceKey {
                 try Presence.key(of: core)
             } catch Prerequisite.destructibility(let keys) {
@@ -89,8 +89,10 @@ final class LocalTransaction: ItemTransaction {
 
     func count(_ search: Search) throws -> Int { try writer.reader.count(search, in: writer.store.reader) }
 
-    func store(_ drafts: [Draft], noun: String, replacing: Bool) throws -> FoundItem {
-        try step { try writer.store(drafts, noun: noun, replacing: replacing) }
+    func store<Item>(_ drafts: [Draft], noun: String, replacing: Bool, decode: (FoundItem) throws -> Item) throws
+        -> Item
+    {
+        try step { try decode(writer.store(drafts, noun: noun, replacing: replacing)) }
     }
 
     func update(_ search: Search, allowsWholeClass: Bool, _ change: (FoundItem) throws -> Draft) throws -> Int {
@@ -113,10 +115,12 @@ final class LocalTransaction: ItemTransaction {
     /// single write would stop for and then resume is an error.
     private func step<Result>(_ body: () throws -> Result) throws -> Result {
         guard !mayRestart else { return try body() }
+        let before = destructions
         do {
             return try writer.store.atomically(body)
-        } catch let missing as Prerequisite {
-            throw missing.errorInTransaction
+        } catch {
+            destructions = before
+            throw (error as? Prerequisite)?.errorInTransaction ?? error
         }
     }
 

@@ -1,6 +1,6 @@
 import KeyholdStore
 
-/// Puts a value under its application password and its device root, and takes it out again.
+/// Puts a value under its application password and takes it out again. It also names the device root for the store.
 struct ValueGuard {
     /// As an exponent for scrypt, this makes each guess take 32 MiB and about a tenth of a second.
     private static let passwordCost: UInt8 = 15
@@ -13,12 +13,15 @@ struct ValueGuard {
         try policy.requireEnforceable(control)
         guard let value = record.value else {
             throw KeychainError(
-                .wrongToken, "the item is tied to another token", nextStep: "open the keychain with that token, or replace the item")
+                .wrongToken, "the item is tied to another token",
+                nextStep: "open the keychain with that token, or replace the item")
         }
         guard control.needsPassword else { return value }
-        guard let plain = try sealer(salt: record.fields[.passwordSalt] ?? []).open(Bytes(copying: value), context: []) else {
+        guard let plain = try sealer(salt: record.fields[.passwordSalt] ?? []).open(Bytes(copying: value), context: [])
+        else {
             throw KeychainError(
-                .authenticationFailed, "the application password is wrong", nextStep: "give the one that the item was stored with")
+                .authenticationFailed, "the application password is wrong",
+                nextStep: "give the one that the item was stored with")
         }
         return plain
     }
@@ -38,7 +41,8 @@ struct ValueGuard {
 
     private func sealer(salt: Bytes) throws -> Sealer {
         guard let password = policy.caller.authentication.applicationPassword, !password.isEmpty else {
-            throw KeychainError(.authenticationFailed, "the item needs its application password", nextStep: "supply it with the call")
+            throw KeychainError(
+                .authenticationFailed, "the item needs its application password", nextStep: "supply it with the call")
         }
         return try Sealer(key: KeyDerivation.scrypt(password, salt: salt, cost: Self.passwordCost))
     }

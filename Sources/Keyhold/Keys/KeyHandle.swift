@@ -74,11 +74,17 @@ final class KeyHandle: Sendable {
         }
     }
 
-    func export() throws -> KeyMaterial { try pass(.exportKey, backEnd.exportableMaterial) }
+    func export(as format: KeyFormat, passphrase: Secret?) throws -> Secret {
+        try pass(.exportKey) {
+            try format.encode(privateKey: backEnd.exportableMaterial(under: $0), passphrase: passphrase)
+        }
+    }
 
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
 
-    private func pass<Result>(_ operation: KeychainEvent.Operation, _ body: (AccessPolicy) throws -> Result) throws
+    @inline(__always) private func pass<Result>(
+        _ operation: KeychainEvent.Operation, _ body: (AccessPolicy) throws -> Result
+    ) throws
         -> Result
     {
         try gate.pass(operation, for: caller, key: eventName, body)

@@ -16,7 +16,7 @@ struct KeyMaker {
                 ? putOnToken(record, options: request.options)
                 : generateInStore(record, at: location, options: request.options)
         case .importedToToken(let handle):
-            let material = try handle.export()
+            let material = try handle.backEnd.exportableMaterial(under: .admitting(handle))
             var record = try KeyRecord(material)
             try record.apply(request.options, name: request.name)
             return try putOnToken(record, options: request.options, imported: material)

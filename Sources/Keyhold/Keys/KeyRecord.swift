@@ -26,7 +26,9 @@ struct KeyRecord: Sendable {
 
     init(_ fields: Fields) {
         attributes = fields.removing(Fields.keyFacts)
-        (type, uses, publicBytes, publicKeyHash) = (fields.keyType, fields.keyUses, fields[.publicKey], fields[.publicKeyHash])
+        (type, uses, publicBytes, publicKeyHash) = (
+            fields.keyType, fields.keyUses, fields[.publicKey], fields[.publicKeyHash]
+        )
         guard fields.isOnToken else { return }
         token = TokenPlace(
             objectID: fields[.objectID], owner: fields[.owner], presence: fields.tokenPresence,
@@ -56,7 +58,9 @@ struct KeyRecord: Sendable {
 
     var fields: Fields {
         var fields = attributes
-        (fields.keyType, fields.keyUses, fields[.publicKey], fields[.publicKeyHash]) = (type, uses, publicBytes, publicKeyHash)
+        (fields.keyType, fields.keyUses, fields[.publicKey], fields[.publicKeyHash]) = (
+            type, uses, publicBytes, publicKeyHash
+        )
         guard let token else { return fields }
         (fields.isOnToken, fields[.objectID], fields[.owner]) = (true, token.objectID, token.owner)
         fields[number: .tokenPresence] = UInt64(token.presence.rawValue)
@@ -74,20 +78,25 @@ struct KeyRecord: Sendable {
     /// only use of it that a token guards.
     var tokenUses: TokenKeyUses {
         TokenKeyUses(
-            signs: uses.contains(.sign) || (KeyUses(of: type).isSuperset(of: [.sign, .keyAgreement]) && control.needsPresence),
+            signs: uses.contains(.sign)
+                || (KeyUses(of: type).isSuperset(of: [.sign, .keyAgreement]) && control.needsPresence),
             decrypts: uses.contains(.decrypt), agrees: !uses.isDisjoint(with: [.decrypt, .keyAgreement]))
     }
 
     func publicKey() throws -> KeyMaterial { try .publicKey(publicBytes ?? [], family: type.family) }
 
     func key(on token: Token) throws -> TokenKey {
-        TokenKey(token: token, id: self.token?.objectID ?? [], publicKey: try publicKey(), presence: self.token?.presence ?? .none)
+        TokenKey(
+            token: token, id: self.token?.objectID ?? [], publicKey: try publicKey(),
+            presence: self.token?.presence ?? .none)
     }
 
-    func isSameKey(as other: KeyRecord) -> Bool { publicBytes == other.publicBytes && (token == nil) == (other.token == nil) }
+    func isSameKey(as other: KeyRecord) -> Bool {
+        publicBytes == other.publicBytes && (token == nil) == (other.token == nil)
+    }
 
     /// Whether this was read from that very record, and its guards have not changed since.
-    func hasGuards(of stored: Fields) -> Bool {
+    func wasRead(from stored: Fields) -> Bool {
         let guards: [Field] = [.nonce, .accessibility, .constraints, .passwordSalt]
         return publicBytes == stored[.publicKey] && attributes.keeping(guards) == stored.keeping(guards)
     }
@@ -112,7 +121,9 @@ struct KeyRecord: Sendable {
         attributes[text: .accessGroup] = options.accessGroup
         attributes = attributes.overlaid(with: options.fields.removing(Fields.keyFacts))
         attributes.accessControl = options.accessControl
-        if options.requiresTouch || token?.presence.needsPerson == true { attributes.accessControl.constraints.insert(.userPresence) }
+        if options.requiresTouch || token?.presence.needsPerson == true {
+            attributes.accessControl.constraints.insert(.userPresence)
+        }
     }
 
     /// Narrows the key's uses to what the token does with it, and throws if that leaves out one of `demanded`.
@@ -133,7 +144,7 @@ struct KeyRecord: Sendable {
 
 // The few facts of a key that queries and attributes read straight from its fields.
 extension Fields {
-    /// The fields that follow from the key itself, which no update can change.
+    /// The fields that follow from the key itself, which no caller can set.
     static let keyFacts: [Field] = [
         .keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses, .isOnToken, .objectID, .owner, .tokenPresence,
         .tokenAbilities, .isImported,
@@ -167,13 +178,17 @@ extension Fields {
         return control.needsPresence && tokenPresence == .none
     }
 
-    func withKeyFacts(of other: Fields) -> Fields { removing(Self.keyFacts).overlaid(with: other.keeping(Self.keyFacts)) }
+    func withKeyFacts(of other: Fields) -> Fields {
+        removing(Self.keyFacts).overlaid(with: other.keeping(Self.keyFacts))
+    }
 }
 
 extension StoreReader {
     /// The records of one token key, which may be listed under several names.
     func entries(of key: KeyRecord, withValues: Bool = false) throws -> [Record] {
-        try all(key.attributes.recordClass ?? .privateKey, where: key.fields.keeping([.publicKeyHash, .isOnToken]), withValues: withValues)
+        try all(
+            key.attributes.recordClass ?? .privateKey, where: key.fields.keeping([.publicKeyHash, .isOnToken]),
+            withValues: withValues)
     }
 
     func lists(_ key: KeyRecord) throws -> Bool { try !entries(of: key).isEmpty }

@@ -7,7 +7,9 @@ struct KeyVersions {
 
     init(in store: StoreReader) { self.store = store }
 
-    func current(ofNameIn fields: Fields) throws -> Record? { try all(ofNameIn: fields).first { !$0.fields[flag: .isRetired] } }
+    func current(ofNameIn fields: Fields) throws -> Record? {
+        try all(ofNameIn: fields).first { !$0.fields[flag: .isRetired] }
+    }
 
     /// Makes the key the newest version of its name, and throws if the name has a current key.
     func assignNext(to fields: inout Fields) throws {
@@ -25,10 +27,14 @@ struct KeyVersions {
         var changes = Fields()
         changes[flag: .isRetired] = true
         changes[date: .modified] = Date()
-        for record in try all(ofNameIn: fields) where record.fields[.nonce] == nonce { try writer.relabel(record, with: changes) }
+        for record in try all(ofNameIn: fields) where record.fields[.nonce] == nonce {
+            try writer.relabel(record, with: changes)
+        }
     }
 
-    private func all(ofNameIn fields: Fields) throws -> [Record] { try store.all(.privateKey, where: fields.keeping([.name, .accessGroup])) }
+    private func all(ofNameIn fields: Fields) throws -> [Record] {
+        try store.all(.privateKey, where: fields.keeping([.name, .accessGroup]))
+    }
 }
 
 extension KeychainError {

@@ -28,7 +28,7 @@ struct Presence {
 
     func prove(to core: OpenKeychain) throws {
         try requireInteraction()
-        try attend(Self.key(of: core)).signChallenge()
+        try WorkerPool.waitingForPerson { try attend(Self.key(of: core)).signChallenge() }
     }
 
     /// The key, ready for one use that needs a person. No lock or session is held while they are asked.

@@ -7,7 +7,7 @@ final class ResidentKey: KeyBackEnd {
     let gate: Gate
     private let key: TokenKey
     /// `key` again, so that the usual use need not copy it.
-    private let unattended: any PrivateKeyPrimitives
+    private let unattended: any PrivateKeyPrimitives & Sendable
     /// Keeps the token logged in.
     private let login: TokenLogin
     /// `nil` for a key that was named by its URI.
@@ -86,7 +86,7 @@ final class ResidentKey: KeyBackEnd {
                 nextStep: "keep that constraint, or make a new key")
         }
         // Its URI, or a copy from before it was guarded, must not give a listed key a second, laxer entry.
-        for listed in try writer.store.reader.entries(of: record) where !record.hasGuards(of: listed.fields) {
+        for listed in try writer.store.reader.entries(of: record) where !record.wasRead(from: listed.fields) {
             if listing == nil { try writer.policy.caller.requireAccess(to: listed.fields[text: .accessGroup] ?? "") }
             try writer.passGuards(of: listed, changingTo: fields.accessControl)
         }

@@ -11,13 +11,13 @@ struct TokenKeyLifecycle {
 
     private var store: Store { core.store }
 
-    /// One value serves one operation, which asks for the management key at most once.
+    /// Each value asks for the management key at most once.
     init(core: OpenKeychain) {
         self.core = core
         managementKey = core.options.managementKeyAskedOnce()
     }
 
-    /// Keys that the keychain needs may carry no mark, as when they were given to it.
+    /// The unlock key and the presence key may lack their label, so they are known by their IDs.
     func requireUnreserved(_ objectID: Bytes, in reader: StoreReader) throws {
         guard
             try objectID == core.settings.unlock.keyID
@@ -92,7 +92,9 @@ struct TokenKeyLifecycle {
         return request
     }
 
-    /// Proves the new key by trial, and stores its record. With nothing `demanded`, its maker is gone and cannot touch it.
+    /// Proves the new key by trial, and stores its record.
+    ///
+    /// `demanded` is `nil` when this finishes the job after a crash, so that nobody is there to touch the token.
     private func complete(_ intent: Intent, with made: TokenKeyInfo, demanding demanded: KeyUses?) throws -> Record {
         var record = KeyRecord(intent.fields.removing([.intentValue]))
         guard let publicKey = made.publicKey, publicKey.type == record.type, made.isSensitive, !made.isExtractable,
@@ -208,6 +210,9 @@ struct TokenKeyLifecycle {
                 }
             } catch let error as KeychainError where error.code == .unsupported || error.code == .duplicateItem {
                 // The key is half made, or its name has been taken since. It stays on the token, unlisted.
+            } catch let error as KeychainError where error.condemnsNewKey {
+                // The token's failure may pass, so the intent waits for the next opening, and holds up no other.
+                continue
             }
             try store.write { try $0.end(intent) }
         }

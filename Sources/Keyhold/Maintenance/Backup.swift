@@ -32,7 +32,7 @@ struct Backup {
                 home: home, setup: setup, options: options)
         }
         try opener.requireCredential()
-        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
         let database = try PostgreSQLAddress(store: setup.store)
         let (enrolment, key) = try HomeBuilder(home).build {
             try StoreLocation(database, in: home).create { target in

@@ -11,7 +11,7 @@ struct Enrolment {
     private let privateTokenName: String
 
     /// The token's PIN as it is to be used: read now if a new token is to take it, so that its absence changes nothing.
-    static func settledPIN(_ pin: PINSource, setup: Keychain.Setup) throws -> PINSource {
+    static func pinReadInAdvance(_ pin: PINSource, setup: Keychain.Setup) throws -> PINSource {
         let uri = try setup.tokenURI()
         return uri == nil || setup.initializesToken ? .value(try pin.secret(for: .newPIN(uri: uri))) : pin
     }

@@ -16,7 +16,7 @@ package struct HomeBuilder {
     func create(_ setup: Keychain.Setup, pin: PINSource, options: Keychain.Options) throws -> OpenKeychain {
         try requireUnused()
         let database = try PostgreSQLAddress(store: setup.store)
-        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
         let (enrolment, key) = try build {
             // The store comes first, so that a database that cannot be reached leaves the token alone.
             try StoreLocation(database, in: home).create { backEnd in

@@ -21,7 +21,7 @@ struct TokenReplacement {
         let opener = try StoreOpener(
             backEnd, credential: credential, identity: settings?.identity, home: home, setup: setup, options: options)
         if settings != nil { try opener.requireCredential() }
-        let pin = try Enrolment.settledPIN(pin, setup: setup)
+        let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
         let (enrolment, key, formerSettings) = try FileLock.holding(home.path, .exclusive) {
             let survivor = try opener.survivingPrivateToken(in: home, settings: settings, pin: pin, options: options)
             if survivor == nil { try opener.requireCredential() }

@@ -22,7 +22,7 @@ struct UnlockSlots {
                 nextStep: "name the token, or add a passphrase instead")
         }
         let spare = try Enrolment(
-            setup: setup, pin: Enrolment.settledPIN(pin, setup: setup), home: core.home, options: core.options)
+            setup: setup, pin: Enrolment.pinReadInAdvance(pin, setup: setup), home: core.home, options: core.options)
         defer { spare.login.close() }
         guard try spare.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
             throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")

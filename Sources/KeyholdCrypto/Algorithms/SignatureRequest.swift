@@ -9,15 +9,21 @@ package struct SignatureRequest: Sendable {
 
     /// `algorithm` must suit `key`.
     package init(_ data: some DataProtocol, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
-        // Most data is contiguous, and walking through its regions would cost more than hashing a short message.
-        let hash = algorithm.messageHash
-        let input =
-            try data.withContiguousStorageIfAvailable {
-                try hash?.digest(ofBuffer: UnsafeRawBufferPointer($0)) ?? Bytes($0)
-            }
-            ?? hash?.digest { update in
-                for region in data.regions { try region.withUnsafeBytes(update) }
-            } ?? Bytes(data)
+        try self.init(algorithm: algorithm, key: key) { update in
+            for region in data.regions { try region.withUnsafeBytes(update) }
+        }
+    }
+
+    /// `feed` passes the message on piece by piece.
+    package init(
+        algorithm: KeyAlgorithm, key: KeyMaterial, feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void
+    ) throws {
+        var input = Bytes()
+        if let hash = algorithm.messageHash {
+            input = try hash.digest(streaming: feed)
+        } else {
+            try feed { input += $0 }
+        }
         try self.init(prepared: input, algorithm: algorithm, key: key)
     }
 
@@ -60,7 +66,7 @@ package struct SignatureRequest: Sendable {
         }
     }
 
-    package func signature(by key: some PrivateKeyPrimitives) throws -> Data {
+    package func signature(by key: any PrivateKeyPrimitives) throws -> Data {
         let signature = try key.sign(input, with: primitive)
         let encoded = isDER ? ECDSASignature.der(fromRaw: signature) : signature
         // `Data(encoded)` is slower, since it makes dynamic casts.

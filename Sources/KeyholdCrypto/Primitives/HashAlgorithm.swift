@@ -26,13 +26,11 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
     public var description: String { name }
 
     package func digest(of bytes: some ContiguousBytes) throws -> Bytes {
-        try bytes.withUnsafeBytes { try digest(ofBuffer: $0) }
-    }
-
-    package func digest(ofBuffer bytes: UnsafeRawBufferPointer) throws -> Bytes {
         try Bytes(unsafeUninitializedCapacity: digestSize) { digest, count in
-            try OpenSSL.require(
-                EVP_Digest(bytes.baseAddress, bytes.count, digest.baseAddress, nil, implementation, nil), to: "hash")
+            let status = bytes.withUnsafeBytes {
+                EVP_Digest($0.baseAddress, $0.count, digest.baseAddress, nil, implementation, nil)
+            }
+            try OpenSSL.require(status, to: "hash")
             count = digestSize
         }
     }

@@ -143,15 +143,24 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     ///
     /// By default, keys on a NIST curve give a DER ECDSA signature with the hash of their size (SHA-256 for P-256), and
     /// RSA keys a PKCS#1 v1.5 signature with SHA-256. With one of Apple's `Digest` algorithms, `message` is the digest.
-    public func sign(_ message: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Data {
-        try handle.sign(using: algorithm) { try SignatureRequest(message, algorithm: $0, key: handle.publicKey) }
+    @inlinable public func sign(_ message: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Data {
+        // Inlined, because reaching the bytes of an unknown type costs a hundredth of a signature.
+        try sign(using: algorithm) { update in
+            for region in message.regions { try region.withUnsafeBytes(update) }
+        }
     }
 
     /// Signs `message`.
-    public func sign(_ message: some DataProtocol & Sendable, using algorithm: KeyAlgorithm? = nil)
+    @inlinable public func sign(_ message: some DataProtocol & Sendable, using algorithm: KeyAlgorithm? = nil)
         async throws -> Data
     {
         try await lane.run { try sign(message, using: algorithm) }
+    }
+
+    @usableFromInline func sign(
+        using algorithm: KeyAlgorithm?, feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void
+    ) throws -> Data {
+        try handle.sign(using: algorithm) { try SignatureRequest(algorithm: $0, key: handle.publicKey, feed: feed) }
     }
 
     /// Signs a message that is hashed already. The signature is as good as one of the message itself.
@@ -254,7 +263,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     ///
     /// - Throws: `notExportable` for a token key.
     public func export(as format: KeyFormat = .pem, passphrase: Secret? = nil) throws -> Secret {
-        try format.encode(privateKey: handle.export(), passphrase: passphrase)
+        try handle.export(as: format, passphrase: passphrase)
     }
 
     /// The key in an external format, encrypted under `passphrase` if one is given.
@@ -262,7 +271,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
         try await slowLane.run { try export(as: format, passphrase: passphrase) }
     }
 
-    package var lane: Lane { handle.lane }
+    @usableFromInline package var lane: Lane { handle.lane }
 
     /// For work around the key that takes long, such as reading a large file, and must not hold one of the token's threads.
     package var slowLane: Lane { Lane.slowReading.limited(to: lane.timeout) }
