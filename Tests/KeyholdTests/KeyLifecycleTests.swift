@@ -131,6 +131,18 @@ import Testing
         #expect(try test.privateKeyCountOnToken() == 0)
     }
 
+    @Test("An identity that a transaction refuses leaves no key behind") func refusedIdentity() throws {
+        let twins = try (1...2).map { _ in
+            let key = try OpenSSLProgram.key(.p256)
+            let certificate = try OpenSSLProgram(files: ["key": key]).run(
+                "req -x509 -key key -set_serial 7 -subj /CN=twin")
+            return try Identity(importing: certificate + key)
+        }
+        try keychain.add(twins[0].certificate)
+        #expect(try keychain.transaction { (try? $0.add(twins[1])) == nil })
+        #expect(try keychain.count(.privateKeys) == 0)
+    }
+
     @Test("An identity adds its missing parts, and its key goes with its last certificate") func identities() throws {
         let key = try OpenSSLProgram.key(.p256)
         let both = try ["one", "two"].map {

@@ -43,7 +43,7 @@ import Testing
         await user.waitForPrompts()
         keychain.lock()
         user.answer()
-        await expectFailure(.keychainLocked) { try await use.value }
+        await expectAsyncFailure(.keychainLocked) { try await use.value }
     }
 
     @Test(

@@ -62,7 +62,8 @@ struct KeyMaker {
                 var fields = key.record.fields
                 try transaction.retireKey(replacedBy: &fields)
                 return try transaction.store(
-                    [Draft(fields: fields, content: .privateKey(KeyHandle(key)))], noun: "key", replacing: false)
+                    [Draft(fields: fields, content: .privateKey(KeyHandle(key)))], noun: "key", replacing: false
+                ) { $0 }
             }
         }
     }
