@@ -132,8 +132,8 @@ import Testing
     }
 
     @Test("An identity that a transaction refuses leaves no key behind") func refusedIdentity() throws {
-        let twins = try (1...2).map { _ in
-            let key = try OpenSSLProgram.key(.p256)
+        let twins = try [KeyType.p256, .p384].map { type in
+            let key = try OpenSSLProgram.key(type)
             let certificate = try OpenSSLProgram(files: ["key": key]).run(
                 "req -x509 -key key -set_serial 7 -subj /CN=twin")
             return try Identity(importing: certificate + key)

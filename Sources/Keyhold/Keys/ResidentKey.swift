@@ -7,7 +7,7 @@ final class ResidentKey: KeyBackEnd {
     let gate: Gate
     private let key: TokenKey
     /// `key` again, so that the usual use need not copy it.
-    private let unattended: any PrivateKeyPrimitives & Sendable
+    private let unattended: any PrivateKeyPrimitives
     /// Keeps the token logged in.
     private let login: TokenLogin
     /// `nil` for a key that was named by its URI.

@@ -27,7 +27,7 @@ package enum EncryptionPadding: Hashable, Sendable {
 }
 
 /// What only a private key can do. Every algorithm is built on these, so tokens and software share all the rest.
-package protocol PrivateKeyPrimitives {
+package protocol PrivateKeyPrimitives: Sendable {
     func sign(_ input: Bytes, with primitive: SignaturePrimitive) throws -> Bytes
     /// The plaintext, or `nil` if the ciphertext is bad.
     func decrypt(_ ciphertext: Bytes, padding: EncryptionPadding) throws -> Secret?

@@ -118,7 +118,7 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
 
     /// Runs `work` with the key's handle. Unless told that the handle is proven, `work` checks it, and gives `nil` if
     /// it belongs to another key.
-    private func withHandle<Result>(
+    @inline(__always) private func withHandle<Result>(
         after prepare: (TokenSession, TokenConnection) throws -> Void = { _, _ in },
         work: (TokenSession, CK_OBJECT_HANDLE, _ isProven: Bool) throws -> Result?
     ) throws -> Result {
@@ -199,10 +199,11 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
             }
         let output = try session.sign(input, with: handle, mechanism) { try authenticate(on: session) }
         let width = publicKey.type.byteCount
-        guard primitive != .ed25519, output.count != (primitive == .ecdsa ? 2 * width : width) else { return output }
+        let isPair = if case .ecdsa = primitive { true } else { false }
+        guard output.count != (isPair ? 2 * width : width), primitive != .ed25519 else { return output }
         // Some tokens drop leading zeros.
         let numbers =
-            primitive == .ecdsa ? [output.prefix(output.count / 2), output.dropFirst(output.count / 2)] : [output[...]]
+            isPair ? [output.prefix(output.count / 2), output.dropFirst(output.count / 2)] : [output[...]]
         return numbers.flatMap { Bytes($0).leftPadded(to: width) ?? [] }
     }
 

@@ -155,6 +155,9 @@ package final class Token: Sendable {
 
     // MARK: Running work
 
+    // The inlined layers here and in the gate would each miss the processor's caches, which a software token empties
+    // with every signature.
+
     /// Runs work on a session, and again if the connection or the login was lost and `repetition` allows it.
     @discardableResult func withSession<Result>(
         _ repetition: Repetition = .harmless, _ body: (TokenSession, TokenConnection) throws -> Result
@@ -189,7 +192,7 @@ package final class Token: Sendable {
     }
 
     /// Runs a search, which gives `nil` if it finds nothing. That is believed only of a list that has just been read.
-    func searching<Result>(
+    @inline(__always) func searching<Result>(
         _ repetition: Repetition = .harmless, _ search: (TokenSession, TokenConnection) throws -> Result?
     )
         throws -> Result?
@@ -210,7 +213,9 @@ package final class Token: Sendable {
     }
 
     /// Runs `body` again for as long as the token is absent, within the policy's patience.
-    func reconnecting<Result>(while mayRepeat: () -> Bool, _ body: () throws -> Result) throws -> Result {
+    @inline(__always) func reconnecting<Result>(while mayRepeat: () -> Bool, _ body: () throws -> Result) throws
+        -> Result
+    {
         var backOff: BackOff?
         while true {
             do {
@@ -229,7 +234,9 @@ package final class Token: Sendable {
         }
     }
 
-    private func perform<Result>(on session: TokenSession, _ repetition: Repetition, _ body: () throws -> Result) throws
+    @inline(__always) private func perform<Result>(
+        on session: TokenSession, _ repetition: Repetition, _ body: () throws -> Result
+    ) throws
         -> Result
     {
         do {

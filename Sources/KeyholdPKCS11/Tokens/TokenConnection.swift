@@ -49,7 +49,7 @@ final class TokenConnection: Sendable {
         handles.withLock { $0[key] = nil }
     }
 
-    func withSession<Result>(_ body: (TokenSession) throws -> Result) throws -> Result {
+    @inline(__always) func withSession<Result>(_ body: (TokenSession) throws -> Result) throws -> Result {
         let session = try borrow()
         do {
             let result = try body(session)

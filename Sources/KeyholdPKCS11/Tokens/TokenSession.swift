@@ -39,7 +39,7 @@ final class TokenSession: @unchecked Sendable {
     /// Forgets a handle that the module may have given to a newer session.
     func abandon() { isOpen = false }
 
-    func call(_ name: StaticString, _ body: (ModuleLibrary.Functions) -> CK_RV?) throws {
+    @inline(__always) func call(_ name: StaticString, _ body: (ModuleLibrary.Functions) -> CK_RV?) throws {
         try module.call(name, in: token.generation, body)
     }
 
