@@ -89,7 +89,13 @@ import Testing
 
         let path = "\(user.path)/agent.sock"
         let agent = try SSHAgent(keys: [key], socketPath: path)
-        let serving = Task { try await agent.run() }
+        // Beside hundreds of other tests, a new task may wait for a thread longer than ssh-add is given.
+        let start = AsyncStream<Void>.makeStream()
+        let serving = Task {
+            start.continuation.finish()
+            try await agent.run()
+        }
+        for await _ in start.stream {}
         let listing = try await WorkerPool.general.run(.abandon) {
             try user.transcript("SSH_AUTH_SOCK=agent.sock ssh-add -l").text
         }
