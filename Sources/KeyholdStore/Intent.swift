@@ -12,6 +12,9 @@ package struct Intent: Sendable {
     package let kind: Kind
     /// The key's record, as far as it is known.
     package var fields: Fields
+    /// False if it was found without the proof that the slot in use wrote it. Any slot can write to the store, and a
+    /// recovery code must not be enough to have a token key destroyed.
+    package var isProven: Bool = true
     let id: Int64
     let lock: any Sendable
 }
@@ -41,7 +44,9 @@ extension Store {
                 guard let lock = locks[id], let fields = try reader.keys.openFields(sealed, as: .intent, id),
                     let kind = fields[number: .intentKind].flatMap(Intent.Kind.init)
                 else { return nil }
-                return Intent(kind: kind, fields: fields.removing([.intentKind]), id: id, lock: lock)
+                return Intent(
+                    kind: kind, fields: fields.removing([.intentKind, .intentProof]),
+                    isProven: try reader.keys.hasProved(intent: fields, id: id), id: id, lock: lock)
             }
         }
     }
@@ -51,8 +56,23 @@ extension StoreWriter {
     package func begin(_ intent: Intent) throws {
         var fields = intent.fields
         fields[number: .intentKind] = intent.kind.rawValue
+        fields[.intentProof] = try reader.keys.proof(ofIntent: fields, id: intent.id)
         try backEnd.setIntent(id: intent.id, sealed: reader.keys.seal(fields, as: .intent, intent.id))
     }
 
     package func end(_ intent: Intent) throws { try backEnd.setIntent(id: intent.id, sealed: nil) }
+}
+
+extension StoreKeys {
+    func proof(ofIntent fields: Fields, id: Int64) throws -> Bytes? {
+        try slotKey?.seal("", context: context(ofIntent: fields, id: id))
+    }
+
+    func hasProved(intent fields: Fields, id: Int64) throws -> Bool {
+        try slotKey?.open(fields[.intentProof] ?? [], context: context(ofIntent: fields, id: id)) != nil
+    }
+
+    private func context(ofIntent fields: Fields, id: Int64) -> Bytes {
+        context(.intentProof, id) + fields.removing([.intentProof]).encoded
+    }
 }

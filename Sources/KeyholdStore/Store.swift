@@ -8,7 +8,7 @@ import Synchronization
 package final class Store: Sendable {
     package let backEnd: any StoreBackEnd
     private let unlocked: Mutex<(keys: StoreKeys, secret: SlotSecret)?>
-    private let didFollowRekey: @Sendable (StoreIdentity) -> Void
+    private let follower: (any RekeyFollower)?
 
     /// Fills an empty back end with a new store that `secret` opens.
     package convenience init(creatingIn backEnd: any StoreBackEnd, secret: SlotSecret) throws {
@@ -18,19 +18,16 @@ package final class Store: Sendable {
             storeID: keys.storeID, epoch: keys.epoch, digest: [], proofs: try keys.seal(proofs: []))
         let slots = [try Slot(wrapping: keys, under: secret).encoded]
         try backEnd.write { try $0.finish(header: header, digest: RecordDigest(), slots: slots, keys: keys) }
-        self.init(backEnd, keys: keys, secret: secret) { _ in }
+        self.init(backEnd, keys: keys, secret: secret)
     }
 
     /// Opens the expected slot and no other. `nil` if `secret` does not open it.
-    ///
-    /// `didFollowRekey` gets each newer identity, for the settings.
     package convenience init?(
-        _ backEnd: any StoreBackEnd, identity: StoreIdentity, secret: SlotSecret,
-        didFollowRekey: @escaping @Sendable (StoreIdentity) -> Void
+        _ backEnd: any StoreBackEnd, identity: StoreIdentity, secret: SlotSecret, follower: (any RekeyFollower)? = nil
     ) throws {
-        guard let keys = try identity.unlock(backEnd, with: secret) else { return nil }
-        self.init(backEnd, keys: keys, secret: secret, didFollowRekey: didFollowRekey)
-        if keys.epoch > identity.epoch { didFollowRekey(try StoreIdentity(keys)) }
+        guard let (keys, secret) = try identity.unlock(backEnd, with: secret, follower: follower) else { return nil }
+        self.init(backEnd, keys: keys, secret: secret, follower: follower)
+        if keys.epoch > identity.epoch { try follow(keys, openedBy: secret) }
     }
 
     /// Opens whichever slot `secret` fits, the newest first, as recovery must. `nil` if there is none.
@@ -43,18 +40,17 @@ package final class Store: Sendable {
         for slot in slots.reversed().compactMap(Slot.init(encoded:)) where slot.epoch == header.epoch {
             guard let keys = try slot.keys(opening: secret, storeID: header.storeID) else { continue }
             try identity?.requireLineage(of: header, keys: keys)
-            self.init(backEnd, keys: keys, secret: secret) { _ in }
+            self.init(backEnd, keys: keys, secret: secret)
             return
         }
         return nil
     }
 
     private init(
-        _ backEnd: any StoreBackEnd, keys: StoreKeys, secret: SlotSecret,
-        didFollowRekey: @escaping @Sendable (StoreIdentity) -> Void
+        _ backEnd: any StoreBackEnd, keys: StoreKeys, secret: SlotSecret, follower: (any RekeyFollower)? = nil
     ) {
         self.backEnd = backEnd
-        self.didFollowRekey = didFollowRekey
+        self.follower = follower
         unlocked = Mutex((keys, secret))
     }
 
@@ -65,7 +61,7 @@ package final class Store: Sendable {
 
     /// The same store in a back end that it has been copied to.
     package func continued(in backEnd: any StoreBackEnd) throws -> Store {
-        try withCurrentKeys { Store(backEnd, keys: $0, secret: try secretInUse()) { _ in } }
+        try withCurrentKeys { Store(backEnd, keys: $0, secret: try secretInUse()) }
     }
 
     /// Drops the keys, which wipes them.
@@ -101,6 +97,11 @@ package final class Store: Sendable {
         }
     }
 
+    /// The ID of a store that is still locked. It is not authenticated.
+    package static func storeID(of backEnd: any StoreBackEnd) throws -> Bytes {
+        try backEnd.read(asSnapshot: true) { try $0.header().storeID }
+    }
+
     package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
 
     package var slotEditor: SlotEditor { SlotEditor(store: self) }
@@ -127,21 +128,23 @@ package final class Store: Sendable {
             do {
                 return try body(keys)
             } catch is StaleEpoch {
-                guard let newer = try StoreIdentity(keys).unlock(backEnd, with: secret), newer.epoch > keys.epoch else {
+                guard let newer = try StoreIdentity(keys).unlock(backEnd, with: secret, follower: follower),
+                    newer.keys.epoch > keys.epoch
+                else {
                     throw KeychainError.damagedStore("its epoch has changed, and its unlock slot does not follow")
                 }
-                try follow(newer)
+                try follow(newer.keys, openedBy: newer.secret)
             }
         }
     }
 
-    func secretInUse() throws -> SlotSecret {
+    package func secretInUse() throws -> SlotSecret {
         guard let secret = unlocked.withLock({ $0?.secret }) else { throw KeychainError.closed }
         return secret
     }
 
-    func follow(_ newer: StoreKeys) throws {
-        unlocked.withLock { if $0?.keys.epoch ?? .max < newer.epoch { $0?.keys = newer } }
-        didFollowRekey(try StoreIdentity(newer))
+    func follow(_ newer: StoreKeys, openedBy secret: SlotSecret) throws {
+        unlocked.withLock { if $0?.keys.epoch ?? .max < newer.epoch { $0 = (newer, secret) } }
+        follower?.didFollow(to: try StoreIdentity(newer), unlockKeyID: secret.unlockKeyID)
     }
 }

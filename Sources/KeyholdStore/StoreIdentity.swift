@@ -22,7 +22,11 @@ package struct StoreIdentity: Hashable, Sendable {
     }
 
     /// Opens the expected slot and no other. `nil` if `secret` does not open it.
-    func unlock(_ backEnd: any StoreBackEnd, with secret: SlotSecret) throws -> StoreKeys? {
+    ///
+    /// If a rekey has given the slot another unlock key, `follower` supplies that key.
+    func unlock(_ backEnd: any StoreBackEnd, with secret: SlotSecret, follower: (any RekeyFollower)?) throws -> (
+        keys: StoreKeys, secret: SlotSecret
+    )? {
         let (header, slots) = try backEnd.read(asSnapshot: true) { (try $0.header(), try $0.slots()) }
         try requireSameStore(header)
         guard let slot = slots.lazy.compactMap(Slot.init(encoded:)).first(where: { $0.id == slotID }),
@@ -31,11 +35,22 @@ package struct StoreIdentity: Hashable, Sendable {
             throw KeychainError(
                 .storeDamaged,
                 "the store's slot for this keychain is missing or out of date, as after a rekey that dropped it",
-                nextStep: "run `keyhold recover` with the current recovery code")
+                nextStep: KeychainError.adviceToRenewSlot)
+        }
+        var secret = secret
+        if slot.epoch > epoch, secret.kind == .token, let keyID = slot.unlockKeyID, keyID != secret.unlockKeyID {
+            secret = try follower?.secret(ofUnlockKey: keyID) ?? secret
         }
         guard let keys = try slot.keys(opening: secret, storeID: storeID) else { return nil }
         try requireLineage(of: header, keys: keys)
-        return keys
+        return (keys, secret)
+    }
+
+    /// Whether `store` is this keychain's, and from no earlier than the rekey that this identity knows.
+    package func admits(_ store: Store) throws -> Bool {
+        try unlessDamaged {
+            try store.read(asSnapshot: true) { try requireLineage(of: $0.backEnd.header(), keys: $0.keys) }
+        } != nil
     }
 
     /// The root must be the expected one, or carry its proof among those of the earlier epochs.
@@ -58,6 +73,19 @@ package struct StoreIdentity: Hashable, Sendable {
     private static func mismatch(_ fault: String) -> KeychainError {
         KeychainError(
             .storeDamaged, "the store does not match the settings: \(fault)",
-            nextStep: "put this keychain's own, current store back")
+            nextStep: "put this keychain's own, current store back, or run `keyhold restore BACKUP --in-place`")
     }
+}
+
+/// Keeps a home's settings in step with the store's rekeys.
+package protocol RekeyFollower: Sendable {
+    /// What opens a slot that has been given another unlock key. It throws unless the settings expect that key.
+    func secret(ofUnlockKey id: Bytes) throws -> SlotSecret
+    func didFollow(to identity: StoreIdentity, unlockKeyID: Bytes?)
+}
+
+extension KeychainError {
+    /// Without the token's own PIN and URI, a recovery would leave for a new token, and strand the keys.
+    package static let adviceToRenewSlot: String =
+        "run `keyhold recover` with the current recovery code, this token's PIN, and its URI unless it is private"
 }

@@ -55,7 +55,7 @@ public struct RecoveryCode: Sendable, Equatable, CustomStringConvertible, Custom
 
     static func generate() throws -> RecoveryCode { try RecoveryCode(bytes: Randomness.secret(count: size)) }
 
-    var slotSecret: SlotSecret { .recoveryCode(bytes) }
+    package var slotSecret: SlotSecret { .recoveryCode(bytes) }
 
     /// Always `<redacted>`.
     public var description: String { text.description }

@@ -36,6 +36,17 @@ public struct UnlockSlot: Hashable, Sendable, Identifiable {
     }
 }
 
+/// The token key that is to unlock a store after a rekey.
+public struct NewUnlockKey: Sendable {
+    /// The URI of an HMAC or RSA key on the keychain's token. With none, the token makes a key.
+    public var uri: String?
+    /// The PIV slot for a key that a YubiKey makes. By default it is the first free retired slot.
+    public var pivSlot: UInt8?
+
+    /// Describes the key at `uri`, or one that is to be made.
+    public init(uri: String? = nil) { self.uri = uri }
+}
+
 /// What is presented to open a slot.
 public struct SlotCredential: Sendable {
     enum Kind {
@@ -68,7 +79,7 @@ public struct SlotCredential: Sendable {
         case .passphrase(let source): return (.passphrase(try source.secret(for: .keychainPassphrase)), nil)
         case .token(let uri, let pin):
             let enrolment = try Enrolment(setup: Keychain.Setup(token: uri), pin: pin, home: home, options: options)
-            guard let key = try enrolment.openOwnSlot(in: backEnd, identity: nil)?.key else {
+            guard let key = try enrolment.login.token.openOwnSlot(in: backEnd, identity: nil)?.key else {
                 throw KeychainError.opensNoSlot(.token)
             }
             return (key.secret, enrolment)

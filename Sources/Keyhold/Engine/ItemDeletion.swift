@@ -24,11 +24,13 @@ struct ItemDeletion {
             deleted.append(key)
         }
         let keys = try Self.keysToDestroy(among: deleted, reach: reach, by: writer)
+        let lifecycle = TokenKeyLifecycle(core: writer.core)
+        for key in keys { try lifecycle.requireUnreserved(key.token?.objectID ?? [], in: store.reader) }
         let unchecked = keys.filter { !writer.met.destructibility.contains($0.publicBytes ?? []) }
         if !unchecked.isEmpty, try writer.core.token.needsManagementKey {
             throw Prerequisite.destructibility(unchecked)
         }
-        try TokenKeyLifecycle(core: writer.core).checkDestructible(unchecked)
+        try lifecycle.checkDestructible(unchecked)
         for var key in keys {
             // Only the owner's intents are finished after a crash, and an adopted key is ours to destroy from now on.
             key.token?.owner = writer.core.owner

@@ -148,7 +148,7 @@ struct ItemWriter {
         guard old.isOnToken || old[flag: .name], !key.backEnd.record.isSameKey(as: KeyRecord(old)) else { return }
         throw KeychainError(
             .notPermitted, "replacing this key with another would lose it",
-            nextStep: "delete it first, if that is what you mean")
+            nextStep: "store the other key under a name or tag of its own")
     }
 
     /// The caller's attributes with the old record's bookkeeping, and a new version if the key has moved to another name.
@@ -215,6 +215,6 @@ extension KeychainError {
         let summary = fields.summary
         return KeychainError(
             .duplicateItem, "the \(noun)\(summary.isEmpty ? "" : " with \(summary)") exists already",
-            nextStep: "update it, or delete it first")
+            nextStep: "use the one that is stored, or update it")
     }
 }

@@ -14,25 +14,26 @@ package final class OpenKeychain: Sendable {
     /// Things that must live as long as the keychain, such as a test's temporary directory.
     package let attachments: Mutex<[any Sendable]> = Mutex([])
 
-    static func open(_ home: String?, pin: PINSource, options: Keychain.Options) throws -> OpenKeychain {
+    /// With a `login`, which then is the keychain's, no PIN is asked for.
+    static func open(_ home: String?, pin: PINSource, options: Keychain.Options, login: TokenLogin? = nil) throws
+        -> OpenKeychain
+    {
         let gate = Gate(options)
-        return try gate.pass(.open, for: Caller()) { _ in try OpenKeychain(home: Home(home), pin: pin, gate: gate) }
+        return try gate.pass(.open, for: Caller()) { _ in
+            try OpenKeychain(home: Home(home), pin: pin, gate: gate, login: login)
+        }
     }
 
-    private init(home: Home, pin: PINSource, gate: Gate) throws {
+    private init(home: Home, pin: PINSource, gate: Gate, login given: TokenLogin?) throws {
         let options = gate.options
         try StoreMove(home: home).finishInterrupted(options: options)
         let settings = try Settings(in: home)
         let backEnd = try settings.openBackEnd(in: home, options: options)
-        var policy = options.tokenPolicy(home: home)
-        policy.knownKeys = settings.knownKeys
-        let address = try settings.tokenAddress(in: home)
-        login = try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+        login = try given ?? settings.logIn(from: home, pin: pin, options: options)
         let secret = try settings.unlock.secret(on: login.token, options: options)
-        // Where the settings cannot be written, the older identity still leads to the newer root.
-        let store = try Store(backEnd, identity: settings.identity, secret: secret) {
-            try? Settings.advance(to: $0, in: home)
-        }
+        let store = try Store(
+            backEnd, identity: settings.identity, secret: secret,
+            follower: SettingsFollower(home: home, token: login.token))
         guard let store else { throw try settings.unlock.failure(on: login.token) }
         self.home = home
         self.settings = settings
@@ -40,7 +41,7 @@ package final class OpenKeychain: Sendable {
         self.store = store
         guard !options.isReadOnly else { return }
         // None of this is needed to use the keychain, and all is tried again at the next opening.
-        if case .privateSoftHSM(let token) = address { try? token.writeConfiguration() }
+        if case .privateSoftHSM(let token) = try settings.tokenAddress(in: home) { try? token.writeConfiguration() }
         try? TokenKeyLifecycle(core: self).settleAbandonedIntents()
         if login.token.info.isAnonymous, settings.usesPassphrase {
             try? settings.remember(cardKeys: login.token.publicKeysBeforeLogin(), in: home)
@@ -62,8 +63,26 @@ package final class OpenKeychain: Sendable {
     /// A copy that was restored elsewhere has another.
     var owner: Bytes { settings.identity.slotID }
 
+    /// The ID of the unlock key as it is now, which a rekey may have changed since the settings were read.
+    func unlockKeyID() throws -> Bytes? { try store.secretInUse().unlockKeyID }
+
     /// Makes one small read, which also follows a rekey by another process.
     func checkStore() throws { _ = try store.read { try Presence.keyRecord(of: self, in: $0) } }
+
+    /// Runs a maintenance job in its turn. A job that was ahead of it may have taken the home to another token or store,
+    /// and this one must not then go by what it read when it opened.
+    func takingTurn<Result>(_ body: () throws -> Result) throws -> Result {
+        try home.takingTurn {
+            let current = try Settings(in: home)
+            guard current.identity.slotID == owner, current.database == settings.database else {
+                throw KeychainError(
+                    .keychainClosed,
+                    "the keychain has been recovered or moved since it was opened, so nothing was done",
+                    nextStep: "open it again, with the PIN that it has now")
+            }
+            return try body()
+        }
+    }
 
     func close() {
         gate.close()

@@ -4,6 +4,13 @@ import KeyholdPKCS11
 /// The directory that holds one keychain.
 package struct Home: Sendable {
     static let firstTokenName: String = "softhsm"
+    /// How the names of a keychain's files and directories begin.
+    private static let ownPrefixes: [String] = [
+        "settings.json", "settings.moved", "settings.unfinished", "settings.before-", "store.db", firstTokenName,
+        "pin-rejections-",
+    ]
+    /// The turn that this thread has, so that a job can write the settings without waiting for itself.
+    private static let turn: ThreadLocal<Turn> = ThreadLocal()
 
     package let path: String
 
@@ -37,6 +44,12 @@ package struct Home: Sendable {
             .sorted { ($0.utf8.count, $0) > ($1.utf8.count, $1) }
     }
 
+    /// The files and directories that the keychain has here.
+    func ownPaths() -> [String] {
+        ((try? FileSystem.entries(of: path)) ?? []).filter { Self.ownPrefixes.contains(where: $0.hasPrefix) }.sorted()
+            .map { "\(path)/\($0)" }
+    }
+
     /// A name for a private token that is newer than `former` and all that are here.
     func unusedPrivateTokenName(after former: String) -> String {
         let numbers = (privateTokenNames() + [former]).compactMap {
@@ -45,17 +58,43 @@ package struct Home: Sendable {
         return "\(Self.firstTokenName)-\(Int(numbers.max() ?? 1) + 1)"
     }
 
-    /// Throws if a new file at `path` could be taken for one of the keychain's own, and be replaced or removed.
+    /// Throws if a new file at `path` could be taken for one of a keychain's own, and be replaced or removed.
     package func requireForeign(_ path: String) throws {
-        let name = path.split(separator: "/").last ?? ""
-        guard owns("\(FileSystem.absolute(FileSystem.parent(of: path)))/\(name)") else { return }
+        guard reserves(path) else { return }
         throw KeychainError(
             .notPermitted, "the keychain needs the name \(path.quoted) for itself", nextStep: "name another file")
     }
 
-    /// Whether `path`, with its links resolved, is one of the keychain's own files.
-    package func owns(_ path: String) -> Bool {
-        path == settingsPath || path.hasPrefix(storePath) || path.hasPrefix("\(self.path)/\(Self.firstTokenName)")
+    /// Whether this keychain, or any other, uses `path` or may come to. Neither need exist yet.
+    package func reserves(_ path: String) -> Bool {
+        let own = Self.canonical(self.path)
+        var child = Self.canonical(path)
+        guard child != own else { return true }
+        while case let directory = FileSystem.parent(of: child), directory != child {
+            let name = child.utf8.dropFirst(directory == "/" ? 1 : directory.utf8.count + 1)
+            if Self.ownPrefixes.contains(where: { name.starts(with: $0.utf8) }),
+                directory == own || (try? SettingsFile.read("\(directory)/settings.json")) != nil
+            {
+                return true
+            }
+            child = directory
+        }
+        return false
+    }
+
+    /// `path` with the links and dots resolved that would be once its directories were made.
+    private static func canonical(_ path: String) -> String {
+        FileSystem.absolute(path).utf8.split(separator: UInt8(ascii: "/")).reduce("/") { directory, bytes in
+            let name = String(decoding: bytes, as: UTF8.self)
+            guard name != ".", name != ".." else { return name == "." ? directory : FileSystem.parent(of: directory) }
+            return FileSystem.absolute("\(directory == "/" ? "" : directory)/\(name)")
+        }
+    }
+
+    /// Runs `body` while no other thread or process does maintenance on this home, or writes its settings.
+    func takingTurn<Result>(_ body: () throws -> Result) throws -> Result {
+        guard Self.turn.value?.path != path else { return try body() }
+        return try FileLock.holding(path, .exclusive) { try Self.turn.holding(Turn(path: path), body) }
     }
 
     /// The settings name a module to load, so whoever can write them can run code as this user.
@@ -73,4 +112,10 @@ package struct Home: Sendable {
             )
         }
     }
+}
+
+private final class Turn {
+    let path: String
+
+    init(path: String) { self.path = path }
 }

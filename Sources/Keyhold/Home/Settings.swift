@@ -10,7 +10,9 @@ package struct Settings: Sendable {
     let privateToken: String?
     /// Where the store is, unless it is the SQLite file in the home.
     var database: PostgreSQLAddress?
-    let unlock: UnlockMethod
+    var unlock: UnlockMethod
+    /// The unlock key that a rekey is bringing in. It is written first, so that the store opens on either side of a crash.
+    var nextUnlock: UnlockMethod?
     var identity: StoreIdentity
     /// The mark that the move which wrote these settings leaves on the old store.
     var move: Int64?
@@ -20,6 +22,11 @@ package struct Settings: Sendable {
     var original: JSON = [:]
 
     package var usesPassphrase: Bool { unlock.kind == .passphrase }
+
+    package var hasPrivateToken: Bool { token == nil }
+
+    /// Whether other copies of the home may share the store, each with keys on a private token of its own.
+    package var mayHaveTwins: Bool { hasPrivateToken && database != nil }
 
     package func tokenAddress(in home: Home) throws -> TokenAddress {
         try token.map { .uri(try TokenURI($0)) }
@@ -34,6 +41,14 @@ package struct Settings: Sendable {
         return [KnownKey(id: keyID, publicKey: publicKey)]
     }
 
+    /// Logs in to the token, unless what it shows before login proves that it is another.
+    func logIn(from home: Home, pin: PINSource, options: Keychain.Options) throws -> TokenLogin {
+        var policy = options.tokenPolicy(home: home)
+        policy.knownKeys = knownKeys
+        let address = try tokenAddress(in: home)
+        return try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+    }
+
     func storeLocation(in home: Home) -> StoreLocation { StoreLocation(database, in: home) }
 
     func openBackEnd(in home: Home, options: Keychain.Options) throws -> any StoreBackEnd {
@@ -44,7 +59,7 @@ package struct Settings: Sendable {
 
     func remember(cardKeys keys: [KnownKey], in home: Home) throws {
         guard !keys.isEmpty, Set(keys) != Set(cardKeys) else { return }
-        try FileLock.holding(home.path, .exclusive) {
+        try home.takingTurn {
             var settings = try Settings(in: home)
             guard settings.identity.slotID == identity.slotID else { return }
             settings.cardKeys = keys
@@ -52,14 +67,10 @@ package struct Settings: Sendable {
         }
     }
 
-    /// Moves the identity forward after a rekey, never back.
-    static func advance(to identity: StoreIdentity, in home: Home) throws {
-        try FileLock.holding(home.path, .exclusive) {
-            var settings = try Settings(in: home)
-            guard settings.identity.slotID == identity.slotID, settings.identity.epoch < identity.epoch else { return }
-            settings.identity = identity
-            try settings.write(to: home.settingsPath)
-        }
+    /// Makes the next unlock key the present one, if the store's slot has it by now.
+    mutating func settle(onUnlockKey id: Bytes?) {
+        guard let nextUnlock, nextUnlock.keyID == id else { return }
+        (unlock, self.nextUnlock) = (nextUnlock, nil)
     }
 }
 
@@ -77,7 +88,9 @@ extension Settings {
         guard let settings = try SettingsFile.read(home.settingsPath) else {
             throw KeychainError(
                 .storeDamaged, "the settings in \(home.settingsPath.quoted) are damaged",
-                nextStep: "undo the last edit, or run `keyhold recover`")
+                nextStep:
+                    "undo the last edit, or run `keyhold recover` with this token's PIN, and its URI unless it is private"
+            )
         }
         self = settings
     }

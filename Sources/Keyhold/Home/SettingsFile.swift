@@ -23,9 +23,7 @@ enum SettingsFile {
     }
 
     static func text(of settings: Settings) -> Bytes {
-        let (original, unlock, identity, cardKeys) = (
-            settings.original, settings.unlock, settings.identity, settings.cardKeys
-        )
+        let (original, identity, cardKeys) = (settings.original, settings.identity, settings.cardKeys)
         let database = settings.database.map {
             original["database"].setting(["url": JSON($0.url), "keychain": .number(Int($0.keychain))])
         }
@@ -33,11 +31,8 @@ enum SettingsFile {
             "format": .number(original["format"].integer ?? currentFormat), "token": JSON(settings.token),
             "privateToken": JSON(settings.privateToken),
             "database": database ?? .null, "move": JSON(settings.move.map { Int($0) }),
-            "unlock": original["unlock"].setting([
-                "kind": JSON(unlock.kind.rawValue), "keyID": JSON(unlock.keyID?.hex),
-                "publicKey": JSON(unlock.publicKey?.hex), "isVisible": unlock.isVisible.map(JSON.bool) ?? .null,
-                "checkValue": JSON(unlock.checkValue?.hex),
-            ]),
+            "unlock": member(settings.unlock, over: original["unlock"]),
+            "nextUnlock": settings.nextUnlock.map { member($0, over: .null) } ?? .null,
             "cardKeys": cardKeys.isEmpty
                 ? .null : .list(cardKeys.map { ["id": JSON($0.id.hex), "publicKey": JSON($0.publicKey.hex)] }),
             "storeID": JSON(identity.storeID.hex), "slotID": JSON(identity.slotID.hex),
@@ -46,20 +41,29 @@ enum SettingsFile {
         return Bytes((json.indented() + "\n").utf8)
     }
 
+    private static func member(_ unlock: UnlockMethod, over original: JSON) -> JSON {
+        original.setting([
+            "kind": JSON(unlock.kind.rawValue), "keyID": JSON(unlock.keyID?.hex),
+            "publicKey": JSON(unlock.publicKey?.hex), "isVisible": unlock.isVisible.map(JSON.bool) ?? .null,
+            "checkValue": JSON(unlock.checkValue?.hex),
+        ])
+    }
+
+    private static func unlockMethod(from json: JSON) throws -> UnlockMethod {
+        UnlockMethod(
+            kind: try json["kind"].required { $0.string.flatMap(UnlockMethod.Kind.init) },
+            keyID: try json["keyID"].optional(\.hexBytes), publicKey: try json["publicKey"].optional(\.hexBytes),
+            isVisible: try json["isVisible"].optional(\.flag), checkValue: try json["checkValue"].optional(\.hexBytes))
+    }
+
     private static func settings(from json: JSON) throws -> Settings {
-        let unlock = json["unlock"]
-        return Settings(
+        Settings(
             token: try json["token"].optional(\.string), privateToken: try json["privateToken"].optional(\.string),
             database: try json["database"].optional {
                 PostgreSQLAddress(
                     url: try $0["url"].required(\.string), keychain: Int64(try $0["keychain"].required(\.integer)))
             },
-            unlock: UnlockMethod(
-                kind: try unlock["kind"].required { $0.string.flatMap(UnlockMethod.Kind.init) },
-                keyID: try unlock["keyID"].optional(\.hexBytes),
-                publicKey: try unlock["publicKey"].optional(\.hexBytes),
-                isVisible: try unlock["isVisible"].optional(\.flag),
-                checkValue: try unlock["checkValue"].optional(\.hexBytes)),
+            unlock: try unlockMethod(from: json["unlock"]), nextUnlock: try json["nextUnlock"].optional(unlockMethod),
             identity: StoreIdentity(
                 storeID: try json["storeID"].required(\.hexBytes), slotID: try json["slotID"].required(\.hexBytes),
                 epoch: try json["epoch"].required { $0.integer.flatMap { UInt64(exactly: $0) } },

@@ -53,7 +53,7 @@ extension UnlockMethod {
         }
         try requireKnownKey(on: token)
         return KeychainError.damagedStore("its unlock slot has been changed").recoded(
-            as: .storeDamaged, nextStep: "run `keyhold recover` with the recovery code, and this token's PIN or URI")
+            as: .storeDamaged, nextStep: KeychainError.adviceToRenewSlot)
     }
 
     private static func checkValue(of key: UnlockKey) throws -> Bytes {

@@ -12,6 +12,8 @@ struct KeyRecord: Sendable {
         var presence: TokenPresence = .none
         var abilities: TokenKeyAbilities = []
         var isImported: Bool = false
+        /// The host and home that made the key, if copies of that home may share its store.
+        var madeAt: String?
     }
 
     /// The name, tag, label, guards and all else that is not a fact of the key itself, unknown fields included.
@@ -33,7 +35,7 @@ struct KeyRecord: Sendable {
         token = TokenPlace(
             objectID: fields[.objectID], owner: fields[.owner], presence: fields.tokenPresence,
             abilities: TokenKeyAbilities(rawValue: UInt32(truncatingIfNeeded: fields[number: .tokenAbilities] ?? 0)),
-            isImported: fields[flag: .isImported])
+            isImported: fields[flag: .isImported], madeAt: fields[text: .madeAt])
     }
 
     /// A key that is yet to be made, for every use that its type has.
@@ -66,6 +68,7 @@ struct KeyRecord: Sendable {
         fields[number: .tokenPresence] = UInt64(token.presence.rawValue)
         fields[number: .tokenAbilities] = UInt64(token.abilities.rawValue)
         fields[number: .isImported] = token.isImported ? 1 : nil
+        fields[text: .madeAt] = token.madeAt
         return fields
     }
 
@@ -147,7 +150,7 @@ extension Fields {
     /// The fields that follow from the key itself, which no caller can set.
     static let keyFacts: [Field] = [
         .keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses, .isOnToken, .objectID, .owner, .tokenPresence,
-        .tokenAbilities, .isImported,
+        .tokenAbilities, .isImported, .madeAt,
     ]
 
     package var keyType: KeyType {

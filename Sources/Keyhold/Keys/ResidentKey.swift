@@ -24,7 +24,9 @@ final class ResidentKey: KeyBackEnd {
         self.login = login
         self.gate = gate
         self.listing = listing
-        key = try record.key(on: login.token)
+        var key = try record.key(on: login.token)
+        key.absence = listing?.core.otherToken(of: record.token)
+        self.key = key
         unattended = key
         checksRecordAtEachUse = login.token.info.profile.keepsDestroyedKeys
     }

@@ -20,7 +20,7 @@ struct TokenKeyLifecycle {
     /// The unlock key and the presence key may lack their label, so they are known by their IDs.
     func requireUnreserved(_ objectID: Bytes, in reader: StoreReader) throws {
         guard
-            try objectID == core.settings.unlock.keyID
+            try objectID == core.unlockKeyID()
                 || objectID == Presence.keyRecord(of: core, in: reader)?.token?.objectID
         else { return }
         throw KeychainError.reservedKey
@@ -40,7 +40,8 @@ struct TokenKeyLifecycle {
         var record = record
         let plannedID = try token.uniqueID(for: request)
         record.token = KeyRecord.TokenPlace(
-            objectID: plannedID, owner: core.owner, presence: request.presence, isImported: imported != nil)
+            objectID: plannedID, owner: core.owner, presence: request.presence, isImported: imported != nil,
+            madeAt: core.placeAmongTwins)
         if record.fields.needsPresenceKey { try Presence.key(of: core) }
         var intent = try store.makeIntent(
             .create, fields: record.fields.overlaid(with: Fields([.intentValue: Bytes(copying: value)])))
@@ -171,9 +172,9 @@ struct TokenKeyLifecycle {
 
     private func destroy(_ intent: Intent, managementKey: () throws -> Secret) throws {
         let record = KeyRecord(intent.fields)
-        let isListedAgain = try store.read { try $0.lists(record) }
+        let isSpared = try !intent.isProven || store.read { try $0.lists(record) }
         try finish(
-            intent, leaving: isListedAgain ? nil : record.key(on: core.token).destroy(managementKey: managementKey))
+            intent, leaving: isSpared ? nil : record.key(on: core.token).destroy(managementKey: managementKey))
     }
 
     private func finish(_ intent: Intent, leaving filler: KeyMaterial?) throws {

@@ -1,60 +1,87 @@
+import KeyholdPKCS11
 import KeyholdStore
 
-/// A copy of a store in a file of its own.
+/// A copy of a store in a file of its own, perhaps with the files of its private token.
 struct Backup {
     let path: String
-    let progress: Keychain.ProgressHandler?
+    let progress: ProgressReport
 
-    func write(from core: OpenKeychain) throws -> [StrandedItem] {
+    init(path: String, progress: Keychain.ProgressHandler?) {
+        self.path = path
+        self.progress = progress ?? { _, _ in }
+    }
+
+    func write(from core: OpenKeychain, includingToken: Bool) throws -> [StrandedItem] {
         try core.home.requireForeign(path)
+        let token = try includingToken ? privateToken(of: core) : nil
         var stranded: [StrandedItem] = []
         try FileSystem.create(FileSystem.absolute(path)) { staging in
             let target = try SQLiteBackEnd.create(path: staging)
             defer { target.close() }
-            try core.store.copier.copy(to: target, keepsTokenSlots: true, progress: progress ?? { _, _ in }) { record in
-                if let item = StrandedItem(record) { stranded.append(item) }
+            // A key is on the token before the store lists it. So the token is read last, and has every listed key.
+            var tokenKeys: [(fields: Fields, item: StrandedItem)] = []
+            try core.store.copier.copy(to: target, keepsTokenSlots: true, progress: progress) {
+                guard let token else { return [] }
+                return try SoftHSMArchive(of: token).files.map { file in
+                    var fields = Fields([.path: Bytes(file.path.utf8), .owner: core.owner])
+                    fields.recordClass = .tokenFile
+                    return (fields, file.contents)
+                }
+            } visit: { record in
+                guard let item = StrandedItem(record) else { return }
+                if token != nil, record.fields.isOnToken {
+                    tokenKeys.append((record.fields, item))
+                } else {
+                    stranded.append(item)
+                }
             }
+            guard !tokenKeys.isEmpty else { return }
+            let stranding = try Stranding(core)
+            stranded += tokenKeys.filter { !stranding.tokenHolds($0.fields) }.map(\.item)
         }
         return stranded
     }
 
-    func restore(
-        using credential: SlotCredential?, into home: Home, setup: Keychain.Setup, pin: PINSource,
-        options: Keychain.Options
-    ) throws -> Keychain.Recovery {
-        try HomeBuilder(home).requireUnused()
+    private func privateToken(of core: OpenKeychain) throws -> PrivateSoftHSM {
+        guard case .privateSoftHSM(let token) = try core.settings.tokenAddress(in: core.home) else {
+            throw KeychainError(
+                .unsupported, "only a private SoftHSM token can go into a backup, and this keychain has another",
+                nextStep: "back up the store alone, and the token in its vendor's way")
+        }
+        // The token's slot is of no use while the token is sealed inside.
+        guard try core.store.slots().contains(where: { $0.kind != .token }) else {
+            throw KeychainError(
+                .notPermitted, "nothing but the token itself would open this backup",
+                nextStep: "add a recovery code first")
+        }
+        return token
+    }
+
+    /// The file as a store that can only be read.
+    func open() throws -> SQLiteBackEnd {
         guard FileSystem.status(of: path)?.isRegularFile == true else {
             throw KeychainError(.invalidInput, "the backup \(path.quoted) is not a file", nextStep: "check the path")
         }
-        let opener = try readingBackup {
-            try StoreOpener(
-                SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true), credential: credential, identity: nil,
-                home: home, setup: setup, options: options)
+        var start = Bytes(repeating: 0, count: 72)
+        _ = try OpenFile(path: path).read(into: &start, count: 72)
+        // SQLite's mark and ours. Damage would hardly take both.
+        guard
+            start.starts(with: "SQLite format 3".utf8) && start[68...] != [0, 0, 0, 0]
+                || start[68...].elementsEqual("KHLD".utf8)
+        else {
+            throw KeychainError(
+                .invalidInput, "\(path.quoted) is not a Keyhold backup, or has lost its beginning",
+                nextStep: "name the file that `keyhold backup` wrote, and unpack it first if it was compressed")
         }
-        try opener.requireCredential()
-        let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
-        let database = try PostgreSQLAddress(store: setup.store)
-        let (enrolment, key) = try HomeBuilder(home).build {
-            try StoreLocation(database, in: home).create { target in
-                let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
-                let (backup, ownKey) = try opener.store(with: enrolment)
-                try readingBackup {
-                    try backup.copier.copy(to: target, keepsTokenSlots: false, progress: progress ?? { _, _ in })
-                }
-                let key = try ownKey ?? enrolment.makeKey()
-                let identity = try backup.continued(in: target).slotEditor.add(for: key.secret).identity
-                return (enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
-            }
-        }
-        return try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)
+        return try reading { try SQLiteBackEnd(path: FileSystem.absolute(path), isReadOnly: true) }
     }
 
     /// The doctor, to which damage is usually referred, cannot be run on a backup.
-    private func readingBackup<Result>(_ body: () throws -> Result) throws -> Result {
+    func reading<Result>(_ body: () throws -> Result) throws -> Result {
         do {
             return try body()
         } catch let error as KeychainError where error.code == .storeDamaged {
-            throw error.recoded(
+            throw error.concerning(path.quoted).recoded(
                 as: error.code,
                 nextStep: "use another backup, or copy this one to store.db in an empty home, "
                     + "and there run `keyhold recover` and `keyhold doctor --salvage`")

@@ -13,6 +13,7 @@ enum Doctor {
             let home = try Home(home)
             stage = .permissions
             try home.requireTrustworthy()
+            for path in home.ownPaths() { try UnreadableFile.refuse(under: path) }
             stage = .settings
             let settings = try Settings(in: home)
             diagnosis.ran(.settings, .permissions)
@@ -28,7 +29,8 @@ enum Doctor {
             stage = .records
             var examination = StoreExamination(core: core, diagnosis: diagnosis)
             defer { diagnosis = examination.diagnosis }
-            try examination.run(treatment: treatment, progress: progress ?? { _, _ in })
+            let run = { try examination.run(treatment: treatment, progress: progress ?? { _, _ in }) }
+            try treatment == .reportOnly ? run() : core.takingTurn(run)
         } catch let error as KeychainError where error.code != .cancelled {
             let checks: [KeychainError.Code: Diagnosis.Check] = [
                 .moduleUnavailable: .module, .tokenAbsent: .token, .wrongToken: .token, .incorrectPIN: .pin,
@@ -72,6 +74,6 @@ extension KeychainError {
         }
         guard refersToDoctor else { return self }
         return recoded(
-            as: code, nextStep: "keep the file, and put a backup in its place or restore one into a new home")
+            as: code, nextStep: "run `keyhold restore BACKUP --in-place`, which keeps this file and the token's keys")
     }
 }

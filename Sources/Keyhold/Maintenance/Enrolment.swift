@@ -52,6 +52,19 @@ struct Enrolment {
 
         init(_ key: UnlockKey) throws { (unlock, secret) = (try UnlockMethod(key), key.slotSecret) }
 
+        /// Takes the key that `uri` names, or else makes one.
+        init(on token: Token, uri: String?, pivSlot: UInt8?, options: Keychain.Options) throws {
+            guard let uri else {
+                try self.init(
+                    UnlockKey.create(on: token, pivSlot: pivSlot, managementKey: options.managementKeyAskedOnce()))
+                return
+            }
+            // Marking the key is optional, so nobody is asked for the management key.
+            let managementKey =
+                try token.needsManagementKey ? options.managementKey.unattendedSecret(for: .managementKey) : nil
+            try self.init(UnlockKey.existing(on: token, matching: TokenURI(uri), managementKey: managementKey))
+        }
+
         init(passphrase: Secret) { (unlock, secret) = (UnlockMethod(kind: .passphrase), .passphrase(passphrase)) }
     }
 
@@ -61,14 +74,7 @@ struct Enrolment {
             try requireRecognizableToken()
             return Key(passphrase: try options.passphrase.secret(for: .newPassphrase))
         }
-        if let uri = setup.unlockKey {
-            // Marking the key is optional, so nobody is asked for the management key.
-            let managementKey =
-                try login.token.needsManagementKey ? options.managementKey.unattendedSecret(for: .managementKey) : nil
-            return try Key(UnlockKey.existing(on: login.token, matching: TokenURI(uri), managementKey: managementKey))
-        }
-        return try Key(
-            UnlockKey.create(on: login.token, pivSlot: setup.pivSlot, managementKey: options.managementKeyAskedOnce()))
+        return try Key(on: login.token, uri: setup.unlockKey, pivSlot: setup.pivSlot, options: options)
     }
 
     private func requireRecognizableToken() throws {
@@ -76,25 +82,6 @@ struct Enrolment {
         throw KeychainError(
             .notPermitted, "the card has no serial number and no key, so its PIN could be sent to any other such card",
             nextStep: "put a key on it first, or give it an identity with `yubico-piv-tool -a set-chuid`")
-    }
-
-    /// Opens the store through a slot whose unlock key is on this token, if it has one.
-    func openOwnSlot(in backEnd: any StoreBackEnd, identity: StoreIdentity?) throws -> (store: Store, key: Key)? {
-        for id in try Store.slots(in: backEnd).reversed().compactMap(\.unlockKeyID) {
-            let pair = try login.token.key(withID: id)
-            guard pair == nil || (pair?.publicKey?.type.family == .rsa && pair?.presence == TokenPresence.none) else {
-                continue
-            }
-            let key = UnlockKey(token: login.token, id: id, publicKey: pair?.publicKey)
-            do {
-                if let store = try Store(backEnd, throughAnySlotWith: key.slotSecret, identity: identity) {
-                    return (store, try Key(key))
-                }
-            } catch let error as KeychainError where error.code == .wrongToken {
-                continue
-            }
-        }
-        return nil
     }
 
     func settings(key: Key, database: PostgreSQLAddress?, identity: StoreIdentity) -> Settings {
@@ -112,5 +99,28 @@ struct Enrolment {
         var options = options
         if case .passphrase(let passphrase) = key.secret { options.passphrase = .value(passphrase) }
         return try OpenKeychain.open(home.path, pin: PINSource(reusing: credential), options: options)
+    }
+}
+
+extension Token {
+    /// Opens the store through a slot whose unlock key is on this token, if it has one.
+    func openOwnSlot(in backEnd: any StoreBackEnd, identity: StoreIdentity?) throws -> (
+        store: Store, key: Enrolment.Key
+    )? {
+        for id in try Store.slots(in: backEnd).reversed().compactMap(\.unlockKeyID) {
+            let pair = try key(withID: id)
+            guard pair == nil || (pair?.publicKey?.type.family == .rsa && pair?.presence == TokenPresence.none) else {
+                continue
+            }
+            let key = UnlockKey(token: self, id: id, publicKey: pair?.publicKey)
+            do {
+                if let store = try Store(backEnd, throughAnySlotWith: key.slotSecret, identity: identity) {
+                    return (store, try Enrolment.Key(key))
+                }
+            } catch let error as KeychainError where error.code == .wrongToken {
+                continue
+            }
+        }
+        return nil
     }
 }

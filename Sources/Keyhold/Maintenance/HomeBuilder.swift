@@ -33,11 +33,13 @@ package struct HomeBuilder {
     }
 
     /// Throws if the home holds a keychain, or any part of one.
-    package func requireUnused() throws {
+    package func requireUnused(toRestore: Bool = false) throws {
         if home.holdsKeychain {
             throw KeychainError(
                 .keychainExists, "\(home.path.quoted) holds a keychain already",
-                nextStep: "use it, or name another home")
+                nextStep: toRestore
+                    ? "to mend its store and keep its token's keys, add --in-place; for a second keychain, name another home"
+                    : "use it, or name another home")
         }
         guard let remains = [home.storePath, home.tokenPath].first(where: FileSystem.exists),
             !FileSystem.exists(draftPath)
@@ -46,7 +48,7 @@ package struct HomeBuilder {
         }
         throw KeychainError(
             .keychainExists, "\(remains.quoted) is part of a keychain whose settings are missing",
-            nextStep: "put its settings.json back, run `keyhold recover`, or name another home")
+            nextStep: "put its settings.json back, or run `keyhold recover`; for a second keychain, name another home")
     }
 
     /// Has `fill` make the token and the store, and then makes its settings the home's.
@@ -54,7 +56,7 @@ package struct HomeBuilder {
         try FileSystem.makeDirectory(home.path)
         if try FileSystem.entries(of: home.path).isEmpty { chmod(home.path, 0o700) }
         try home.requireTrustworthy()
-        return try FileLock.holding(home.path, .exclusive) {
+        return try home.takingTurn {
             try requireUnused()
             try clearUnfinished()
             try FileSystem.replace(draftPath, with: Bytes())

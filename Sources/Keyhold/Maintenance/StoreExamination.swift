@@ -3,7 +3,8 @@ import KeyholdStore
 
 /// The doctor's checks of an open keychain's store, and of what it says of the token.
 struct StoreExamination {
-    private static let salvageAdvice: String = "restore a backup, or keep what is whole with `keyhold doctor --salvage`"
+    private static let salvageAdvice: String =
+        "keep what is whole with `keyhold doctor --salvage`, or go back to a backup with `keyhold restore BACKUP --in-place`"
 
     /// What the records say of tokens.
     private struct Catalogue {
@@ -53,7 +54,7 @@ struct StoreExamination {
     private static func inspect(_ core: OpenKeychain, progress: ProgressReport) throws -> (StoreInspection, Catalogue) {
         var catalogue = Catalogue()
         let inspection = try core.store.inspect(progress: progress) { record in
-            if record.fields.isOnToken || record.fields.recordClass == .pivFiller {
+            if record.fields.isOnToken, record.fields.recordClass != .pivFiller {
                 catalogue.tokenKeys.append(record.fields)
             }
             if record.value == nil { catalogue.strandedValueCount += 1 }
@@ -118,31 +119,11 @@ struct StoreExamination {
 
     private mutating func check(_ catalogue: Catalogue, hasPendingWork: Bool) throws {
         let token = try core.token
-        let keys = try token.keys()
-        let onToken = Set(keys.compactMap(\.publicKey?.publicBytes))
-        for fields in catalogue.tokenKeys
-        where !onToken.contains(fields[.publicKey] ?? []) && fields.recordClass != .pivFiller {
-            guard fields[.owner] == core.owner else {
-                if fields.recordClass == .privateKey {
-                    diagnosis.note(
-                        .catalogue, "the \(fields.itemInWords) is not on this token; only its public key is here",
-                        nextStep: "rotate or delete it, unless its token may turn up")
-                }
-                continue
-            }
-            // It may have been deleted in the proper way since the store was read.
-            guard try core.store.read({ try $0.lists(KeyRecord(fields)) }) else { continue }
-            diagnosis.report(
-                .catalogue,
-                KeychainError(
-                    .itemNotFound, "the \(fields.itemInWords) is gone from the token",
-                    nextStep: "put back the token's own backup, or rotate or delete the key"))
+        let stranding = try Stranding(core)
+        for fields in catalogue.tokenKeys where !stranding.tokenHolds(fields) {
+            try reportAbsence(of: KeyRecord(fields))
         }
-        let listed = Set(catalogue.tokenKeys.compactMap { $0[.publicKey] })
-        let unlisted = keys.filter {
-            !$0.isReserved && $0.id != core.settings.unlock.keyID
-                && !listed.contains($0.publicKey?.publicBytes ?? [])
-        }
+        let unlisted = try stranding.unlistedKeys()
         let adoptable = unlisted.count { $0.publicKey != nil }
         let leftovers = try unlisted.count - adoptable + token.lonePublicKeyCount()
         if adoptable > 0 {
@@ -154,8 +135,9 @@ struct StoreExamination {
         }
         if leftovers > 0 {
             diagnosis.note(
-                .catalogue, "the token holds \(leftovers) half key pairs, as an interrupted key generation leaves",
-                nextStep: "they do no harm; the vendor's tool can remove them")
+                .catalogue,
+                "the token holds \(leftovers) half key pairs, or keys of a type that Keyhold does not handle",
+                nextStep: "leave them: they do no harm, and another program may need them")
         }
         if hasPendingWork {
             diagnosis.note(
@@ -165,13 +147,37 @@ struct StoreExamination {
         guard catalogue.strandedValueCount > 0 else { return }
         diagnosis.note(
             .records, "\(catalogue.strandedValueCount) ThisDeviceOnly items cannot be opened with this token",
-            nextStep: "set them anew or delete them, unless their token may turn up")
+            nextStep: "read them where their token is, if it still exists; otherwise they need new values")
+    }
+
+    /// No advice here is to delete the key: its record may be all that leads to it from another token or machine.
+    private mutating func reportAbsence(of key: KeyRecord) throws {
+        let item = key.fields.itemInWords
+        // It may have been deleted in the proper way since the store was read.
+        guard try core.store.read({ try $0.lists(key) }) else { return }
+        try core.token.requireEveryKeyVisible()
+        let rotation = "`keyhold key rotate` gives its name a new key"
+        if let cause = core.otherToken(of: key.token) {
+            guard key.attributes.recordClass == .privateKey else { return }
+            diagnosis.note(.catalogue, "the \(item): \(cause.reason)", nextStep: cause.nextStep)
+        } else if key.token?.owner == nil {
+            diagnosis.note(
+                .catalogue, "the adopted \(item) is not on this token; only its public key is here",
+                nextStep: "use it where its token is; \(rotation)")
+        } else {
+            let twins = core.settings.mayHaveTwins ? "look for it on each other machine that shares the store, or " : ""
+            diagnosis.report(
+                .catalogue,
+                KeychainError(
+                    .itemNotFound, "the \(item) is gone from the token",
+                    nextStep: "\(twins)restore a backup that has the token into another home; \(rotation)"))
+        }
     }
 }
 
 extension StoreInspection {
     /// Whether all is well apart from the indexes and the slots, which can be written anew without loss.
-    fileprivate var isWhole: Bool {
+    var isWhole: Bool {
         structuralFaults.isEmpty && damagedCount == 0 && matchesDigest && !hasDamagedProofs && damagedIntentCount == 0
     }
 }

@@ -11,11 +11,10 @@ struct StoreMove {
 
     func run(_ core: OpenKeychain, to store: String, progress: Keychain.ProgressHandler?) throws {
         let database = try PostgreSQLAddress(store: store)
-        // Following another machine's rekey writes the settings, so it must come before their lock is taken.
-        try core.checkStore()
-        try FileLock.holding(home.path, .exclusive) {
+        try core.takingTurn {
+            // Following another machine's rekey writes the settings, so it must come before they are read.
+            try core.checkStore()
             var settings = try Settings(in: home)
-            guard settings.database == core.settings.database else { throw KeychainError.closed }
             guard settings.database?.url != database?.url else {
                 throw KeychainError(.duplicateItem, "the store is there already", nextStep: "name another place")
             }
@@ -35,7 +34,7 @@ struct StoreMove {
     /// Finishes a move that was cut short after the old store had been marked.
     func finishInterrupted(options: Keychain.Options) throws {
         guard !options.isReadOnly, FileSystem.exists(movedSettingsPath) else { return }
-        try FileLock.holding(home.path, .exclusive) {
+        try home.takingTurn {
             guard FileSystem.exists(movedSettingsPath) else { return }
             let current = try Settings(in: home)
             let backEnd = try current.openBackEnd(in: home, options: options)

@@ -6,7 +6,7 @@ struct StoreOpener {
     private let backEnd: any StoreBackEnd
     private let identity: StoreIdentity?
     private let setup: Keychain.Setup
-    private var opened: Store?
+    private(set) var opened: Store?
     /// Keeps a token that opened the store logged in.
     private var credentialToken: Enrolment?
 
@@ -47,7 +47,8 @@ struct StoreOpener {
                 let candidate = try Enrolment(
                     setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
                 let hasSlot =
-                    try candidate.openOwnSlot(in: backEnd, identity: try opened?.identity ?? self.identity) != nil
+                    try candidate.login.token.openOwnSlot(in: backEnd, identity: try opened?.identity ?? self.identity)
+                    != nil
                 // With both its settings and its slot, the keychain works, and the caller wants to leave the token.
                 if hasSlot == (settings == nil) { return candidate }
                 candidate.login.close()
@@ -62,7 +63,7 @@ struct StoreOpener {
     func store(with enrolment: Enrolment) throws -> (Store, ownKey: Enrolment.Key?) {
         let wantsAnotherKey = opened != nil && (setup.usesPassphrase || setup.unlockKey != nil)
         if !wantsAnotherKey,
-            let own = try enrolment.openOwnSlot(in: backEnd, identity: try opened?.identity ?? identity)
+            let own = try enrolment.login.token.openOwnSlot(in: backEnd, identity: try opened?.identity ?? identity)
         {
             return (own.store, own.key)
         }

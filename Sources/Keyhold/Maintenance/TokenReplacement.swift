@@ -9,12 +9,21 @@ struct TokenReplacement {
 
     func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Recovery {
         try home.requireTrustworthy()
+        guard FileSystem.exists(home.path) else { throw nothingToRecover }
+        return try home.takingTurn { try recover(using: credential, pin: pin) }
+    }
+
+    private var nothingToRecover: KeychainError {
+        KeychainError(
+            .storeUnavailable, "\(home.path.quoted) has neither usable settings nor a store",
+            nextStep: FileSystem.exists(home.tokenPath)
+                ? "to keep the token's keys, copy a backup to store.db there, and run this again"
+                : "restore a backup; for a store in PostgreSQL, put back a copy of settings.json")
+    }
+
+    private func recover(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Recovery {
         let settings = try Settings(surviving: home)
-        guard settings != nil || FileSystem.exists(home.storePath) else {
-            throw KeychainError(
-                .storeUnavailable, "\(home.path.quoted) has neither usable settings nor a store",
-                nextStep: "restore a backup; for a store in PostgreSQL, put back a copy of settings.json")
-        }
+        guard settings != nil || FileSystem.exists(home.storePath) else { throw nothingToRecover }
         let backEnd = try StoreLocation(settings?.database, in: home).open(
             isReadOnly: false, reconnectPatience: options.reconnectTimeout)
         defer { backEnd.close() }
@@ -22,58 +31,28 @@ struct TokenReplacement {
             backEnd, credential: credential, identity: settings?.identity, home: home, setup: setup, options: options)
         if settings != nil { try opener.requireCredential() }
         let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
-        let (enrolment, key, formerSettings) = try FileLock.holding(home.path, .exclusive) {
-            let survivor = try opener.survivingPrivateToken(in: home, settings: settings, pin: pin, options: options)
-            if survivor == nil { try opener.requireCredential() }
-            // A lost token's directory is left free, since it may come back there.
-            let name = home.unusedPrivateTokenName(after: settings?.privateToken ?? Home.firstTokenName)
-            let enrolment =
-                try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
-            let (store, ownKey) = try opener.store(with: enrolment)
-            let key = try ownKey ?? enrolment.makeKey()
-            let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
-            return (
-                enrolment, key,
-                try HomeBuilder(home).replaceSettings(
-                    with: enrolment.settings(key: key, database: settings?.database, identity: identity))
-            )
-        }
+        let survivor = try opener.survivingPrivateToken(in: home, settings: settings, pin: pin, options: options)
+        if survivor == nil { try opener.requireCredential() }
+        // A lost token's directory is left free, since it may come back there.
+        let name = home.unusedPrivateTokenName(after: settings?.privateToken ?? Home.firstTokenName)
+        let enrolment =
+            try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
+        let (store, ownKey) = try opener.store(with: enrolment)
+        let key = try ownKey ?? enrolment.makeKey()
+        let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
+        let formerSettings = try HomeBuilder(home).replaceSettings(
+            with: enrolment.settings(key: key, database: settings?.database, identity: identity))
         return try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
     }
 }
 
 extension Settings {
     /// The settings, or `nil` if they are lost or damaged.
-    fileprivate init?(surviving home: Home) throws {
+    init?(surviving home: Home) throws {
         do {
             try self.init(in: home)
         } catch let error as KeychainError where error.code == .keychainNotFound || error.code == .storeDamaged {
             return nil
         }
-    }
-}
-
-extension Keychain.Recovery {
-    init(_ core: OpenKeychain, formerSettingsPath: String?) throws {
-        // A key is looked for under its ID, so the same key in another PIV slot is of no use.
-        let onToken = Set(try core.token.keys().map { [$0.id, $0.publicKey?.publicBytes] })
-        var stranded: [StrandedItem] = []
-        for recordClass in RecordClass.allCases {
-            // Damage is for the doctor to report, and must not undo a recovery that has worked.
-            _ = try unlessDamaged {
-                try core.store.read { reader in
-                    try reader.forEach(recordClass, withValues: false, onDamage: { _ in }) { record in
-                        let fields = record.fields
-                        let isUsable =
-                            fields.isOnToken
-                            ? onToken.contains([fields[.objectID], fields[.publicKey]])
-                            : fields[.deviceRoot] == core.owner
-                        if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
-                        return true
-                    }
-                }
-            }
-        }
-        self.init(keychain: Keychain(core), strandedItems: stranded, formerSettingsPath: formerSettingsPath)
     }
 }

@@ -24,7 +24,7 @@ struct UnlockSlots {
         let spare = try Enrolment(
             setup: setup, pin: Enrolment.pinReadInAdvance(pin, setup: setup), home: core.home, options: core.options)
         defer { spare.login.close() }
-        guard try spare.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
+        guard try spare.login.token.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
             throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")
         }
         return UnlockSlot(try core.store.slotEditor.add(for: spare.makeKey().secret).slot, in: core)
@@ -40,9 +40,14 @@ struct UnlockSlots {
     }
 
     func rekey(
-        keeping kept: [SlotCredential], confirmDropping: ([UnlockSlot]) throws -> Bool,
+        newUnlockKey: NewUnlockKey?, keeping kept: [SlotCredential], confirmDropping: ([UnlockSlot]) throws -> Bool,
         deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: Keychain.ProgressHandler?
     ) throws {
+        guard newUnlockKey == nil || !core.settings.usesPassphrase else {
+            throw KeychainError(
+                .unsupported, "the keychain opens with a passphrase, and has no unlock key to replace",
+                nextStep: "rekey without a new unlock key")
+        }
         let presented = try kept.map {
             try $0.resolved(against: core.store.backEnd, home: core.home, options: core.options)
         }
@@ -56,9 +61,29 @@ struct UnlockSlots {
                 nextStep: "present their secrets to keep them, or agree to lose them")
         }
         let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
-        try plan.run(adding: code?.slotSecret, progress: progress ?? { _, _ in }) {
-            if let code { try deliverRecoveryCode?(code) }
+        let replacement = try newUnlockKey.map(announce)
+        do {
+            try plan.run(adding: code?.slotSecret, replacement: replacement, progress: progress ?? { _, _ in }) {
+                if let code { try deliverRecoveryCode?(code) }
+            }
+        } catch let error as KeychainError where newUnlockKey != nil && newUnlockKey?.uri == nil {
+            throw error.recoded(
+                as: error.code, nextStep: "\(error.nextStep); the unlock key that was made stays on the token")
         }
+    }
+
+    /// Makes or finds the key, and puts it in the settings before the store depends on it.
+    private func announce(_ wanted: NewUnlockKey) throws -> SlotSecret {
+        let key = try Enrolment.Key(on: core.token, uri: wanted.uri, pivSlot: wanted.pivSlot, options: core.options)
+        let keyInUse = try core.unlockKeyID()
+        guard key.unlock.keyID != keyInUse else {
+            throw KeychainError(.duplicateItem, "that is the unlock key already", nextStep: "name another key")
+        }
+        var settings = try Settings(in: core.home)
+        settings.settle(onUnlockKey: keyInUse)
+        settings.nextUnlock = key.unlock
+        try settings.write(to: core.home.settingsPath)
+        return key.secret
     }
 }
 

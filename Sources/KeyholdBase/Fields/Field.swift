@@ -72,11 +72,13 @@ package struct Field: Hashable, Sendable {
     package static let tokenPresence: Field = Field(63)
     package static let tokenAbilities: Field = Field(64)
     package static let isImported: Field = Field(65)
+    package static let madeAt: Field = Field(66)
 
     // Intents, which also hold the fields of their key
     package static let intentKind: Field = Field(100)
     package static let intentValue: Field = Field(101)
     package static let replacedKey: Field = Field(102)
+    package static let intentProof: Field = Field(103)
 
     // Unlock slots
     package static let slotKind: Field = Field(110)

@@ -10,6 +10,8 @@ package enum RecordClass: UInt8, CaseIterable, Sendable {
     case presenceKey = 7
     /// The key that was generated over a deleted one in a PIV slot, which marks that slot as free.
     case pivFiller = 8
+    /// One file of a private SoftHSM token, in a backup that carries the token.
+    case tokenFile = 9
 }
 
 extension Fields {

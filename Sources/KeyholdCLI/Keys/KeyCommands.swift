@@ -52,9 +52,11 @@ extension Command {
         if let label = invocation[.label] { query = query.label(label) }
         let columns = [
             "name", "version", "type", "location", "origin", "uses", "requires", "tag", "label", "group", "created",
+            "stranded",
         ]
         try KeychainAccess(invocation).list(columns: columns, ifEmpty: "there are no such keys") {
-            try $0.all(query).map(JSON.init)
+            let keys = try $0.all(query)
+            return try zip(keys, $0.strandings(of: keys)).map(JSON.init)
         }
     }
 
@@ -62,8 +64,12 @@ extension Command {
         name: "key show", summary: "Describe a key", operands: ["NAME"], options: [.algorithms],
         example: "keyhold key show release"
     ) { invocation in
-        let key = try KeyResolver(invocation).key(invocation.operands[0])
-        guard invocation.has(.algorithms) else { return try invocation.report.details(JSON(key)) }
+        let resolver = try KeyResolver(invocation)
+        let key = try resolver.key(invocation.operands[0])
+        guard invocation.has(.algorithms) else {
+            let stranding = try key.persistentReference == nil ? nil : resolver.keychain().strandings(of: [key])[0]
+            return try invocation.report.details(JSON(key, stranding: stranding))
+        }
         let supported: [JSON] = KeyUses.operations.map(\.operation).flatMap { operation in
             KeyAlgorithm.allCases.filter { key.supports(operation, $0) }.map {
                 ["operation": JSON(operation.description), "algorithm": JSON($0.name)]
@@ -95,20 +101,37 @@ extension Command {
         let resolver = try KeyResolver(invocation)
         let (keychain, keys) = try (resolver.keychain(), resolver.keys(name, everyVersion: true))
         let isSpared = { (key: PrivateKey) in key.isAdopted && !invocation.has(.destroy) }
-        let fates = keys.map {
-            "  \(($0.name ?? "").printable)@\($0.version ?? 1): \(isSpared($0) ? "forgotten, and left on the token" : "destroyed for good")\n"
+        let strandings = try keychain.strandings(of: keys)
+        let versions = keys.map { "\(($0.name ?? "").printable)@\($0.version ?? 1)" }
+        let fates = keys.indices.map { index in
+            let fate = isSpared(keys[index]) ? "forgotten, and left on the token" : "destroyed for good"
+            return
+                "  \(versions[index]): \(strandings[index].map { "only its record goes, since it is stranded (\($0.rawValue))" } ?? fate)\n"
         }
         try invocation.confirm(fates.joined() + "Delete?")
-        let reports = try keys.map(JSON.init)
+        let reports = try zip(keys, strandings).map(JSON.init)
         // By reference, so that a key made under the name since the question was asked is safe.
         // The oldest goes first, so that an interruption leaves the current one.
-        for query in keys.reversed().compactMap(\.persistentReference).map(Query.privateKeys.persistentReference) {
-            if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
+        for (index, key) in keys.enumerated().reversed() {
+            guard let query = key.persistentReference.map(Query.privateKeys.persistentReference) else { continue }
+            do {
+                if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
+            } catch let error as KeychainError where index + 1 < keys.count {
+                throw error.concerning(
+                    "deleted \(versions[(index + 1)...].reversed().joined(separator: ", ")), and stopped at \(versions[index])"
+                )
+            }
         }
-        let remark =
-            keys.contains(where: isSpared) ? "; this keychain did not put it on the token, so it stays there" : ""
+        let remarks = keys.indices.compactMap { index in
+            strandings[index].map {
+                "; of \(versions[index]) only the record went, since it is stranded (\($0.rawValue))"
+            }
+        }
+        let isAnySpared = zip(keys, strandings).contains { isSpared($0) && $1 == nil }
         try invocation.report.done(
-            "deleted the key \(name.quoted)\(remark)", ["deleted": .number(reports.count), "keys": .list(reports)])
+            "deleted the key \(name.quoted)\(remarks.joined())"
+                + (isAnySpared ? "; this keychain did not put it on the token, so it stays there" : ""),
+            ["deleted": .number(reports.count), "keys": .list(reports)])
     }
 }
 
@@ -147,13 +170,15 @@ extension PrivateKey {
 }
 
 extension JSON {
-    init(_ key: PrivateKey) throws {
+    init(_ key: PrivateKey) throws { try self.init(key, stranding: nil) }
+
+    fileprivate init(_ key: PrivateKey, stranding: Stranding.Cause?) throws {
         self.init(
             [
                 "name": JSON(key.name), "version": JSON(key.version), "type": JSON(key.type.name),
                 "location": JSON(key.location.description),
                 "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
-                "origin": JSON(key.origin),
+                "origin": JSON(key.origin), "stranded": JSON(stranding?.rawValue),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
                 "fingerprint": JSON(try key.publicKey.fingerprint), "uri": JSON(key.uri),
                 // OpenSSL's pkcs11 engine refuses a URI that names a module.

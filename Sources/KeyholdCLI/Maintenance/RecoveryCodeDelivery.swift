@@ -10,10 +10,10 @@ final class RecoveryCodeDelivery: Sendable {
     private let path: String?
     private let isJSON: Bool
     private let replacesOtherCodes: Bool
-    private let delivered: Monitor<RecoveryCode?> = Monitor(nil)
+    private let isDelivered: Monitor<Bool> = Monitor(false)
 
-    init(_ invocation: Invocation, replacesOtherCodes: Bool = false) throws {
-        path = invocation[.newRecoveryFile].flatMap { $0 == "-" ? nil : $0 }
+    init(_ invocation: Invocation, to option: Option = .newRecoveryFile, replacesOtherCodes: Bool = false) throws {
+        path = invocation[option].flatMap { $0 == "-" ? nil : $0 }
         isJSON = invocation.has(.json)
         self.replacesOtherCodes = replacesOtherCodes
         guard let path else { return }
@@ -26,7 +26,7 @@ final class RecoveryCodeDelivery: Sendable {
     func during<Result>(_ work: () throws -> Result) throws -> Result {
         do {
             return try work()
-        } catch let error as KeychainError where delivered.withLock({ $0 != nil }) {
+        } catch let error as KeychainError where isDelivered.withLock({ $0 }) {
             throw error.recoded(
                 as: error.code,
                 nextStep: "\(error.nextStep); the new recovery code may open nothing, so keep any older one too")
@@ -38,30 +38,33 @@ final class RecoveryCodeDelivery: Sendable {
         if let path {
             try FileSystem.create(path, with: line)
         } else if isJSON {
-            // The report comes only after the commit, which is too late for the only code that will work. Otherwise
-            // the code stays off standard error, which often goes to a log.
+            // A script that is killed loses its pipe, and this would be the only code that works. Otherwise the code
+            // stays off standard error, which often goes to a log.
             if replacesOtherCodes {
                 try OpenFile.standardError.write(Secret(joining: ["keyhold: recovery code: ", line]))
             }
+            try Report(isJSON: true).begin(with: "recoveryCode", code.text)
         } else {
             Report.note(
                 "this is the recovery code, shown only once; it opens the store without the token, so keep it somewhere safe:"
             )
             try OpenFile.standardOutput.write(line)
         }
-        delivered.withLock { $0 = code }
+        if path == nil, FileSystem.status(of: OpenFile.standardOutput.pathInProcess)?.isRegularFile == true {
+            try OpenFile.standardOutput.sync()
+        }
+        isDelivered.withLock { $0 = true }
     }
 
-    /// The members that tell a script where the code is.
+    /// The members that tell a script where the code is, unless the report has begun with it.
     var json: [(name: String, value: JSON)] {
-        [
-            ("recoveryFile", JSON(path)),
-            ("recoveryCode", JSON(path == nil ? delivered.withLock { $0?.text.revealString() } : nil)),
-        ]
+        let wasDelivered = isDelivered.withLock { $0 }
+        return [("recoveryFile", JSON(wasDelivered ? path : nil))]
+            + (wasDelivered && path == nil ? [] : [("recoveryCode", .null)])
     }
 
     func remind() {
-        if let path, !isJSON {
+        if let path, !isJSON, isDelivered.withLock({ $0 }) {
             Report.note(
                 "the recovery code is in \(path.quoted); it opens the store without the token, so move it off this machine"
             )

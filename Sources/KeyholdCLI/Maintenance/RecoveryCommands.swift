@@ -6,6 +6,15 @@ extension Option {
     fileprivate static let ask: Option = Option(
         "ask", "SECRET", choices: ["recovery-code", "passphrase"],
         help: "Open the store with a secret typed at a prompt")
+    fileprivate static let withToken: Option = Option(
+        "with-token", help: "Seal the private SoftHSM token in it too, so that a restore brings back its keys")
+    fileprivate static let withoutToken: Option = Option(
+        "without-token", help: "Make a new token although the backup holds one, as when its PIN is forgotten")
+    fileprivate static let inPlace: Option = Option(
+        "in-place", help: "Mend this home's lost or damaged store, and keep its token and the damaged file")
+    fileprivate static let renewedRecoveryFile: Option = Option(
+        "new-recovery-file", "FILE",
+        help: "With --in-place and a backup from before a rekey, write the new recovery code to this new file")
 }
 
 extension Command {
@@ -13,15 +22,24 @@ extension Command {
 
     static let backup: Command = Command(
         name: "backup", summary: "Write an encrypted copy of the store to a new file", operands: ["FILE"],
-        example: "keyhold backup keyhold-$(date +%F).backup"
+        options: [.withToken], example: "keyhold backup keyhold-$(date +%F).backup --with-token"
     ) { invocation in
         let path = invocation.operands[0]
         guard path != "-" else { throw invocation.usageError("a backup goes to a file, not to standard output") }
         try FileSystem.requireUnused(path)
         let keychain = try KeychainAccess(invocation).openWhole()
-        let stranded = try keychain.backup(to: path, progress: ProgressLine.showing("copied"))
-        try invocation.report.done("wrote the backup \(path.quoted)", ["file": JSON(path), "stranded": JSON(stranded)])
+        let hasToken = invocation.has(.withToken)
+        let stranded = try keychain.backup(to: path, includingToken: hasToken, progress: ProgressLine.showing("copied"))
+        try invocation.report.done(
+            "wrote the backup \(path.quoted)"
+                + (hasToken ? "; restoring its token takes a recovery code and the PIN as they are now" : ""),
+            ["file": JSON(path), "withToken": .bool(hasToken), "stranded": JSON(stranded)])
         invocation.report.name(stranded, as: "the backup has only the attributes and public keys of these")
+        if !hasToken, !invocation.has(.json), stranded.contains(where: { $0.reason == .tokenKey }),
+            try Settings(in: Home(keychain.home)).hasPrivateToken
+        {
+            Report.note("--with-token would keep the token's keys in it too")
+        }
         if try keychain.slots().count == 1 {
             Report.note(
                 "warning: only one slot opens this backup; run `keyhold slot add recovery-code`, and back up again")
@@ -29,17 +47,26 @@ extension Command {
     }
 
     static let restore: Command = Command(
-        name: "restore", summary: "Make a new keychain from a backup", operands: ["FILE"],
-        options: recoveryOptions + [.store],
+        name: "restore", summary: "Make a new keychain from a backup, or mend this one's store", operands: ["FILE"],
+        options: recoveryOptions + [.store, .withoutToken, .inPlace, .renewedRecoveryFile, .yes],
         example: "keyhold restore keyhold.backup --recovery-file recovery.txt"
     ) { invocation in
-        try HomeBuilder(Home(invocation[.home])).requireUnused()
-        let choice = try TokenChoice(invocation)
-        let recovery = try Keychain.restore(
-            from: invocation.operands[0], using: invocation.recoveryCredential(), home: invocation[.home],
-            setup: choice.setup, pin: choice.pin,
-            options: choice.options, progress: ProgressLine.showing("restored"))
-        try invocation.report(recovery, on: choice, as: "restored the keychain")
+        guard !invocation.has(.inPlace) else { return try invocation.restoreInPlace() }
+        guard !invocation.has(.renewedRecoveryFile) else {
+            throw invocation.usageError("--new-recovery-file is for --in-place")
+        }
+        try HomeBuilder(Home(invocation[.home])).requireUnused(toRestore: true)
+        var choice = try TokenChoice(invocation)
+        choice.setup.restoresToken = !invocation.has(.withoutToken)
+        let recovery = try choice.during {
+            try Keychain.restore(
+                from: invocation.operands[0], using: invocation.recoveryCredential(), home: invocation[.home],
+                setup: choice.setup, pin: choice.pin, options: choice.options,
+                progress: ProgressLine.showing("restored"))
+        }
+        try invocation.report(
+            recovery, on: choice, as: "restored the keychain\(recovery.hasTokenFromBackup ? " and its token keys" : "")"
+        )
     }
 
     static let recover: Command = Command(
@@ -50,11 +77,18 @@ extension Command {
         let choice = try TokenChoice(invocation)
         let home = try Home(invocation[.home])
         let hasOnlyLostSettings = (try? Settings(in: home)) == nil && !home.privateTokenNames().isEmpty
-        let recovery = try Keychain.recover(
-            using: invocation.recoveryCredential(isOptional: hasOnlyLostSettings), home: invocation[.home],
-            setup: choice.setup, pin: choice.pin,
-            options: choice.options)
+        let recovery = try choice.during {
+            try Keychain.recover(
+                using: invocation.recoveryCredential(isOptional: hasOnlyLostSettings), home: invocation[.home],
+                setup: choice.setup, pin: choice.pin,
+                options: choice.options)
+        }
         try invocation.report(recovery, on: choice, as: "recovered the keychain")
+        if hasOnlyLostSettings, !invocation.has(.json),
+            recovery.strandedItems.contains(where: { $0.reason == .tokenKey })
+        {
+            Report.note("if the PIN was only mistyped, move settings.json aside, and recover again with the right one")
+        }
     }
 }
 
@@ -76,6 +110,41 @@ extension Invocation {
                     .askOnTerminal()))
     }
 
+    fileprivate func restoreInPlace() throws {
+        for option in TokenChoice.options + [.store, .withoutToken] { try refuseTogether(.inPlace, option) }
+        let access = try KeychainAccess(self)
+        let delivery = try RecoveryCodeDelivery(self, to: .renewedRecoveryFile, replacesOtherCodes: true)
+        // Where the keychain itself has a passphrase, that is what --passphrase-file holds.
+        let usesPassphrase = (try? Settings(in: Home(self[.home])))?.usesPassphrase == true
+        let isGiven = has(.recoveryFile) || has(.ask) || (has(.passphraseFile) && !usesPassphrase)
+        let mending = try delivery.during {
+            try Keychain.restoreInPlace(
+                from: operands[0], using: isGiven ? recoveryCredential() : nil, home: self[.home], pin: access.pin,
+                options: access.options,
+                confirm: { consequence in
+                    try confirm("Restore it all the same?", because: consequence)
+                    return true
+                }, deliverRecoveryCode: { try delivery.deliver($0) }, progress: ProgressLine.showing("checked"))
+        }
+        let members: [(name: String, value: JSON)] = [
+            ("home", JSON(mending.keychain.home)), ("stranded", JSON(mending.strandedItems)),
+            ("formerStore", JSON(mending.formerStore)), ("formerSettings", JSON(mending.formerSettingsPath)),
+            ("onlyInFormerStore", JSON(mending.itemsOnlyInFormerStore)),
+            ("unlistedKeys", .list(mending.unlistedKeys.map { ["label": JSON($0.label), "uri": JSON($0.uri)] })),
+        ]
+        try report.done(
+            "restored the store of \(mending.keychain.home.quoted)"
+                + (mending.formerStore.map { ", and kept the former one as \($0.quoted)" } ?? ""),
+            .object(members + delivery.json))
+        report.name(mending.strandedItems, as: "the backup has only the attributes and public keys of these")
+        report.name(
+            mending.itemsOnlyInFormerStore.map { "the \($0)" }, as: "only the former store has these as they were last")
+        report.name(
+            mending.unlistedKeys.map { "\($0.label.quoted): \($0.uri)" },
+            as: "the token also has these keys, which `keyhold key adopt NAME URI` lists again")
+        delivery.remind()
+    }
+
     fileprivate func report(_ recovery: Keychain.Recovery, on choice: TokenChoice, as action: String) throws {
         let members = [
             ("stranded", JSON(recovery.strandedItems)), ("formerSettings", JSON(recovery.formerSettingsPath)),
@@ -91,8 +160,12 @@ extension Invocation {
 
 extension Report {
     fileprivate func name(_ items: [StrandedItem], as heading: String) {
-        guard !isJSON, !items.isEmpty else { return }
-        Self.note("\(heading):" + items.map { "\n  the \($0) (\($0.reason))" }.joined())
+        name(items.map { "the \($0) (\($0.reason))" }, as: heading)
+    }
+
+    fileprivate func name(_ lines: [String], as heading: String) {
+        guard !isJSON, !lines.isEmpty else { return }
+        Self.note("\(heading):" + lines.map { "\n  \($0)" }.joined())
     }
 }
 

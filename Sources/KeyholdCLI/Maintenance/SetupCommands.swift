@@ -16,7 +16,10 @@ extension Command {
         let delivery = try RecoveryCodeDelivery(invocation)
         choice.setup.deliverRecoveryCode = delivery.deliver
         let keychain = try delivery.during {
-            try Keychain.create(home: invocation[.home], setup: choice.setup, pin: choice.pin, options: choice.options)
+            try choice.during {
+                try Keychain.create(
+                    home: invocation[.home], setup: choice.setup, pin: choice.pin, options: choice.options)
+            }
         }
         try choice.report(keychain, as: "made a keychain", adding: delivery.json, to: invocation.report)
         delivery.remind()
@@ -32,5 +35,6 @@ extension Command {
         try invocation.report.done(
             "moved the store, and checked it there; any other machine now needs this home's settings.json",
             ["home": JSON(keychain.home), "store": JSON(invocation.operands[0])])
+        try Report.warnOfTwins(in: keychain.home)
     }
 }

@@ -11,6 +11,9 @@ extension Option {
     fileprivate static let keepPassphraseFile: Option = Option(
         "keep-passphrase-file", "FILE", help: "Keep the slot of the passphrase in this file")
     fileprivate static let keepToken: Option = Option("keep-token", "URI", help: "Keep the slot of this spare token")
+    fileprivate static let newUnlockKey: Option = Option(
+        "new-unlock-key",
+        help: "Replace the token's unlock key too, so that an old copy of the token opens no later store")
 }
 
 extension Command {
@@ -68,7 +71,10 @@ extension Command {
 
     static let rekey: Command = Command(
         name: "rekey", summary: "Encrypt the whole store under new keys, with a new recovery code",
-        options: [.newRecoveryFile, .keepRecoveryFile, .keepPassphraseFile, .keepToken, .sparePINFile, .yes],
+        options: [
+            .newRecoveryFile, .keepRecoveryFile, .keepPassphraseFile, .keepToken, .sparePINFile, .newUnlockKey,
+            .unlockKey, .slot, .yes,
+        ],
         example: "keyhold rekey --recovery-file new-recovery.txt --yes"
     ) { invocation in
         let kept: [SlotCredential?] = [
@@ -84,23 +90,36 @@ extension Command {
             deliver = { try delivery.deliver($0) }
         }
         var dropped: [UnlockSlot] = []
+        func confirm(dropping slots: [UnlockSlot]) throws -> Bool {
+            if !invocation.has(.json) {
+                Report.note(
+                    "these slots will no longer open the store:" + slots.map { "\n  \($0.lossInWords)" }.joined())
+            }
+            try invocation.confirm("Drop them?")
+            dropped = slots
+            return true
+        }
+        var unlockKey = NewUnlockKey(uri: invocation[.unlockKey])
+        unlockKey.pivSlot = try invocation.pivSlot()
+        let replacesKey = invocation.has(.newUnlockKey) || invocation.has(.unlockKey)
+        guard replacesKey || unlockKey.pivSlot == nil else {
+            throw invocation.usageError("--piv-slot is for --new-unlock-key")
+        }
+        let (keychain, progress) = (try KeychainAccess(invocation).openWhole(), ProgressLine.showing("rekeyed"))
         try delivery.during {
-            try KeychainAccess(invocation).openWhole().rekey(
-                keeping: kept.compactMap { $0 },
-                confirmDropping: { slots in
-                    if !invocation.has(.json) {
-                        Report.note(
-                            "these slots will no longer open the store:"
-                                + slots.map { "\n  \($0.lossInWords)" }.joined())
-                    }
-                    try invocation.confirm("Drop them?")
-                    dropped = slots
-                    return true
-                }, deliverRecoveryCode: deliver, progress: ProgressLine.showing("rekeyed"))
+            if replacesKey {
+                try keychain.rekey(
+                    to: unlockKey, keeping: kept.compactMap { $0 }, confirmDropping: confirm,
+                    deliverRecoveryCode: deliver, progress: progress)
+            } else {
+                try keychain.rekey(
+                    keeping: kept.compactMap { $0 }, confirmDropping: confirm, deliverRecoveryCode: deliver,
+                    progress: progress)
+            }
         }
         try invocation.report.done(
-            "the store has new keys; older backups still open only with the older slots, so make a new one",
-            .object([("dropped", .list(dropped.map(JSON.init)))] + delivery.json))
+            "the store has new keys\(replacesKey ? " and a new unlock key" : ""); older backups still open only with the older slots, so make a new one",
+            .object([("dropped", .list(dropped.map(JSON.init))), ("newUnlockKey", .bool(replacesKey))] + delivery.json))
         delivery.remind()
     }
 }

@@ -50,7 +50,7 @@ struct Destination {
             invocation[.pinFile], invocation[.soPINFile], invocation[.passphraseFile], invocation[.filePassphraseFile],
             ProcessEnvironment["KEYHOLD_PIN_FILE"],
         ]
-        let isKeychain = (try? Home(invocation[.home]))?.owns(target) == true
+        let isKeychain = (try? Home(invocation[.home]))?.reserves(target) == true
         guard isKeychain || (inputs + secrets).contains(where: { $0.flatMap(FileSystem.resolved) == target }) else {
             return
         }

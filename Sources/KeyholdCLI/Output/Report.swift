@@ -17,6 +17,9 @@ enum Table {
 
 /// Says what happened: data and listings on standard output, messages on standard error, or JSON alone with `--json`.
 struct Report {
+    /// Set while standard output holds the beginning of a JSON object.
+    private static let hasBegun: Monitor<Bool> = Monitor(false)
+
     let isJSON: Bool
 
     static func note(_ message: String) {
@@ -26,8 +29,21 @@ struct Report {
 
     static func print(_ text: String) throws { try OpenFile.standardOutput.write(Bytes(text.utf8)) }
 
+    /// Prints the first member of a JSON report now, for what the user must have before the work is done.
+    func begin(with name: String, _ text: Secret) throws {
+        try OpenFile.standardOutput.write(Secret(joining: [Secret("{\"\(name)\":\""), text, "\","]))
+        Self.hasBegun.withLock { $0 = true }
+    }
+
     func done(_ message: String, _ json: JSON) throws {
-        if isJSON { try Self.print(json.serialized + "\n") } else { Self.note(message) }
+        guard isJSON else { return Self.note(message) }
+        do {
+            try Self.print(
+                json.serialized.dropFirst(Self.hasBegun.withLock { exchange(&$0, with: false) } ? 1 : 0) + "\n")
+        } catch let error as KeychainError {
+            throw error.concerning("\(message), but the report is lost").recoded(
+                as: error.code, nextStep: "the work is done, so do not repeat it")
+        }
     }
 
     /// One thing's members, a line each. Those with no value are left out.
@@ -57,6 +73,7 @@ struct Report {
             Self.note(endsInStatus ? "\(error.reason.dropLast()); \(error.code))" : "\(error.reason) (\(error.code))")
             return Self.note(error.nextStep)
         }
+        if Self.hasBegun.withLock({ $0 }) { try? Self.print("\"failed\":true}\n") }
         let json: JSON = [
             "error": ["code": JSON(error.code.name), "reason": JSON(error.reason), "nextStep": JSON(error.nextStep)]
         ]

@@ -113,12 +113,12 @@ struct Invocation {
         }
     }
 
-    func confirm(_ question: String) throws {
+    func confirm(_ question: String, because risk: String? = nil) throws {
         guard !has(.yes) else { return }
         guard let terminal = Terminal() else {
-            throw usageError("this cannot be undone, and there is no terminal to ask on; add --yes")
+            throw usageError("\(risk ?? "this cannot be undone"), and there is no terminal to ask on; add --yes")
         }
-        guard try terminal.confirm(question) else {
+        guard try terminal.confirm((risk.map { "\($0)\n" } ?? "") + question) else {
             throw KeychainError(.promptCancelled, "nothing was changed", nextStep: "answer y to go ahead")
         }
     }

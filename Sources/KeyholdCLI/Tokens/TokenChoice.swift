@@ -23,6 +23,7 @@ struct TokenChoice {
     /// A new token's PIN is chosen only when it is needed, so that an earlier failure leaves no PIN file behind.
     let pin: PINSource
     private let isPrivate: Bool
+    private let pinPath: String?
     private let chosenPIN: Monitor<Secret?> = Monitor(nil)
 
     init(_ invocation: Invocation) throws {
@@ -39,13 +40,32 @@ struct TokenChoice {
             try invocation.refuseTogether(.generatePIN, .pinFile)
             try invocation.refuseTogether(.generatePIN, .pinCommand)
             try FileSystem.requireUnused(pinPath)
+            try Home(invocation[.home]).requireForeign(pinPath)
         }
+        self.pinPath = pinPath
+        setup.restoredTokenPIN =
+            pinPath == nil
+            ? access.pin
+            : .callback { throw KeychainError(.missingPIN, "--generate-pin is for a new token only", nextStep: "") }
         let choosing = PINSource.callback { [chosenPIN, supplied = access.pin] in
             let pin = try Self.choosePIN(savingTo: pinPath, supplied: supplied)
             chosenPIN.withLock { $0 = pin }
             return pin
         }
         pin = isPrivate || pinPath != nil ? choosing : access.pin
+    }
+
+    /// Runs the work that makes the token. A generated PIN's file stays if that fails, since a token may have the PIN.
+    func during<Result>(_ work: () throws -> Result) throws -> Result {
+        do {
+            return try work()
+        } catch let error as KeychainError {
+            guard let pinPath, chosenPIN.withLock({ $0 != nil }) else { throw error }
+            throw error.recoded(
+                as: error.code,
+                nextStep:
+                    "\(error.nextStep); the PIN was written to \(pinPath.quoted), so give that as --pin-file next time")
+        }
     }
 
     /// Reports the keychain that was made, and what its token does not protect against.
@@ -62,6 +82,7 @@ struct TokenChoice {
                 "this token is software, not hardware protection: whoever copies its files and learns or guesses the PIN has its keys"
             )
         }
+        try Report.warnOfTwins(in: keychain.home)
         if let pin = chosenPIN.withLock({ $0 }), pin.count < 20 {
             Report.note(
                 "warning: the PIN is short, and a guess against a copy takes about 2 ms; `keyhold token change-pin` sets a longer one"
@@ -104,5 +125,14 @@ extension Invocation {
         setup.store = self[.store]
         setup.pivSlot = try pivSlot()
         return setup
+    }
+}
+
+extension Report {
+    static func warnOfTwins(in home: String) throws {
+        guard try Settings(in: Home(home)).mayHaveTwins else { return }
+        note(
+            "warning: the store can be shared, but this token cannot: a token key works only in the copy of the home that made it, so give every machine the same token, or make shared keys --exportable"
+        )
     }
 }

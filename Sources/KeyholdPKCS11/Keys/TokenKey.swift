@@ -12,6 +12,8 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     package var credential: Credential?
     /// Set when the caller would notice a secret from the wrong key, as ECIES does. That spares an agreement on trial.
     package var isResultChecked: Bool = false
+    /// What to say if the token turns out not to hold the key, where the caller knows why it may not.
+    package var absence: KeychainError?
 
     package init(token: Token, id: Bytes, publicKey: KeyMaterial, presence: TokenPresence) {
         self.token = token
@@ -61,6 +63,7 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
 
     /// Fails now for whatever would make ``destroy(managementKey:)`` fail, while nothing has been changed yet.
     package func checkDestructible(isAdopted: Bool = false, managementKey: () throws -> Secret) throws {
+        try token.requireEveryKeyVisible()
         try token.provisioner.checkDestructible(self, isAdopted: isAdopted, managementKey: managementKey)
     }
 
@@ -79,9 +82,10 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     var canBeChallenged: Bool { (try? publicKey.type.onToken.signatures.isEmpty) == false }
 
     var missing: KeychainError {
-        KeychainError(
-            .itemNotFound, "the token \(token.info.label.quoted) no longer holds this key",
-            nextStep: "it was deleted or replaced; run `keyhold token show` to see what the token holds")
+        absence
+            ?? KeychainError(
+                .itemNotFound, "the token \(token.info.label.quoted) no longer holds this key",
+                nextStep: "it was deleted or replaced; run `keyhold token show` to see what the token holds")
     }
 
     /// Whether the key makes a right signature of this kind. A token may fix each key to one hash, so several are tried.
@@ -147,7 +151,10 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
                 }
                 return nil
             }
-            guard let result else { throw missing }
+            guard let result else {
+                try token.requireEveryKeyVisible()
+                throw missing
+            }
             return result
         } catch let error as KeychainError
             where error.hasStatus(CKR_USER_NOT_LOGGED_IN) && token.info.profile.usesPIVSlots

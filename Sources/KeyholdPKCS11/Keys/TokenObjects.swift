@@ -59,10 +59,26 @@ extension TokenSession {
         let objects = try findPrivate(
             Template().with(CKA_CLASS, number: CKO_PRIVATE_KEY).with(CKA_ID, id).with(CKA_LABEL, label))
         guard let first = objects.first else { return [] }
-        let halves = try PublicHalves(on: self, id: objects.count == 1 ? bytes(CKA_ID, of: first) : id)
+        let halves = try PublicHalves(
+            on: self, id: objects.count == 1 ? unlessDestroyed { try bytes(CKA_ID, of: first) } : id)
         let mechanisms = try mechanisms()
         return try provisioner.complete(
-            objects.map { try describe(privateKey: $0, halves: halves, mechanisms: mechanisms) }, on: self)
+            objects.compactMap { object in
+                try unlessDestroyed { try describe(privateKey: object, halves: halves, mechanisms: mechanisms) }
+            }, on: self)
+    }
+
+    /// `nil` if another process has destroyed the object that `read` asks about since it was found.
+    func unlessDestroyed<Result>(_ read: () throws -> Result?) throws -> Result? {
+        do {
+            return try read()
+        } catch let error as KeychainError where error.isAboutHandle {
+            // A logout ends handles too, and must not pass for the loss of a key.
+            guard try !token.needsLogin || isLoggedIn() else {
+                throw KeychainError(status: CKR_USER_NOT_LOGGED_IN, from: "C_GetAttributeValue")
+            }
+            return nil
+        }
     }
 
     /// `nil` if the token shows nothing until it has been given a PIN.
@@ -112,15 +128,22 @@ struct PublicHalves {
             // Where a public key and a certificate disagree, the certificate is the one left over from an older key.
             let paired = Set(entries.keys)
             for object in try session.find(Template().with(CKA_CLASS, number: objectClass).with(CKA_ID, id)) {
-                let id = try session.bytes(CKA_ID, of: object) ?? []
-                let key =
-                    objectClass == CKO_PUBLIC_KEY
-                    ? try session.publicKey(of: object)
-                    : try session.bytes(CKA_VALUE, of: object).flatMap {
-                        try? CertificateContents(der: $0)?.publicKey()
+                let half = try session.unlessDestroyed { () -> (id: Bytes, label: Bytes, key: KeyMaterial)? in
+                    let key =
+                        objectClass == CKO_PUBLIC_KEY
+                        ? try session.publicKey(of: object)
+                        : try session.bytes(CKA_VALUE, of: object).flatMap {
+                            try? CertificateContents(der: $0)?.publicKey()
+                        }
+                    return try key.map {
+                        (
+                            try session.bytes(CKA_ID, of: object) ?? [], try session.bytes(CKA_LABEL, of: object) ?? [],
+                            $0
+                        )
                     }
-                guard let key, !paired.contains(id) else { continue }
-                entries[id, default: []].append((try session.bytes(CKA_LABEL, of: object) ?? [], key))
+                }
+                guard let half, !paired.contains(half.id) else { continue }
+                entries[half.id, default: []].append((half.label, half.key))
             }
         }
     }
@@ -165,6 +188,9 @@ extension Token {
         return keys.count == 1 && keys[0].publicKey != nil ? keys[0] : nil
     }
 
+    /// Throws if the token may hold keys that this user cannot see. No key is called gone before this has passed.
+    package func requireEveryKeyVisible() throws { try module.lock.requireReadableFiles(ofToken: info.serial) }
+
     /// Makes a search that only a token which is there and logged in can answer.
     package func checkLogin() throws {
         try withSession { session, _ in try session.objects(CKO_PRIVATE_KEY, withID: Randomness.bytes(count: 16)) }
@@ -173,9 +199,9 @@ extension Token {
     /// How many public keys have no private key under their ID.
     package func lonePublicKeyCount() throws -> Int {
         try withSession { session, _ in
-            func ids(of objectClass: CK_OBJECT_CLASS) throws -> [Bytes?] {
-                try session.findPrivate(Template().with(CKA_CLASS, number: objectClass)).map {
-                    try session.bytes(CKA_ID, of: $0)
+            func ids(of objectClass: CK_OBJECT_CLASS) throws -> [Bytes] {
+                try session.findPrivate(Template().with(CKA_CLASS, number: objectClass)).compactMap { object in
+                    try session.unlessDestroyed { try session.bytes(CKA_ID, of: object) ?? [] }
                 }
             }
             let paired = Set(try ids(of: CKO_PRIVATE_KEY))
@@ -191,6 +217,7 @@ extension Token {
         let unreserved = all.filter { !$0.isReserved }
         let matches = unreserved.isEmpty ? all.filter { $0.reservation == allowed } : unreserved
         guard let key = matches.first else {
+            try requireEveryKeyVisible()
             throw all.isEmpty
                 ? KeychainError(
                     .itemNotFound, "no private key on the token \(info.label.quoted) matches the URI",

@@ -107,7 +107,10 @@ package struct UnlockKey: Sendable {
                 try body(session, $0)
             }
         }
-        guard let result else { throw KeychainError.wrongToken(token.info) }
+        guard let result else {
+            try token.requireEveryKeyVisible()
+            throw KeychainError.wrongToken(token.info)
+        }
         return result
     }
 

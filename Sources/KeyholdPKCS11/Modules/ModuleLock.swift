@@ -59,6 +59,15 @@ struct ModuleLock: Sendable {
         return try whileWriting { try tokenDirectory.syncingNewFiles(body) }
     }
 
+    /// Throws if SoftHSM may be hiding keys of the token with this serial number, because it cannot read their files.
+    func requireReadableFiles(ofToken serial: String) throws {
+        guard let root = tokenDirectory?.path else { return }
+        // A token's serial number is the end of its directory's name.
+        for name in try FileSystem.entries(of: root) where name.replacing("-", with: "").hasSuffix(serial) {
+            try UnreadableFile.refuse(under: "\(root)/\(name)")
+        }
+    }
+
     private func holding<Result>(_ mode: FileLock.Mode, _ body: () throws -> Result) throws -> Result {
         // What cannot be opened cannot be locked, and the module will say better what is wrong.
         guard let path, let file = try? OpenFile(path: path) else { return try body() }

@@ -79,7 +79,8 @@ extension PrivateKey: SecurityItem {
 
     func replacement(holding data: Data) throws -> Self {
         guard attributes.location != .token, attributes.name == nil else {
-            throw Failure.parameter("a token key or a named key cannot be overwritten", nextStep: "delete it first")
+            throw Failure.parameter(
+                "a token key or a named key cannot be overwritten", nextStep: "add the new key under another tag")
         }
         return try blamingInput { try Self(rawRepresentation: data, family: attributes.type.family) }
             .dropping(KeyUses(rawValue: ~attributes.uses.rawValue))

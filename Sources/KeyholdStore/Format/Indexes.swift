@@ -11,6 +11,7 @@ extension RecordClass {
             case .privateKey, .publicKey, .secretKey:
                 [.keyFamily, .keyBits, .applicationLabel, .tag, .name, .version, .isOnToken]
             case .presenceKey, .pivFiller: [.publicKeyHash]
+            case .tokenFile: [.path]
             }
         return [.accessGroup, .synchronizable] + own
     }
@@ -22,7 +23,7 @@ extension RecordClass {
         case .internetPassword: [[.account, .server], [.label], [.server], [.account]]
         case .certificate: [[.publicKeyHash], [.subjectKeyID], [.subject], [.label], [.serialNumber]]
         case .privateKey, .publicKey, .secretKey: [[.name], [.publicKeyHash], [.applicationLabel], [.tag], [.label]]
-        case .presenceKey, .pivFiller: []
+        case .presenceKey, .pivFiller, .tokenFile: []
         }
     }
 

@@ -17,6 +17,8 @@ package enum SlotSecret: Sendable {
         case .passphrase: .passphrase
         }
     }
+
+    package var unlockKeyID: Bytes? { if case .token(let id, _) = self { id } else { nil } }
 }
 
 /// An unlock slot: the store's root keys, wrapped under a key that is never stored. Any one slot opens the store.
@@ -43,7 +45,7 @@ package struct Slot: Sendable {
         fields[number: .slotKind] = secret.kind.rawValue
         fields[number: .epoch] = keys.epoch
         fields[integer: .created] = Int(exactly: (created.timeIntervalSince1970 * 1e6).rounded())
-        if case .token(let unlockKeyID, _) = secret { fields[.unlockKeyID] = unlockKeyID }
+        fields[.unlockKeyID] = secret.unlockKeyID
         if case .passphrase = secret { fields[number: .scryptCost] = Self.scryptCost }
         let sealer = try sealer(for: secret, storeID: keys.storeID)
         fields[.wrappedRoot] = try sealer?.seal(keys.roots.portable, context: context(.portableRoot, keys.storeID))
@@ -68,8 +70,8 @@ package struct Slot: Sendable {
 
     /// `nil` if `secret` is not this slot's, or the slot has been changed.
     func keys(opening secret: SlotSecret, storeID: Bytes) throws -> StoreKeys? {
-        if case .token(let id, _) = secret, id != unlockKeyID { return nil }
-        guard kind == secret.kind, let sealer = try sealer(for: secret, storeID: storeID),
+        guard kind == secret.kind, secret.unlockKeyID ?? unlockKeyID == unlockKeyID,
+            let sealer = try sealer(for: secret, storeID: storeID),
             let portable = try sealer.open(fields[.wrappedRoot] ?? [], context: context(.portableRoot, storeID))
         else { return nil }
         // A damaged device root costs only the values that are sealed under it.
@@ -77,7 +79,8 @@ package struct Slot: Sendable {
             try sealer.open($0, context: context(.deviceRoot, storeID))
         }
         return try StoreKeys(
-            roots: Roots(portable: portable, device: device), storeID: storeID, epoch: epoch, slotID: id)
+            roots: Roots(portable: portable, device: device), storeID: storeID, epoch: epoch, slotID: id,
+            slotKey: sealer)
     }
 
     private func context(_ purpose: StoreKeys.Purpose, _ storeID: Bytes) -> Bytes {

@@ -19,6 +19,7 @@ package final class StoreKeys: Sendable {
         case intent = 5
         case portableRoot = 6
         case deviceRoot = 7
+        case intentProof = 8
     }
 
     package let storeID: Bytes
@@ -29,12 +30,14 @@ package final class StoreKeys: Sendable {
     let attributes: Sealer
     let values: Sealer
     let deviceValues: Sealer?
+    /// The key of the slot that was opened, which the holders of the other slots do not have.
+    let slotKey: Sealer?
     /// Shows knowledge of this epoch's root without giving it away.
     let proof: Bytes
     private let index: KeyedHash
     private let digest: KeyedHash
 
-    init(roots: Roots, storeID: Bytes, epoch: UInt64, slotID: Bytes) throws {
+    init(roots: Roots, storeID: Bytes, epoch: UInt64, slotID: Bytes, slotKey: Sealer? = nil) throws {
         func key(_ name: String, from root: Secret) throws -> Secret {
             try KeyDerivation.hkdf(root, salt: storeID, info: "keyhold \(name)")
         }
@@ -42,6 +45,7 @@ package final class StoreKeys: Sendable {
         self.storeID = storeID
         self.epoch = epoch
         self.slotID = slotID
+        self.slotKey = slotKey
         attributes = try Sealer(key: key("attributes", from: roots.portable))
         values = try Sealer(key: key("values", from: roots.portable))
         deviceValues = try roots.device.map { try Sealer(key: key("values", from: $0)) }

@@ -32,15 +32,33 @@ package struct Rekey {
     }
 
     /// Replaces the roots and seals everything again, in one transaction. `beforeCommit` can hand out `added`.
-    package func run(adding added: SlotSecret?, progress: ProgressReport, beforeCommit: () throws -> Void) throws {
+    ///
+    /// - Parameters:
+    ///   - replacement: What is to open the slot in use from now on.
+    ///   - seenEpoch: An epoch that the new one must also come after.
+    package func run(
+        adding added: SlotSecret?, replacement: SlotSecret? = nil, after seenEpoch: UInt64 = 0,
+        progress: ProgressReport, beforeCommit: () throws -> Void
+    ) throws {
         let old = kept[0].keys
         let portable = try Randomness.secret(count: 32)
+        let epoch = max(old.epoch, seenEpoch) + 1
         func renewed(slotID: Bytes?, kind: Slot.Kind) throws -> StoreKeys {
-            try StoreKeys(portable: portable, storeID: old.storeID, epoch: old.epoch + 1, slotID: slotID, for: kind)
+            try StoreKeys(portable: portable, storeID: old.storeID, epoch: epoch, slotID: slotID, for: kind)
         }
-        let renewals = try kept.map { (old: $0.keys, new: try renewed(slotID: $0.slot.id, kind: $0.secret.kind)) }
-        var slots = try zip(kept, renewals).map {
-            try Slot(wrapping: $1.new, under: $0.secret, created: $0.slot.created)
+        let secrets = [replacement ?? kept[0].secret] + kept.dropFirst().map(\.secret)
+        var slots: [Slot] = []
+        var renewals: [(old: StoreKeys, new: StoreKeys)] = []
+        for (former, secret) in zip(kept, secrets) {
+            let slot = try Slot(
+                wrapping: renewed(slotID: former.slot.id, kind: secret.kind), under: secret,
+                created: former.slot.created)
+            // The new keys are taken from the slot, which shows that it opens before anything depends on it.
+            guard let keys = try slot.keys(opening: secret, storeID: old.storeID) else {
+                throw KeychainError.opensNoSlot(secret.kind)
+            }
+            slots.append(slot)
+            renewals.append((former.keys, keys))
         }
         if let added { slots.append(try Slot(wrapping: renewed(slotID: nil, kind: added.kind), under: added)) }
         let new = renewals[0].new
@@ -72,8 +90,13 @@ package struct Rekey {
                 try digest.include(sealed.record, keys: new)
             }
             for (id, sealed) in try writer.intents() {
-                try writer.setIntent(
-                    id: id, sealed: old.openFields(sealed, as: .intent, id).map { try new.seal($0, as: .intent, id) })
+                var fields = try old.openFields(sealed, as: .intent, id)
+                if let intent = fields,
+                    let author = try renewals.first(where: { try $0.old.hasProved(intent: intent, id: id) })
+                {
+                    fields?[.intentProof] = try author.new.proof(ofIntent: intent, id: id)
+                }
+                try writer.setIntent(id: id, sealed: fields.map { try new.seal($0, as: .intent, id) })
             }
             guard let proofs = try old.earlierProofs(in: walk.header) else {
                 throw KeychainError.damagedStore("its list of earlier roots has been changed")
@@ -84,7 +107,7 @@ package struct Rekey {
             try writer.finish(header: header, digest: digest, slots: slots.map(\.encoded), keys: new)
             try beforeCommit()
         }
-        try store.follow(new)
+        try store.follow(new, openedBy: secrets[0])
     }
 }
 

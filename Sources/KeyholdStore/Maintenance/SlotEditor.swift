@@ -5,16 +5,17 @@ package struct SlotEditor {
     let store: Store
 
     /// Adds a slot, and returns the identity that leads to it. `beforeCommit` can hand out the slot's secret.
+    /// With an `id`, it takes the place of any slot that has it.
     @discardableResult
-    package func add(for secret: SlotSecret, beforeCommit: () throws -> Void = {}) throws -> (
+    package func add(for secret: SlotSecret, id: Bytes? = nil, beforeCommit: () throws -> Void = {}) throws -> (
         slot: Slot, identity: StoreIdentity
     ) {
         try store.withCurrentKeys { keys in
             let own = try StoreKeys(
-                portable: keys.roots.portable, storeID: keys.storeID, epoch: keys.epoch, for: secret.kind)
+                portable: keys.roots.portable, storeID: keys.storeID, epoch: keys.epoch, slotID: id, for: secret.kind)
             let slot = try Slot(wrapping: own, under: secret)
             try changeSlots(with: keys) { slots in
-                slots.append(slot.encoded)
+                slots = slots.filter { Slot(encoded: $0)?.id != slot.id } + [slot.encoded]
                 try beforeCommit()
             }
             return (slot, try StoreIdentity(own))
@@ -36,7 +37,7 @@ package struct SlotEditor {
                         .notPermitted,
                         ids.count == 1
                             ? "the last slot cannot be removed" : "the slot that this keychain opens with must stay",
-                        nextStep: "move the keychain to another token with `keyhold recover` first")
+                        nextStep: "keep it; `keyhold rekey --new-unlock-key` gives it a new key on the same token")
                 }
                 slots.removeAll { Slot(encoded: $0)?.id == id }
             }

@@ -5,14 +5,16 @@ package struct StoreCopier {
     let store: Store
 
     /// Copies the store as of one moment into an empty back end, without device roots, the values sealed under them,
-    /// or intents. It throws if anything is damaged.
+    /// intents, or a token's files. It throws if anything is damaged.
     ///
     /// - Parameters:
     ///   - keepsTokenSlots: False for a restored copy, which must never open as the keychain that owns the token keys.
-    ///   - visit: Gets the fields of every record.
+    ///   - added: Further records for the copy. It runs while the store is as it was copied.
+    ///   - visit: Gets every record, also those that are left out.
     package func copy(
         to target: any StoreBackEnd, keepsTokenSlots: Bool, progress: ProgressReport,
-        visit: (Record) throws -> Void = { _ in }
+        adding added: () throws -> [(fields: Fields, value: Secret)] = { [] },
+        visit: (Record) throws -> Void
     ) throws {
         try store.read(asSnapshot: true) { source in
             let keys = source.keys
@@ -24,12 +26,19 @@ package struct StoreCopier {
             try target.write { target in
                 var digest = walk.expected?.emptied ?? RecordDigest()
                 try walk.runVerifying(progress: progress) { record, row in
+                    try visit(record)
+                    guard record.fields.recordClass != .tokenFile else { return }
                     let copy =
                         try record.fields[.deviceRoot] == nil
                         ? (record: record, row: row) : keys.sealWithoutValue(record)
                     try target.file(copy.row, described: record.fields, keys: keys)
                     try digest.include(copy.record, keys: keys)
-                    try visit(record)
+                }
+                for (fields, value) in try added() {
+                    digest.writeCount += 1
+                    let sealed = try keys.seal(id: digest.writeCount, fields: fields, value: value)
+                    try target.file(sealed.row, described: fields, keys: keys)
+                    try digest.include(sealed.record, keys: keys)
                 }
                 let kept = slots.compactMap(Slot.init(encoded:)).filter { keepsTokenSlots || $0.kind != .token }
                 try target.finish(
@@ -83,16 +92,9 @@ package struct StoreCopier {
     ) throws {
         try store.withCurrentKeys { keys in
             try store.backEnd.write { source in
-                var walk = try RecordWalk(source, keys: keys)
+                _ = try source.header(current: keys)
                 try location.create { target in
-                    try target.write { target in
-                        try walk.runVerifying(progress: progress) {
-                            try target.file($1, described: $0.fields, keys: keys)
-                        }
-                        for (id, sealed) in try source.intents() { try target.setIntent(id: id, sealed: sealed) }
-                        try target.setSlots(source.slots())
-                        try target.setHeader(walk.header)
-                    }
+                    try target.write { try $0.fill(from: source, keys: keys, progress: progress) }
                     let copy = try store.continued(in: target).inspect { done, total in
                         // Keeps the source's transaction busy, since a database ends one that is idle for long.
                         _ = try? source.header()
@@ -123,5 +125,16 @@ package struct StoreCopier {
                 }
             }
         }
+    }
+}
+
+extension BackEndWriter {
+    /// Takes over all that `source` holds, byte for byte. It throws if a record is damaged.
+    func fill(from source: any BackEndReader, keys: StoreKeys, progress: ProgressReport) throws {
+        var walk = try RecordWalk(source, keys: keys)
+        try walk.runVerifying(progress: progress) { try file($1, described: $0.fields, keys: keys) }
+        for (id, sealed) in try source.intents() { try setIntent(id: id, sealed: sealed) }
+        try setSlots(source.slots())
+        try setHeader(walk.header)
     }
 }

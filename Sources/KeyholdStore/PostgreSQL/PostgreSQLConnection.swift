@@ -178,6 +178,7 @@ final class PostgreSQLConnection: @unchecked Sendable {
             _ where state.hasPrefix("08") || state.hasPrefix("57P"):
             return loss(field("M"))
         case "53100": return KeychainError(.diskFull, reason, nextStep: "free some space on the database server")
+        case "42P01": return PostgreSQLTables.missing
         case "42501":
             return KeychainError(
                 .notPermitted, reason, nextStep: "grant the role the privileges that Keyhold's PostgreSQL page lists")

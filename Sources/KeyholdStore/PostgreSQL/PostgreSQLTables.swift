@@ -29,7 +29,7 @@ struct PostgreSQLTables: BackEndWriter {
     static var missing: KeychainError {
         KeychainError(
             .storeUnavailable, "the database does not hold this keychain",
-            nextStep: "check the URL in the settings, or restore a backup into a new home")
+            nextStep: "check the URL in the settings, or run `keyhold restore BACKUP --in-place`")
     }
 
     @discardableResult func run(_ sql: String, _ values: PostgreSQLConnection.Value...) throws -> [PostgreSQLConnection

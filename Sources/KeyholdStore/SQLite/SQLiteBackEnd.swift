@@ -18,7 +18,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
         guard FileSystem.exists(path) else {
             throw KeychainError(
                 .storeUnavailable, "the store \(path.quoted) is missing",
-                nextStep: "put it back, or restore a backup into a new home")
+                nextStep: "put it back, or run `keyhold restore BACKUP --in-place`, which keeps the token's keys")
         }
         self.path = path
         self.isReadOnly = isReadOnly

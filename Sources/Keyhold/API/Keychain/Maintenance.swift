@@ -11,6 +11,31 @@ extension Keychain {
         public let strandedItems: [StrandedItem]
         /// After a recovery, where the former settings were kept. Putting them back returns to the former token.
         public let formerSettingsPath: String?
+        package var hasTokenFromBackup: Bool = false
+    }
+
+    /// A keychain whose store has been replaced by a backup's.
+    public struct Mending: Sendable {
+        /// A key on the token that the backup does not list, such as one that was made after it.
+        public struct UnlistedKey: Hashable, Sendable {
+            /// Its label on the token, which for a key that Keyhold made is the name that it first had.
+            public let label: String
+            /// What ``Keychain/adoptKey(at:named:options:)`` takes to list it again.
+            public let uri: String
+        }
+
+        /// The keychain, open.
+        public let keychain: Keychain
+        /// The items that it lists but cannot use.
+        public let strandedItems: [StrandedItem]
+        /// Where the store that was there is kept: a file, or a place in the database. `nil` if it was lost.
+        public let formerStore: String?
+        /// Where the former settings were kept, if the backup was from before a rekey.
+        public let formerSettingsPath: String?
+        /// In words, the items that could still be read in the former store, and that the backup lacks or has otherwise.
+        public let itemsOnlyInFormerStore: [String]
+        /// The keys that stay on the token without a record.
+        public let unlistedKeys: [UnlistedKey]
     }
 
     /// Changes the token's PIN. Other processes need the new one the next time that they log in or reconnect.
@@ -88,9 +113,10 @@ extension Keychain {
         keeping kept: [SlotCredential] = [], confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
         deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) throws {
-        try core.gate.passMaintenance(.rekey, for: caller) {
-            try UnlockSlots(core: core).rekey(
-                keeping: kept, confirmDropping: confirmDropping, deliverRecoveryCode: deliverRecoveryCode,
+        try changingSlots(as: .rekey) {
+            try $0.rekey(
+                newUnlockKey: nil, keeping: kept, confirmDropping: confirmDropping,
+                deliverRecoveryCode: deliverRecoveryCode,
                 progress: progress)
         }
     }
@@ -108,6 +134,35 @@ extension Keychain {
         }
     }
 
+    /// Rekeys, and gives the slot in use another unlock key, so that an old copy of the token opens no later store.
+    ///
+    /// The former key stays on the token, where it opens the older backups. The other parameters are those of
+    /// ``rekey(keeping:confirmDropping:deliverRecoveryCode:progress:)``.
+    public func rekey(
+        to unlockKey: NewUnlockKey, keeping kept: [SlotCredential] = [],
+        confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
+    ) throws {
+        try changingSlots(as: .rekey) {
+            try $0.rekey(
+                newUnlockKey: unlockKey, keeping: kept, confirmDropping: confirmDropping,
+                deliverRecoveryCode: deliverRecoveryCode, progress: progress)
+        }
+    }
+
+    /// Rekeys, and gives the slot in use another unlock key.
+    public func rekey(
+        to unlockKey: NewUnlockKey, keeping kept: [SlotCredential] = [],
+        confirmDropping: @escaping @Sendable ([UnlockSlot]) throws -> Bool = { _ in false },
+        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
+    ) async throws {
+        try await Lane.maintenance.run {
+            try rekey(
+                to: unlockKey, keeping: kept, confirmDropping: confirmDropping,
+                deliverRecoveryCode: deliverRecoveryCode, progress: progress)
+        }
+    }
+
     /// Writes a verified copy of the store, as of one moment, to a new file. Writers wait while it is read.
     ///
     /// Every slot that there is now opens the backup. It holds no token key and no `ThisDeviceOnly` value.
@@ -115,9 +170,7 @@ extension Keychain {
     /// - Returns: The items whose secrets are not in it.
     /// - Throws: `duplicateItem` if the file exists, or `storeDamaged`.
     @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) throws -> [StrandedItem] {
-        try core.gate.passMaintenance(.backup, for: caller, writes: false) {
-            try Backup(path: path, progress: progress).write(from: core)
-        }
+        try backup(to: path, includingToken: false, progress: progress)
     }
 
     /// Writes a verified copy of the store to a new file, and returns the items whose secrets are not in it.
@@ -127,7 +180,33 @@ extension Keychain {
         try await Lane.maintenance.run { try backup(to: path, progress: progress) }
     }
 
-    /// Makes a new keychain from a backup. Its token keys count as adopted, so deleting them there destroys nothing.
+    /// Writes a backup that, with `includingToken`, also holds the keychain's private SoftHSM token, and so its keys.
+    ///
+    /// Whoever can open such a backup can guess at the token's PIN for as long as they like.
+    ///
+    /// - Returns: The items whose secrets are not in it.
+    /// - Throws: `unsupported` if the token is not private, or `notPermitted` if only tokens have a slot.
+    @discardableResult public func backup(to path: String, includingToken: Bool, progress: ProgressHandler? = nil)
+        throws
+        -> [StrandedItem]
+    {
+        try core.gate.passMaintenance(.backup, for: caller, writes: false) {
+            try Backup(path: path, progress: progress).write(from: core, includingToken: includingToken)
+        }
+    }
+
+    /// Writes a backup that, with `includingToken`, also holds the keychain's private SoftHSM token.
+    @discardableResult public func backup(to path: String, includingToken: Bool, progress: ProgressHandler? = nil)
+        async throws
+        -> [StrandedItem]
+    {
+        try await Lane.maintenance.run { try backup(to: path, includingToken: includingToken, progress: progress) }
+    }
+
+    /// Makes a new keychain from a backup.
+    ///
+    /// A token in the backup comes back with its keys, and `pin` is the PIN that it had then. On any other token, the
+    /// token keys count as adopted, so deleting them there destroys nothing.
     ///
     /// - Parameters:
     ///   - path: The backup, which is only read.
@@ -144,8 +223,10 @@ extension Keychain {
         pin: PINSource = .automatic,
         options: Options = Options(), progress: ProgressHandler? = nil
     ) throws -> Recovery {
-        try Backup(path: path, progress: progress).restore(
-            using: credential, into: Home(home), setup: setup, pin: pin, options: options)
+        try Restoration(
+            backup: Backup(path: path, progress: progress), home: Home(home), setup: setup, options: options
+        )
+        .run(using: credential, pin: pin)
     }
 
     /// Makes a new keychain from a backup.
@@ -157,6 +238,49 @@ extension Keychain {
         try await Lane.maintenance.run {
             try restore(
                 from: path, using: credential, home: home, setup: setup, pin: pin, options: options, progress: progress)
+        }
+    }
+
+    /// Gives a keychain whose store is lost or damaged the store of one of its backups, and keeps its token keys.
+    ///
+    /// The backup is checked first, the former store is kept, and the token is not changed.
+    ///
+    /// - Parameters:
+    ///   - path: The backup, which is only read.
+    ///   - credential: What opens the backup. It is needed if the backup is from before a rekey or a recovery.
+    ///   - home: The keychain's directory.
+    ///   - pin: The PIN that its token has now.
+    ///   - options: How the keychain behaves while it is open.
+    ///   - confirm: Is told if the store is sound and newer than the backup, or if the backup is from before a rekey,
+    ///     and agrees by returning true.
+    ///   - deliverRecoveryCode: Gets a new code if the backup is from before a rekey, since its slots are then dropped.
+    ///   - progress: Told how far the work is.
+    /// - Returns: The keychain, and how it differs from before.
+    /// - Throws: `notPermitted` without consent, or `storeDamaged` for a damaged backup; either way nothing changes.
+    public static func restoreInPlace(
+        from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
+        options: Options = Options(), confirm: (_ consequence: String) throws -> Bool = { _ in false },
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)? = nil, progress: ProgressHandler? = nil
+    ) throws -> Mending {
+        try withoutActuallyEscaping(confirm) { confirm in
+            try StoreMending(
+                backup: Backup(path: path, progress: progress), home: Home(home), options: options, confirm: confirm,
+                deliverRecoveryCode: deliverRecoveryCode
+            ).run(using: credential, pin: pin)
+        }
+    }
+
+    /// Gives a keychain whose store is lost or damaged the store of one of its backups, and keeps its token keys.
+    public static func restoreInPlace(
+        from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
+        options: Options = Options(),
+        confirm: @escaping @Sendable (_ consequence: String) throws -> Bool = { _ in false },
+        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)? = nil, progress: ProgressHandler? = nil
+    ) async throws -> Mending {
+        try await Lane.maintenance.run {
+            try restoreInPlace(
+                from: path, using: credential, home: home, pin: pin, options: options, confirm: confirm,
+                deliverRecoveryCode: deliverRecoveryCode, progress: progress)
         }
     }
 
@@ -233,7 +357,18 @@ extension Keychain {
         }
     }
 
-    private func changingSlots<Result>(_ body: (UnlockSlots) throws -> Result) throws -> Result {
-        try core.gate.passMaintenance(.changeSlots, for: caller) { try body(UnlockSlots(core: core)) }
+    /// For each of `keys`, why this keychain cannot use it, or `nil` if it can.
+    package func strandings(of keys: [PrivateKey]) throws -> [Stranding.Cause?] {
+        try core.gate.pass(.read, for: caller) { _ in
+            try Stranding.causes(for: keys.map(\.attributes.fields), in: core)
+        }
+    }
+
+    private func changingSlots<Result>(
+        as operation: KeychainEvent.Operation = .changeSlots, _ body: (UnlockSlots) throws -> Result
+    ) throws -> Result {
+        try core.gate.passMaintenance(operation, for: caller) {
+            try core.takingTurn { try body(UnlockSlots(core: core)) }
+        }
     }
 }

@@ -57,6 +57,11 @@ extension Keychain {
         public var pivSlot: UInt8?
         /// Gets a new keychain's recovery code, once. With none, only the token opens the store until a slot is added.
         public var deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?
+        /// Whether a restore that names no token brings back the private token in the backup, if it has one. Otherwise
+        /// the keychain gets a new token, and the old one's keys are stranded.
+        public var restoresToken: Bool = true
+        /// The PIN of a token that a restore finds in the backup, where a new token's would come from elsewhere.
+        package var restoredTokenPIN: PINSource?
 
         /// Describes a keychain on `token`.
         public init(token: String? = nil) { self.token = token }

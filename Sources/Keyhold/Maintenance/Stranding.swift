@@ -1,0 +1,119 @@
+import Glibc
+import KeyholdPKCS11
+import KeyholdStore
+
+/// Compares what a store lists with what its token holds.
+package struct Stranding {
+    /// Why a key that is listed cannot be used. The command line reports these names.
+    package enum Cause: String, Sendable {
+        case otherToken = "on-another-token"
+        case gone = "not-on-token"
+        case otherDevice = "for-another-device"
+    }
+
+    private let core: OpenKeychain
+    private let keysOnToken: [TokenKeyInfo]
+    /// A key is looked for under its ID, so the same key in another PIV slot is of no use.
+    private let places: Set<[Bytes?]>
+
+    /// With an `id`, only the token's keys that have it are looked at.
+    init(_ core: OpenKeychain, id: Bytes? = nil) throws {
+        var uri = TokenURI()
+        uri.values[.id] = id
+        self.core = core
+        keysOnToken = try core.token.keys(matching: uri)
+        places = Set(keysOnToken.map { [$0.id, $0.publicKey?.publicBytes] })
+    }
+
+    /// For each key, why it cannot be used here, or `nil` if it can.
+    static func causes(for keys: [Fields], in core: OpenKeychain) throws -> [Cause?] {
+        let ids = keys.compactMap { $0[.objectID] }
+        let stranding = try ids.isEmpty ? nil : Stranding(core, id: ids.count == 1 ? ids[0] : nil)
+        let causes = keys.map { fields -> Cause? in
+            guard fields.isOnToken else { return fields[.deviceRoot] ?? core.owner == core.owner ? nil : .otherDevice }
+            guard stranding?.tokenHolds(fields) == false else { return nil }
+            return core.otherToken(of: KeyRecord(fields).token) == nil ? .gone : .otherToken
+        }
+        if causes.contains(where: { $0 == .gone || $0 == .otherToken }) { try core.token.requireEveryKeyVisible() }
+        return causes
+    }
+
+    /// Whether the token has the key that `fields` describe. It still signs if only its public half is gone.
+    func tokenHolds(_ fields: Fields) -> Bool {
+        places.contains([fields[.objectID], fields[.publicKey]]) || places.contains([fields[.objectID], nil])
+    }
+
+    /// The items that are listed and cannot be used. Damage is for the doctor to report, and is passed over.
+    func items(of classes: [RecordClass] = RecordClass.allCases) throws -> [StrandedItem] {
+        var stranded: [StrandedItem] = []
+        try forEachRecord(of: classes) { record in
+            let isUsable =
+                record.fields.isOnToken ? tokenHolds(record.fields) : record.fields[.deviceRoot] == core.owner
+            if !isUsable, let item = StrandedItem(record) { stranded.append(item) }
+        }
+        return stranded
+    }
+
+    /// The keys on the token that the store does not list, apart from those that Keyhold keeps for itself.
+    func unlistedKeys() throws -> [TokenKeyInfo] {
+        var (publicKeys, ids) = (Set<Bytes?>(), Set<Bytes?>())
+        try forEachRecord(of: [.privateKey, .presenceKey, .pivFiller]) { record in
+            guard record.fields[.objectID] != nil else { return }
+            publicKeys.insert(record.fields[.publicKey])
+            ids.insert(record.fields[.objectID])
+        }
+        let unlockKeyID = try core.unlockKeyID()
+        return keysOnToken.filter { key in
+            let isListed = key.publicKey.map { publicKeys.contains($0.publicBytes) } ?? ids.contains(key.id)
+            return !isListed && !key.isReserved && key.id != unlockKeyID
+        }
+    }
+
+    private func forEachRecord(of classes: [RecordClass], visit: (Record) -> Void) throws {
+        for recordClass in classes {
+            _ = try unlessDamaged {
+                try core.store.read { reader in
+                    try reader.forEach(recordClass, withValues: false, onDamage: { _ in }) { record in
+                        visit(record)
+                        return true
+                    }
+                }
+            }
+        }
+    }
+}
+
+extension OpenKeychain {
+    /// Names this copy of the home, where copies that share a store have nothing else to tell their tokens apart.
+    var placeAmongTwins: String? {
+        guard settings.mayHaveTwins else { return nil }
+        var system = utsname()
+        uname(&system)
+        let host = withUnsafeBytes(of: system.nodename) { String(decoding: $0.prefix { $0 != 0 }, as: UTF8.self) }
+        return "\(host):\(home.path)"
+    }
+
+    /// Why the token would not hold a key that the store lists, if the key was made on another.
+    func otherToken(of place: KeyRecord.TokenPlace?) -> KeychainError? {
+        let maker: String
+        if let madeAt = place?.madeAt, madeAt != placeAmongTwins {
+            maker = "the keychain in \(madeAt.quoted) made it, on a private token of its own"
+        } else if place?.owner ?? owner != owner {
+            maker = "it is on the token that the keychain had before a restore or a recovery, or on another machine's"
+        } else {
+            return nil
+        }
+        return KeychainError(
+            .itemNotFound, "the key is stranded: \(maker)",
+            nextStep:
+                "use it where that token is; `keyhold key rotate` gives its name a new key here, and keeps this one")
+    }
+}
+
+extension Keychain.Recovery {
+    init(_ core: OpenKeychain, formerSettingsPath: String?) throws {
+        self.init(
+            keychain: Keychain(core), strandedItems: try Stranding(core).items(), formerSettingsPath: formerSettingsPath
+        )
+    }
+}
