@@ -20,7 +20,6 @@
 // Swift cannot import function-like macros.
 static inline void keyhold_clear_free(void *bytes, size_t count) { OPENSSL_clear_free(bytes, count); }
 static inline long keyhold_bio_contents(BIO *bio, char **bytes) { return BIO_get_mem_data(bio, bytes); }
-static inline X509 *keyhold_shift_certificate(STACK_OF(X509) *stack) { return sk_X509_shift(stack); }
 static inline void keyhold_free_certificates(STACK_OF(X509) *stack) { sk_X509_pop_free(stack, X509_free); }
 static inline int keyhold_name_count(const GENERAL_NAMES *names) { return sk_GENERAL_NAME_num(names); }
 static inline GENERAL_NAME *keyhold_name_at(const GENERAL_NAMES *names, int i) { return sk_GENERAL_NAME_value(names, i); }
@@ -56,6 +55,15 @@ static inline int keyhold_set_certificate_signature(X509 *certificate, const uns
     const ASN1_BIT_STRING *field;
     X509_get0_signature(&field, NULL, certificate);
     return keyhold_set_signature(field, bytes, count);
+}
+
+static inline int keyhold_open_envelope(const X509_SIG *envelope, const char *pass, int pass_count, unsigned char **plain) {
+    const X509_ALGOR *cipher;
+    const ASN1_OCTET_STRING *data;
+    int count = 0;
+    X509_SIG_get0(envelope, &cipher, &data);
+    const unsigned char *bytes = ASN1_STRING_get0_data(data);
+    return PKCS12_pbe_crypt(cipher, pass, pass_count, bytes, ASN1_STRING_length(data), plain, &count, 0) ? count : -1;
 }
 
 static inline ASN1_STRING *keyhold_as_string(void *value) { return value; }

@@ -11,9 +11,10 @@ package struct ChildProcess {
     ///   - environment: Variables to set, or with `nil` to remove.
     ///   - secrets: More variables to set, byte for byte.
     ///   - output: Where its standard output goes, if not where ours does.
+    ///   - files: Its descriptors from 0 up to 3. With these it gets a session of its own, and so no terminal.
     package init(
         _ arguments: [String], environment: [String: String?] = [:], secrets: [String: Secret] = [:],
-        output: OpenFile? = nil
+        output: OpenFile? = nil, detachedWith files: [OpenFile] = []
     ) throws {
         let secretEntries = secrets.map { Secret(joining: [Secret("\($0.key)="), $0.value]) }
         defer { withExtendedLifetime(secretEntries) {} }
@@ -32,12 +33,16 @@ package struct ChildProcess {
             for text in added + vector { free(text) }
         }
         if let output { posix_spawn_file_actions_adddup2(&actions, output.descriptor, STDOUT_FILENO) }
+        for (file, number) in zip(files, Int32(0)...) {
+            posix_spawn_file_actions_adddup2(&actions, file.descriptor, number)
+        }
+        let newSession: Int32 = files.isEmpty ? 0 : 0x80  // POSIX_SPAWN_SETSID, which Swift's Glibc module hides.
         var signals = sigset_t()
         sigemptyset(&signals)
         posix_spawnattr_setsigmask(&attributes, &signals)
         for signal in [SIGPIPE, SIGXFSZ] { sigaddset(&signals, signal) }
         posix_spawnattr_setsigdefault(&attributes, &signals)
-        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
+        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | newSession))
         var id = pid_t()
         let table = ProcessEnvironment.entries(omitting: Array(environment.keys) + secrets.keys) + added + lent + [nil]
         let status = posix_spawnp(&id, arguments.first ?? "", &actions, &attributes, vector + [nil], table)

@@ -28,7 +28,7 @@ extension FuzzTarget {
 
     static let ssh: FuzzTarget = FuzzTarget(name: "ssh", seeds: sshSeeds) { input in
         let lines = try accepted { try OpenSSHKey.publicKeys(inLines: input) } ?? []
-        let key = try accepted { try OpenSSHKey.key(inPrivateFile: Secret(input), publicHalfOnly: false) }
+        let key = try accepted { try OpenSSHKey.privateKey(inFile: Secret(input)) { "fuzz" } }
         return !lines.isEmpty || key != nil || AgentRequest(input) != .refused
     }
 

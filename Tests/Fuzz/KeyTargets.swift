@@ -9,6 +9,10 @@ extension FuzzTarget {
             return false
         }
         _ = try accepted(file.onlyPrivateKey)
+        _ = try accepted(file.certificatesOfEachKey)
+        try check(
+            file.remainder(after: [])?.unicodeScalars.contains(where: \.isUnsafeToShow) != true,
+            "a remainder is safe to show")
         if let key = try accepted(file.onlyPublicKey) {
             let again = try read(KeyFormat.pem.encode(publicKey: key), for: .publicKey).onlyPublicKey()
             try check(again.publicBytes == key.publicBytes, "an exported public key reads back")
@@ -62,11 +66,20 @@ extension FuzzTarget {
         var seeds: [Secret] = []
         for type in [KeyType.p256, .p384, .p521, .ed25519, .x25519] {
             let key = try KeyMaterial.generate(type)
-            let formats: [KeyFormat] = type.family == .ellipticCurve ? [.pem, .der, .x963] : [.pem, .der]
+            let formats: [KeyFormat] =
+                [.pem, .der, .jwk] + (type == .x25519 ? [] : [.ssh]) + (type.family == .ellipticCurve ? [.x963] : [])
             seeds += try formats.flatMap {
                 [try $0.encode(publicKey: key), try $0.encode(privateKey: key, passphrase: nil)]
             }
         }
+        let key = try KeyMaterial.generate(.ed25519)
+        let (pkcs8, blob) = try (KeyFormat.der.encode(privateKey: key, passphrase: nil), Data(OpenSSHKey.blob(of: key)))
+        seeds += [
+            Secret([0x30, 0x51, 2, 1, 1] + Bytes(copying: pkcs8).dropFirst(5) + [0x81, 0x21, 0] + key.publicBytes),
+            Secret(
+                "---- BEGIN SSH2 PUBLIC KEY ----\nComment: a\\\nb\n\(blob.base64EncodedString())\n---- END SSH2 PUBLIC KEY ----\n"
+            ),
+        ]
         // A small RSA key and single iterations keep each run short.
         let commands = [
             "genrsa 1024 | tee rsa", "rsa -in rsa -traditional -outform DER",
@@ -77,7 +90,9 @@ extension FuzzTarget {
             "pkcs8 -topk8 -in ec -iter 1 -passout pass:fuzz -outform DER",
             "req -x509 -key ec -subj /O=Example/CN=seed | tee cert", "x509 -in cert -outform DER",
             "req -x509 -key rsa -utf8 -subj /O=Société -outform DER",
-            "pkcs12 -export -inkey ec -in cert -iter 1 -passout pass:fuzz",
+            "crl2pkcs7 -nocrl -certfile cert", "crl2pkcs7 -nocrl -certfile cert -outform DER",
+            "req -new -key ec -subj /CN=seed | cat - ec rsa cert",
+            "pkcs12 -export -inkey ec -in cert -name seed -iter 1 -passout pass:fuzz",
             "pkcs12 -export -inkey ec -in cert -nomac -keypbe NONE -certpbe NONE -passout pass:",
         ]
         let directory = try TemporaryDirectory()

@@ -58,7 +58,7 @@ import Testing
             keyhold ssh sign --key id --namespace file file -o file.ssh; echo "ada $(cat id.pub)" > signers
             ssh-keygen -Y verify -f signers -I ada -n file -s file.ssh < file
             keyhold sign --key id file -o file.sig; keyhold key public id --format jwk > id.jwk
-            ssh-keygen -q -p -a 1 -N passphrase -f id >/dev/null; fails 9 'ssh-keygen -p' keyhold key import again id
+            ssh-keygen -q -p -a 1 -N passphrase -f id >/dev/null; fails 5 'no passphrase' keyhold key import again id
             printf '\xef\xbb\xbf# mine\r\n\r\nfrom="a",no-pty %s\r\n' "$(cat id.pub)" > authorized
             for key in id.pub id.jwk id authorized; do keyhold verify --public-key $key --signature file.sig file; done
             head -c 60 id.pub > cut.pub; fails 2 truncated keyhold verify --public-key cut.pub --signature file.sig file

@@ -16,7 +16,8 @@ struct ItemDeletion {
         var deleted = matches.map(\.record)
         for record in deleted { try store.delete(record) }
         // An identity's key goes with its last certificate.
-        for key in matches.compactMap(\.key) where !deleted.contains(where: { $0.id == key.id }) {
+        var seen: Set<Int64> = []
+        for key in matches.compactMap(\.key) where seen.insert(key.id).inserted {
             guard try store.reader.all(.certificate, where: key.fields.keeping([.publicKeyHash])).isEmpty else {
                 continue
             }

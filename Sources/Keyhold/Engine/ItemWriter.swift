@@ -39,6 +39,12 @@ struct ItemWriter {
             } else {
                 duplicates.append(fields)
                 records += try withValue(existing)
+                // An identity must not take another certificate of the same issuer and serial number for its own.
+                if drafts.count > 1, case .value(let value) = draft.content, let stored = records.last,
+                    try ValueGuard(policy: policy).open(stored) != value
+                {
+                    throw KeychainError.duplicate("certificate", fields)
+                }
             }
         }
         guard duplicates.count < drafts.count, let record = records.first else {
@@ -212,7 +218,7 @@ extension StoreWriter {
 extension KeychainError {
     static func duplicate(_ noun: String, _ fields: Fields) -> KeychainError {
         guard !fields[flag: .name] else { return nameInUse(fields) }
-        let summary = fields.summary
+        let summary = fields.recordClass == .certificate ? "this issuer and serial number" : fields.summary
         return KeychainError(
             .duplicateItem, "the \(noun)\(summary.isEmpty ? "" : " with \(summary)") exists already",
             nextStep: "use the one that is stored, or update it")

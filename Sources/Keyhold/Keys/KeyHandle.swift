@@ -74,10 +74,8 @@ final class KeyHandle: Sendable {
         }
     }
 
-    func export(as format: KeyFormat, passphrase: Secret?) throws -> Secret {
-        try pass(.exportKey) {
-            try format.encode(privateKey: backEnd.exportableMaterial(under: $0), passphrase: passphrase)
-        }
+    func export(by encode: (KeyMaterial) throws -> Secret) throws -> Secret {
+        try pass(.exportKey) { try encode(backEnd.exportableMaterial(under: $0)) }
     }
 
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }

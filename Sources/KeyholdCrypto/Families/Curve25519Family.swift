@@ -38,6 +38,8 @@ extension Curve25519Family {
         ["kty": "OKP", "crv": webCurve, "x": key.publicBytes.base64URL]
     }
 
+    func webSecrets(of key: KeyMaterial) throws -> [(String, Secret)] { [("d", try key.privateBytes())] }
+
     func publicKey(web json: JSON) throws -> KeyMaterial? {
         json["kty"].string == "OKP" && json["crv"].string == webCurve ? try publicKey(WebKey.bytes("x", in: json)) : nil
     }

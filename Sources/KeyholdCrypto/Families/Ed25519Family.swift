@@ -44,6 +44,10 @@ extension Ed25519Family: SSHKeyFamily {
         return try key.completed(scalar: seedAndPublicKey.leftPadded(to: 64).slice(0..<32))
     }
 
+    func sshPrivateFields(of key: KeyMaterial) throws -> [Secret] {
+        [Secret(sshFields(of: key)), Secret(joining: [try key.privateBytes(), Secret(key.publicBytes)]).sshString]
+    }
+
     func sshSignature(for type: KeyType, rsaHash: HashAlgorithm, by sign: Signer) throws -> (String, Bytes) {
         (sshName(of: type), try sign(.ed25519))
     }

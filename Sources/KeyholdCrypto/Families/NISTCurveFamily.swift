@@ -106,6 +106,10 @@ extension NISTCurveFamily: SSHKeyFamily {
         return try key.completed(scalar: scalar.leftPadded(to: key.type.byteCount), after: key.publicBytes)
     }
 
+    func sshPrivateFields(of key: KeyMaterial) throws -> [Secret] {
+        [Secret(sshFields(of: key)), try key.number(OSSL_PKEY_PARAM_PRIV_KEY).sshNumber]
+    }
+
     func sshSignature(for type: KeyType, rsaHash: HashAlgorithm, by sign: Signer) throws -> (String, Bytes) {
         let (raw, width) = (try sign(.ecdsa(hash(for: type), encoding: .raw)), type.byteCount)
         return (sshName(of: type), Bytes.sshNumber(raw.prefix(width)) + Bytes.sshNumber(raw.suffix(width)))
@@ -118,6 +122,10 @@ extension NISTCurveFamily: WebKeyFamily {
         let (point, width) = (key.publicBytes.dropFirst(), key.type.byteCount)
         let (x, y) = (point.prefix(width).base64URL, point.suffix(width).base64URL)
         return ["kty": "EC", "crv": "P-\(key.type.bits)", "x": x, "y": y]
+    }
+
+    func webSecrets(of key: KeyMaterial) throws -> [(String, Secret)] {
+        [("d", try key.number(OSSL_PKEY_PARAM_PRIV_KEY))]
     }
 
     func publicKey(web json: JSON) throws -> KeyMaterial? {

@@ -98,6 +98,11 @@ extension RSAFamily: SSHKeyFamily {
         return try key.completed(privateExponent: numbers[2], primes: (numbers[4], numbers[5]))
     }
 
+    func sshPrivateFields(of key: KeyMaterial) throws -> [Secret] {
+        let ((modulus, exponent), numbers) = try (key.rsaPublicNumbers(), key.rsaPrivateNumbers())
+        return [Secret(modulus), Secret(exponent), numbers[0], numbers[5], numbers[1], numbers[2]].map(\.sshNumber)
+    }
+
     func sshSignature(for type: KeyType, rsaHash: HashAlgorithm, by sign: Signer) throws -> (String, Bytes) {
         ("rsa-sha2-\(rsaHash.digestSize * 8)", try sign(.rsaPKCS1Signature(rsaHash)))
     }
@@ -108,6 +113,10 @@ extension RSAFamily: WebKeyFamily {
     func webMembers(of key: KeyMaterial) throws -> [String: String] {
         let (modulus, exponent) = try key.rsaPublicNumbers()
         return ["kty": "RSA", "n": modulus.base64URL, "e": exponent.base64URL]
+    }
+
+    func webSecrets(of key: KeyMaterial) throws -> [(String, Secret)] {
+        Array(zip(["d", "p", "q", "dp", "dq", "qi"], try key.rsaPrivateNumbers()))
     }
 
     func publicKey(web json: JSON) throws -> KeyMaterial? {
@@ -142,7 +151,12 @@ extension KeyMaterial {
 
     /// The private exponent, the two primes, their exponents and the coefficient, without leading zeros.
     package func rsaPrivateNumbers() throws -> [Secret] {
-        try Self.rsaPrivateNames.map(number).map { padded in
+        guard (try? number("rsa-factor3")) == nil else {
+            throw KeychainError(
+                .unsupported, "the RSA key has more than two primes, and only two fit here",
+                nextStep: "keep it in the store, and export it as pem or der")
+        }
+        return try Self.rsaPrivateNames.map(number).map { padded in
             padded.slice(padded.withUnsafeBytes { $0.prefix { $0 == 0 }.count }..<padded.count)
         }
     }

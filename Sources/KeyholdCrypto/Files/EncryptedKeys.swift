@@ -3,28 +3,35 @@ import KeyholdBase
 
 /// The file formats that keep a private key under a passphrase. Each reader gives `nil` for another format.
 enum EncryptedKeys {
+    /// How often a passphrase is hashed in the files that Keyhold writes.
+    static let rounds: Int32 = 600_000
+
     static func pkcs8(_ der: Secret, passphrase: KeyFile.Passphrase) throws -> KeyMaterial? {
         guard let envelope = OpenSSL.decoded(der, free: X509_SIG_free, by: { d2i_X509_SIG(nil, $0, $1) }) else {
             return nil
         }
         defer { X509_SIG_free(envelope) }
-        let contents = try withText(of: passphrase()) { text, count in
-            try withLegacyCiphers {
-                guard let info = PKCS8_decrypt(envelope, text, count) else { throw wrongPassphrase }
-                defer { PKCS8_PRIV_KEY_INFO_free(info) }
-                return try OpenSSL.encoded { i2d_PKCS8_PRIV_KEY_INFO(info, $0) }
-            }
+        let plain = try withText(of: passphrase()) { text, count in
+            try withLegacyCiphers { contents(of: envelope, text, count) }
         }
-        return try privateKey(in: contents)
+        return try privateKey(in: plain ?? "")
     }
 
-    /// The DER of the archive's key and certificates, the key's own certificate first.
-    static func pkcs12(_ der: Secret, passphrase: KeyFile.Passphrase) throws -> [Secret]? {
-        guard let probe = OpenSSL.decoded(der, free: PKCS12_free, by: { d2i_PKCS12(nil, $0, $1) }) else { return nil }
-        PKCS12_free(probe)
-        if let parts = try parts(ofArchive: der, passphrase: "") { return parts }
-        guard let parts = try parts(ofArchive: der, passphrase: passphrase()) else { throw wrongPassphrase }
-        return parts
+    /// The PKCS#8 in an `X509_SIG`, or `nil` if the passphrase is wrong. `PKCS8_decrypt` would refuse its second version.
+    static func contents(of envelope: OpaquePointer?, _ text: UnsafePointer<CChar>?, _ count: Int32) -> Secret? {
+        let plain = try? OpenSSL.encoded { keyhold_open_envelope(envelope, text, count, $0) }
+        return plain.flatMap { DER.members(of: $0).isEmpty ? nil : $0 }
+    }
+
+    /// Other programs would take only a part of any other passphrase.
+    static func requireOneLine(_ passphrase: Secret) throws {
+        guard (1..<1024).contains(passphrase.count),
+            !passphrase.withUnsafeBytes({ $0.contains { [0, 0x0A, 0x0D].contains($0) } })
+        else {
+            throw KeychainError(
+                .invalidInput, "this format takes a passphrase of one line, with 1 to 1023 bytes",
+                nextStep: "check the passphrase")
+        }
     }
 
     static func legacyPEM(_ block: PEMBlock, header: String, passphrase: Secret) throws -> KeyMaterial {
@@ -49,34 +56,6 @@ enum EncryptedKeys {
         return try privateKey(in: contents)
     }
 
-    private static func parts(ofArchive der: Secret, passphrase: Secret) throws -> [Secret]? {
-        try withLegacyCiphers {
-            guard let archive = OpenSSL.decoded(der, free: PKCS12_free, by: { d2i_PKCS12(nil, $0, $1) }) else {
-                return nil
-            }
-            var key: OpaquePointer?
-            var leaf: OpaquePointer?
-            var others: OpaquePointer?
-            defer {
-                PKCS12_free(archive)
-                EVP_PKEY_free(key)
-                X509_free(leaf)
-                keyhold_free_certificates(others)
-            }
-            guard withText(of: passphrase, { text, _ in PKCS12_parse(archive, text, &key, &leaf, &others) }) == 1 else {
-                return nil
-            }
-            var parts: [Secret] = []
-            if let key { parts.append(try pkcs8Contents(of: key)) }
-            if let leaf { parts.append(try OpenSSL.encoded { i2d_X509(leaf, $0) }) }
-            while let other = keyhold_shift_certificate(others) {
-                defer { X509_free(other) }
-                parts.append(try OpenSSL.encoded { i2d_X509(other, $0) })
-            }
-            return parts
-        }
-    }
-
     static func pkcs8Contents(of key: OpaquePointer) throws -> Secret {
         let info = try OpenSSL.require(EVP_PKEY2PKCS8(key), to: "encode a key")
         defer { PKCS8_PRIV_KEY_INFO_free(info) }
@@ -92,12 +71,12 @@ enum EncryptedKeys {
     }
 
     private static func privateKey(in contents: Secret) throws -> KeyMaterial {
-        if let key = try KeyMaterial.decoded(contents, by: { d2i_AutoPrivateKey(nil, $0, $1) }) { return key }
+        if let key = try PlainKeys.privateKey(in: contents) { return key }
         throw wrongPassphrase
     }
 
     /// macOS and Windows export with RC2. A library context of its own keeps that cipher from the rest of the process.
-    private static func withLegacyCiphers<Result>(_ body: () throws -> Result) throws -> Result {
+    static func withLegacyCiphers<Result>(_ body: () throws -> Result) throws -> Result {
         let library = try OpenSSL.require(OSSL_LIB_CTX_new(), to: "read an encrypted key")
         let providers = ["default", "legacy"].compactMap { (name: String) in OSSL_PROVIDER_load(library, name) }
         let previous = OSSL_LIB_CTX_set0_default(library)
@@ -110,7 +89,7 @@ enum EncryptedKeys {
         return try body()
     }
 
-    private static var wrongPassphrase: KeychainError {
+    static var wrongPassphrase: KeychainError {
         KeychainError(.authenticationFailed, "the passphrase does not open the file", nextStep: "check the passphrase")
     }
 }

@@ -33,9 +33,9 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     public static let x963: KeyFormat = KeyFormat(description: "x963", structure: .x963, isPEM: false)
     /// What Apple exports: X9.63 on the NIST curves, PKCS#1 DER for RSA, and 32 bytes for Ed25519 and X25519.
     public static let raw: KeyFormat = KeyFormat(description: "raw", structure: .raw, isPEM: false)
-    /// A public key as a line of OpenSSH's `authorized_keys`.
+    /// OpenSSH's private key file, or a public key as a line of `authorized_keys`. A passphrase takes `ssh-keygen`.
     public static let ssh: KeyFormat = KeyFormat(description: "ssh", structure: .ssh, isPEM: false)
-    /// A public key as a JSON Web Key, whose `kid` is its RFC 7638 thumbprint.
+    /// A JSON Web Key, whose `kid` is its RFC 7638 thumbprint.
     public static let jwk: KeyFormat = KeyFormat(description: "jwk", structure: .jwk, isPEM: false)
 
     package static let all: [KeyFormat] = [
@@ -55,26 +55,34 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     }
 
     package func encode(privateKey key: KeyMaterial, passphrase: Secret?) throws -> Secret {
-        if let passphrase { return wrap(try encrypted(key, under: passphrase), as: "ENCRYPTED PRIVATE KEY") }
+        if passphrase != nil { try requireEncryptable() }
+        if let passphrase, structure == .standard {
+            return wrap(try encrypted(key, under: passphrase), as: "ENCRYPTED PRIVATE KEY")
+        }
         return switch (structure, holds(key)) {
-        case (_, false), (.ssh, _), (.jwk, _): throw mismatch("\(key.type) private key")
+        case (_, false): throw mismatch("\(key.type) private key")
+        case (.ssh, _): try OpenSSHKey.privateFile(of: key, passphrase: passphrase)
+        case (.jwk, _): Secret(try WebKey.privateJSON(of: key).serialized + "\n")
         case (.standard, _): wrap(try EncryptedKeys.pkcs8Contents(of: key.handle), as: "PRIVATE KEY")
         case (.sec1, _): wrap(try OpenSSL.encoded { i2d_PrivateKey(key.handle, $0) }, as: "EC PRIVATE KEY")
         case (.pkcs1, _), (.x963, _), (.raw, _): wrap(try key.privateBytes(), as: "RSA PRIVATE KEY")
         }
     }
 
+    package func requireEncryptable() throws {
+        guard structure == .standard || structure == .ssh else { throw mismatch("key with a passphrase") }
+    }
+
     private func holds(_ key: KeyMaterial) -> Bool { Self.families[structure].map { $0 == key.type.family } ?? true }
 
     private func encrypted(_ key: KeyMaterial, under passphrase: Secret) throws -> Secret {
-        guard structure == .standard else { throw mismatch("key with a passphrase") }
         guard !passphrase.isEmpty else {
             throw KeychainError(.invalidInput, "the passphrase is empty", nextStep: "give one, or export without it")
         }
         let info = try OpenSSL.require(EVP_PKEY2PKCS8(key.handle), to: "encode a key")
         defer { PKCS8_PRIV_KEY_INFO_free(info) }
         let envelope = EncryptedKeys.withText(of: passphrase) {
-            PKCS8_encrypt(-1, EVP_aes_256_cbc(), $0, $1, nil, 16, 600_000, info)
+            PKCS8_encrypt(-1, EVP_aes_256_cbc(), $0, $1, nil, 16, EncryptedKeys.rounds, info)
         }
         defer { X509_SIG_free(envelope) }
         return try OpenSSL.encoded { i2d_X509_SIG(envelope, $0) }

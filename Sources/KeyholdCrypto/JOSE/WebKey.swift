@@ -5,6 +5,8 @@ import KeyholdBase
 protocol WebKeyFamily: KeyFamily {
     /// The members that the thumbprint covers.
     func webMembers(of key: KeyMaterial) throws -> [String: String]
+    /// The members that only a private key has.
+    func webSecrets(of key: KeyMaterial) throws -> [(String, Secret)]
     /// `nil` if the key is another family's.
     func publicKey(web json: JSON) throws -> KeyMaterial?
     func privateKey(of key: KeyMaterial, web secret: (_ member: String) throws -> Secret) throws -> KeyMaterial
@@ -20,6 +22,12 @@ package enum WebKey {
         return .object(all)
     }
 
+    static func privateJSON(of key: KeyMaterial) throws -> JSON {
+        try json(
+            of: key,
+            adding: family(of: key).webSecrets(of: key).map { ($0, .text($1.withUnsafeBytes { $0.base64URL })) })
+    }
+
     /// RFC 7638.
     package static func thumbprint(of key: KeyMaterial) throws -> String {
         try HashAlgorithm.sha256.digest(of: Bytes(JSON.object(members(of: key)).serialized.utf8)).base64URL
@@ -32,7 +40,10 @@ package enum WebKey {
     }
 
     package static func publicKey(_ json: JSON) throws -> KeyMaterial {
-        guard let kind = json["kty"].string else { throw lacks("kty") }
+        guard let kind = json["kty"].string else {
+            throw KeychainError(
+                .invalidInput, "the JSON has no \"kty\", so it is not a JSON web key", nextStep: "give a JWK or a JWKS")
+        }
         for case let family as any WebKeyFamily in keyFamilies {
             if let key = try family.publicKey(web: json) { return key }
         }
@@ -41,9 +52,14 @@ package enum WebKey {
             nextStep: "use RSA, EC with P-256, P-384 or P-521, or OKP with Ed25519 or X25519")
     }
 
-    /// `nil` if it is only a public key.
-    static func privateKey(_ json: JSON) throws -> KeyMaterial? {
-        guard json.member("d") != nil else { return nil }
+    /// Some libraries write `null` for each member that a key lacks.
+    static func isPrivate(_ json: JSON) -> Bool { if case .null = json["d"] { false } else { true } }
+
+    static func privateKey(_ json: JSON) throws -> KeyMaterial {
+        guard json["kty"].string != "RSA" || (json["p"].string != nil && json["oth"].items == nil) else {
+            throw KeychainError(
+                .unsupported, "the RSA web key does not give exactly two primes", nextStep: "export it again as PKCS#8")
+        }
         let key = try publicKey(json)
         return try family(of: key).privateKey(of: key) { name in
             var number = try bytes(name, in: json)

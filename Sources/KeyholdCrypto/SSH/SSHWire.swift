@@ -30,3 +30,12 @@ extension ByteReader {
         return Secret(bytes.drop { $0 == 0 })
     }
 }
+
+extension Secret {
+    var sshString: Secret { Secret(joining: [Secret(Bytes(bigEndian: UInt32(clamping: count))), self]) }
+
+    var sshNumber: Secret {
+        let digits = slice(withUnsafeBytes { $0.prefix { $0 == 0 }.count }..<count)
+        return digits.leftPadded(to: digits.count + Int(digits.withPointer(\.pointee) >> 7)).sshString
+    }
+}

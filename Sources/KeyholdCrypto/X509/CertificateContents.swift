@@ -16,6 +16,8 @@ package struct CertificateContents: Sendable {
     package let summary: String
     /// The contents of the DER integer.
     package let serialNumber: Bytes
+    /// The number in hex, as other programs show it: with no zero to keep it positive, and with a sign if it is not.
+    package let serialText: String
     package let subjectKeyID: Bytes?
     package let publicKeyHash: Bytes
     package let notBefore: Date
@@ -49,6 +51,11 @@ package struct CertificateContents: Sendable {
         summary = labels.compactMap { Self.component($0, of: subject) }.first ?? subjectName
         let integer = Bytes(copying: try OpenSSL.encoded { i2d_ASN1_INTEGER(X509_get0_serialNumber(handle), $0) })
         serialNumber = Bytes(integer.dropFirst(integer[1] < 0x80 ? 2 : 2 + Int(integer[1] & 0x7F)))
+        let magnitude = X509_get0_serialNumber(handle)
+        serialText =
+            ((serialNumber.first ?? 0) < 0x80 ? "" : "-")
+            + UnsafeBufferPointer(start: ASN1_STRING_get0_data(magnitude), count: Int(ASN1_STRING_length(magnitude)))
+            .hex
         subjectKeyID = X509_get0_subject_key_id(handle).map {
             Bytes(UnsafeBufferPointer(start: ASN1_STRING_get0_data($0), count: Int(ASN1_STRING_length($0))))
         }
@@ -86,6 +93,19 @@ package struct CertificateContents: Sendable {
         return (try? withHandle { own in try authority.withHandle { X509_verify(own, X509_get0_pubkey($0)) } }) == 1
     }
 
+    /// The certificate that signed this one, then the one that signed that, and so on as far as `find` has them.
+    /// Of several that would do, the one that lasts longest is taken.
+    package func issuers(among find: (_ subject: Bytes) throws -> [CertificateContents]) rethrows
+        -> [CertificateContents]
+    {
+        var (chain, seen) = ([self], Set([subject + publicKeyHash]))
+        while let last = chain.last, !last.isSigned(by: last),
+            let next = try find(last.issuer).sorted(by: { $0.notAfter > $1.notAfter }).first(where: last.isSigned),
+            seen.insert(next.subject + next.publicKeyHash).inserted
+        { chain.append(next) }
+        return Array(chain.dropFirst())
+    }
+
     func withHandle<Result>(_ body: (OpaquePointer) throws -> Result) throws -> Result {
         let handle = OpenSSL.decoded(der, free: X509_free) { d2i_X509(nil, $0, $1) }
         return try OpenSSL.using(handle, free: X509_free, to: "read a certificate", body)
@@ -94,7 +114,7 @@ package struct CertificateContents: Sendable {
     private static func key(in info: Secret) throws -> KeyMaterial {
         if let key = try KeyMaterial.decoded(info, by: { d2i_PUBKEY(nil, $0, $1) }) { return try key.publicHalf() }
         throw KeychainError(
-            .unsupported, "the certificate's public key is damaged or of an unknown kind",
+            .unsupported, "the certificate's public key is not one that OpenSSL reads",
             nextStep: "use another certificate")
     }
 

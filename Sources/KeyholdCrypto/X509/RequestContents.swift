@@ -13,7 +13,7 @@ package struct RequestContents: Sendable {
     package init(der: Secret) throws {
         guard let handle = OpenSSL.decoded(der, free: X509_REQ_free, by: { d2i_X509_REQ(nil, $0, $1) }) else {
             throw KeychainError(
-                .invalidInput, "the input is not a certificate request, or is damaged",
+                .invalidInput, "the input is not a certificate request, or not all of one",
                 nextStep: "give a whole PKCS#10 request, as PEM or DER")
         }
         let extensions = X509_REQ_get_extensions(handle)

@@ -55,7 +55,9 @@ public func SecIdentityCreate(_ allocator: CFAllocator?, _ certificate: SecCerti
     return errSecSuccess
 }
 
-/// Reads the identity in PKCS#12 data into memory, as an array of one dictionary with the `kSecImportItem…` keys.
+/// Reads the identities in PKCS#12 data into memory, as an array of dictionaries with the `kSecImportItem…` keys.
+///
+/// It fails for data that also holds something which no dictionary would carry, such as a secret key.
 @discardableResult public func SecPKCS12Import(
     _ data: CFData, _ options: CFDictionary, _ items: UnsafeMutablePointer<CFArray?>
 ) -> OSStatus {
@@ -65,17 +67,23 @@ public func SecIdentityCreate(_ allocator: CFAllocator?, _ certificate: SecCerti
         let passphrase = PINSource.value(Secret(try arguments.take(kSecImportExportPassphrase)?.bytes() ?? []))
         try arguments.requireAllTaken()
         do {
-            let identity = try Identity(importing: data as Data, passphrase: passphrase)
-            let others = try X509Certificate.all(in: data as Data, passphrase: passphrase).filter {
-                $0.derRepresentation != identity.data()
+            let file = try KeyFile(data as Data, for: .privateKey, passphrase: passphrase)
+            let keys = try file.allPrivateKeys()
+            if let remainder = file.remainder(after: keys) {
+                throw KeychainError(
+                    .invalidInput, "the input also holds \(remainder)",
+                    nextStep: "take its identities with Identity.all(in:)")
             }
-            let entry: [String: Any] = [
-                kSecImportItemIdentity as String: SecIdentity(identity),
-                kSecImportItemCertChain as String: ([identity.certificate] + others).map(SecCertificate.init),
-                kSecImportItemKeyID as String: identity.attributes.publicKeyHash,
-                kSecImportItemLabel as String: identity.attributes.label ?? "",
-            ]
-            items.pointee = NSArray(array: [entry])
+            let entries = try zip(keys, file.certificatesOfEachKey()).map { key, chain -> [String: Any] in
+                let identity = try Identity(key, among: chain)
+                return [
+                    kSecImportItemIdentity as String: SecIdentity(identity),
+                    kSecImportItemCertChain as String: chain.map { SecCertificate(X509Certificate($0)) },
+                    kSecImportItemKeyID as String: identity.attributes.publicKeyHash,
+                    kSecImportItemLabel as String: identity.attributes.label ?? "",
+                ]
+            }
+            items.pointee = NSArray(array: entries)
         } catch let error as KeychainError where error.code == .invalidInput {
             throw Failure(error, as: errSecDecode)
         }

@@ -34,24 +34,55 @@ public struct Identity: CertificateItem {
         self.privateKey = privateKey
     }
 
-    /// Reads a private key and its certificate from PKCS#12 or PEM data. Other certificates in it are left out.
+    /// Reads a private key and its certificate from PKCS#12 or PEM data. Other certificates in it are left out, and
+    /// another key is an error.
     public init(importing data: some ContiguousBytes, passphrase: PINSource? = nil) throws {
         let file = try KeyFile(data, for: .privateKey, passphrase: passphrase)
-        let key = try PrivateKey(file.onlyPrivateKey())
-        let certificates = file.certificates.map(X509Certificate.init)
-        guard
-            let certificate = certificates.first(where: { (try? $0.publicKey) == key.publicKey }) ?? certificates.first
-        else {
+        try self.init(file.onlyPrivateKey(), among: file.certificates)
+    }
+
+    package init(_ key: KeyMaterial, among certificates: [CertificateContents]) throws {
+        guard let certificate = certificates.first(where: { (try? $0.publicKey()) == key }) ?? certificates.first else {
             throw KeychainError(
-                .invalidInput, "the input holds no certificate",
-                nextStep: "give a file with both the key and its certificate")
+                .invalidInput, "the input holds no certificate for its \(key.type) key",
+                nextStep:
+                    "give a file with both the key and its certificate, or read keys alone with PrivateKey.all(in:)")
         }
-        try self.init(certificate: certificate, privateKey: key)
+        try self.init(certificate: X509Certificate(certificate), privateKey: PrivateKey(key))
     }
 
     /// Reads a key and its certificate from data that may be encrypted, without blocking the caller's thread.
     public init(importing data: some ContiguousBytes, passphrase: PINSource) async throws {
         let file = Secret(data)
         self = try await Lane.slowReading.run { try Identity(importing: file, passphrase: passphrase) }
+    }
+
+    /// Reads every private key in PKCS#12 or PEM data, each with its certificate. It throws if a key has none.
+    public static func all(in data: some ContiguousBytes, passphrase: PINSource? = nil) throws -> [Identity] {
+        let file = try KeyFile(data, for: .privateKey, passphrase: passphrase)
+        return try zip(file.allPrivateKeys(), file.certificatesOfEachKey()).map { try Identity($0, among: $1) }
+    }
+
+    /// Reads every identity in data that may be encrypted, without blocking the caller's thread.
+    public static func all(in data: some ContiguousBytes, passphrase: PINSource) async throws -> [Identity] {
+        let file = Secret(data)
+        return try await Lane.slowReading.run { try all(in: file, passphrase: passphrase) }
+    }
+
+    /// The key, its certificate and `issuers` as a PKCS#12 file. The entry has the key's name, or else the
+    /// certificate's label. ``Keychain/issuers(of:)`` finds the stored issuers.
+    ///
+    /// - Throws: `notExportable` for a token key.
+    public func exportPKCS12(issuers: [X509Certificate] = [], passphrase: Secret) throws -> Secret {
+        try privateKey.handle.export {
+            try Archive.pkcs12(
+                of: $0, named: privateKey.attributes.name ?? certificate.attributes.label,
+                chain: ([certificate] + issuers).map(\.contents), passphrase: passphrase)
+        }
+    }
+
+    /// The key, its certificate and `issuers` as a PKCS#12 file.
+    public func exportPKCS12(issuers: [X509Certificate] = [], passphrase: Secret) async throws -> Secret {
+        try await privateKey.slowLane.run { try exportPKCS12(issuers: issuers, passphrase: passphrase) }
     }
 }

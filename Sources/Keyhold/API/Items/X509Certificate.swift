@@ -13,7 +13,7 @@ public struct X509Certificate: CertificateItem {
         recordClass: .certificate, noun: "certificate", decode: { try X509Certificate($0) },
         encode: { [$0.draft] })
 
-    /// Reads the one certificate in PEM, DER or PKCS#12 data.
+    /// Reads the one certificate in PEM, DER, PKCS#7 or PKCS#12 data.
     public init(importing data: some ContiguousBytes, passphrase: PINSource? = nil) throws {
         let all = try Self.all(in: data, passphrase: passphrase)
         guard all.count == 1 else {
@@ -30,15 +30,9 @@ public struct X509Certificate: CertificateItem {
         self = try await Lane.slowReading.run { try X509Certificate(importing: file, passphrase: passphrase) }
     }
 
-    /// Reads every certificate in PEM, DER or PKCS#12 data, in order. It throws if there is none.
+    /// Reads every certificate in PEM, DER, PKCS#7 or PKCS#12 data, in order. It throws if there is none.
     public static func all(in data: some ContiguousBytes, passphrase: PINSource? = nil) throws -> [X509Certificate] {
-        let certificates = try KeyFile(data, for: .certificates, passphrase: passphrase).certificates
-        guard !certificates.isEmpty else {
-            throw KeychainError(
-                .invalidInput, "the input holds no certificate",
-                nextStep: "give an X.509 certificate as PEM, DER or PKCS#12")
-        }
-        return certificates.map(X509Certificate.init)
+        try KeyFile(data, for: .certificates, passphrase: passphrase).allCertificates().map(X509Certificate.init)
     }
 
     /// Reads every certificate in data that may be encrypted, without blocking the caller's thread.
@@ -105,8 +99,28 @@ public struct X509Certificate: CertificateItem {
     }
 }
 
+extension Keychain {
+    /// The stored certificate that signed `certificate`, then the one that signed that, and so on up to a root.
+    ///
+    /// It ends early where the keychain has no issuer. It says nothing of whether the chain is to be trusted.
+    public func issuers(of certificate: X509Certificate) throws -> [X509Certificate] {
+        var stored: [Bytes: X509Certificate] = [:]
+        return try certificate.contents.issuers { subject in
+            let found = try all(.certificates.subject(Data(subject)))
+            for candidate in found { stored[candidate.contents.der] = candidate }
+            return found.map(\.contents)
+        }.compactMap { stored[$0.der] }
+    }
+
+    /// The stored certificates that lead from `certificate` up to a root.
+    public func issuers(of certificate: X509Certificate) async throws -> [X509Certificate] {
+        try await lane(for: .reading).run { try issuers(of: certificate) }
+    }
+}
+
 extension KeyFile {
     package init(_ data: some ContiguousBytes, for interest: Interest, passphrase: PINSource?) throws {
+        let passphrase = passphrase?.remembering()
         try self.init(Secret(data), for: interest) {
             guard let passphrase else {
                 throw KeychainError(.authenticationFailed, "the input is encrypted", nextStep: "give its passphrase")

@@ -26,7 +26,9 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
         self = try await Lane.computation.run { try PrivateKey(type: type) }
     }
 
-    /// Reads and checks a key: PKCS#8 (encrypted or not), PKCS#1, SEC1, PKCS#12, X9.63, JWK or unencrypted OpenSSH.
+    /// Reads and checks a key: PKCS#8, PKCS#1, SEC1, PKCS#12, X9.63, JWK or OpenSSH. It throws if there are several.
+    ///
+    /// An OpenSSH key with a passphrase is opened by the `ssh-keygen` on the `PATH`.
     public init(importing data: some ContiguousBytes, passphrase: PINSource? = nil) throws {
         try self.init(KeyFile(data, for: .privateKey, passphrase: passphrase).onlyPrivateKey())
     }
@@ -35,6 +37,17 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     public init(importing data: some ContiguousBytes, passphrase: PINSource) async throws {
         let file = Secret(data)
         self = try await Lane.slowReading.run { try PrivateKey(importing: file, passphrase: passphrase) }
+    }
+
+    /// Reads every private key in the data, in order. It throws if there is none, or one of a type that Keyhold lacks.
+    public static func all(in data: some ContiguousBytes, passphrase: PINSource? = nil) throws -> [PrivateKey] {
+        try KeyFile(data, for: .privateKey, passphrase: passphrase).allPrivateKeys().map { try PrivateKey($0) }
+    }
+
+    /// Reads every private key in data that may be encrypted, without blocking the caller's thread.
+    public static func all(in data: some ContiguousBytes, passphrase: PINSource) async throws -> [PrivateKey] {
+        let file = Secret(data)
+        return try await Lane.slowReading.run { try all(in: file, passphrase: passphrase) }
     }
 
     /// Reads the form that Apple exports, and checks the key: X9.63 on the NIST curves, PKCS#1 DER for RSA, and 32
@@ -261,9 +274,10 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
 
     /// The key in an external format, encrypted under `passphrase` if one is given.
     ///
-    /// - Throws: `notExportable` for a token key.
+    /// - Throws: `notExportable` for a token key, or `unsupported` for a passphrase with a format other than `pem`, `der`
+    ///   or `ssh`.
     public func export(as format: KeyFormat = .pem, passphrase: Secret? = nil) throws -> Secret {
-        try handle.export(as: format, passphrase: passphrase)
+        try handle.export { try format.encode(privateKey: $0, passphrase: passphrase) }
     }
 
     /// The key in an external format, encrypted under `passphrase` if one is given.
