@@ -3,8 +3,10 @@
 #include "CLinux.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 int keyhold_memory_file(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
@@ -15,6 +17,23 @@ int keyhold_lock_byte(int descriptor, int64_t offset) {
 }
 
 int keyhold_pipe(int *descriptors) { return pipe2(descriptors, O_CLOEXEC); }
+
+int keyhold_pseudo_terminal_number(int descriptor) {
+    const unsigned pseudo_terminals = 136;
+    unsigned device;
+    return ioctl(descriptor, TIOCGDEV, &device) == 0 && major(device) == pseudo_terminals ? (int)minor(device) : -1;
+}
+
+static char **arguments;
+
+// Swift looks for the arguments beside the environment table, and finds none once a preloaded library has set a
+// variable. The C library hands them to each constructor.
+__attribute__((constructor)) static void keep_arguments(int count, char **values) {
+    (void)count;
+    arguments = values;
+}
+
+char **keyhold_arguments(void) { return arguments; }
 
 char **keyhold_environment(void) { return __atomic_load_n(&environ, __ATOMIC_ACQUIRE); }
 

@@ -2,6 +2,30 @@ internal import CLinux
 import Glibc
 
 package enum ProcessEnvironment {
+    /// The variables that name a file or a directory of ours.
+    private static let paths: [String] = [
+        "KEYHOLD_HOME", "XDG_DATA_HOME", "HOME", "XDG_CONFIG_HOME", "TMPDIR", "KEYHOLD_PIN_FILE",
+        "CREDENTIALS_DIRECTORY",
+        "KEYHOLD_SOFTHSM_MODULE", "KEYHOLD_YUBIKEY_MODULE", "KEYHOLD_TPM_MODULE", "SOFTHSM2_CONF",
+        "PCSCLITE_CSOCK_NAME",
+    ]
+
+    /// The arguments after the program's name, each of them `nil` if it is not UTF-8.
+    package static var arguments: [String?] {
+        guard let table = keyhold_arguments() else { return [] }
+        return sequence(first: table) { $0 + 1 }.prefix { $0.pointee != nil }.dropFirst()
+            .map { $0.pointee.flatMap { String(validatingCString: $0) } }
+    }
+
+    /// Swift replaces bytes that are not UTF-8, which would turn a path into another.
+    package static func requireUTF8Paths() throws {
+        guard let name = paths.first(where: { getenv($0).map { String(validatingCString: $0) == nil } == true })
+        else { return }
+        throw KeychainError(
+            .invalidInput, "the variable \(name) is not UTF-8",
+            nextStep: "rename what it names, or unset it if this command does not need it")
+    }
+
     /// A variable's value. An empty one counts as unset, as it does for most programs.
     package static subscript(name: String) -> String? {
         getenv(name).map { String(cString: $0) }.flatMap { $0.isEmpty ? nil : $0 }

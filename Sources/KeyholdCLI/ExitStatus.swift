@@ -7,10 +7,11 @@ struct ChildStatus: Error {
 
 enum ExitStatus {
     static func ofCommandLine() -> Int32 {
-        let arguments = Array(CommandLine.arguments.dropFirst())
+        let arguments = ProcessEnvironment.arguments.compactMap { $0 }
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()
+            try ProcessEnvironment.requireUTF8Paths()
             guard arguments.first != "-Y" else {
                 try GitSigning.run(arguments)
                 return 0
@@ -34,10 +35,9 @@ enum ExitStatus {
 
     /// Swift replaces bytes that are not UTF-8, which would turn two names into one, and a path into another.
     private static func requireUTF8Arguments() throws {
-        for position in (0..<Int(CommandLine.argc)).dropFirst()
-        where CommandLine.unsafeArgv[position].flatMap({ String(validatingCString: $0) }) == nil {
+        if let position = ProcessEnvironment.arguments.firstIndex(of: nil) {
             throw KeychainError(
-                .invalidInput, "argument \(position) is not UTF-8",
+                .invalidInput, "argument \(position + 1) is not UTF-8",
                 nextStep: "convert the text with iconv; for a file with such a name, use < or > in the shell")
         }
     }

@@ -51,4 +51,37 @@ import Testing
         try user.expectFailure("keyhold key list", status: 5, saying: "rejected the PIN")
         try user.expectSigns("release", options: "--pin-file new")
     }
+
+    @Test(
+        "A line of blanks is never sent, from any source",
+        arguments: ["PIN\n  \n", "PIN\r\n\t", "\nPIN\n", "PIN\n\u{A0}\n"])
+    func blankLine(form: String) throws {
+        var user = try Workspace()
+        try user.write(form.replacing("PIN", with: Workspace.pin), to: "keyhold-pin")
+        for command in ["token change-pin --new-pin-file", "slot add passphrase --new-passphrase-file"] {
+            try user.expectFailure("keyhold \(command) keyhold-pin", status: 5, saying: "a line of blanks")
+        }
+        user.environment["KEYHOLD_PIN"] = nil
+        for command in [
+            "keyhold key list --pin-file keyhold-pin", "keyhold key list --pin-command 'cat keyhold-pin'",
+            #"KEYHOLD_PIN="$(cat keyhold-pin)" keyhold key list"#, "CREDENTIALS_DIRECTORY=. keyhold key list",
+        ] {
+            try user.expectFailure(command, status: 5, saying: "a line of blanks (missing-pin)")
+        }
+    }
+
+    @Test("A PIN that was set with a line of blanks still works, by the way that the refusal names") func verbatim()
+        throws
+    {
+        let user = try Workspace()
+        try user.run(
+            #"""
+            printf 'an older PIN\n  \n' > old; echo 'a plain PIN' > new
+            pkcs11-tool --module "$MODULE" --token-label keyhold --change-pin --pin "$KEYHOLD_PIN" --new-pin "$(< old)"
+            """#)
+        try user.expectFailure("keyhold key list --pin-file old", status: 5, saying: "KEYHOLD_PIN_VERBATIM=1")
+        try user.run(
+            "KEYHOLD_PIN_VERBATIM=1 keyhold token change-pin --pin-file old --new-pin-file new; keyhold key list --pin-file new"
+        )
+    }
 }

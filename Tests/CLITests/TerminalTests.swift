@@ -82,4 +82,55 @@ import Testing
             #expect(try user.listed("name", by: "keyhold key list") == left)
         }
     }
+
+    @Test("Commands that prompt on one terminal take turns") func takingTurns() throws {
+        let user = try Workspace()
+        let terminal = try TerminalSession("seq 4 | xargs -P4 -I{} keyhold key create k{} > /dev/null 2>&1", in: user)
+        for turn in 1...4 {
+            try terminal.answer(#"PIN for token "keyhold": "#, with: String(pinKeys.prefix(3)))
+            #expect(!terminal.echoesTyping && terminal.screen.ranges(of: "PIN for").count == turn)
+            try terminal.type(String(pinKeys.dropFirst(3)))
+        }
+        #expect(try terminal.finish() == 0 && terminal.echoesTyping)
+        #expect(terminal.screen.hasPrefix(String(repeating: "PIN for token \"keyhold\": \n", count: 4)))
+
+        try user.write(Workspace.pin, to: "pin")
+        let asking = try TerminalSession(
+            "seq 4 | xargs -P4 -I{} keyhold key delete k{} --pin-file pin 2> /dev/null", in: user)
+        for _ in 1...4 { try asking.answer("[y/N] ", with: "y\r") }
+        #expect(try asking.finish() == 0 && asking.screen.ranges(of: "[y/N] y\n").count == 4)
+    }
+
+    @Test("Ctrl-Z gives the terminal back, and the question is asked anew") func suspending() throws {
+        let user = try Workspace.withKey()
+        let script =
+            "set -m; keyhold key delete release" + String(repeating: "; keyhold key list; read -p next:; fg", count: 2)
+        let terminal = try TerminalSession(script, in: user)
+        for (question, keys) in [("PIN for token", pinKeys), ("[y/N] ", "y\r")] {
+            try terminal.answer(question, with: "half\u{1A}")
+            try terminal.answer("PIN for token", with: pinKeys)
+            try terminal.answer("next:", with: "")
+            #expect(terminal.echoesTyping)
+            try terminal.type("\r")
+            try terminal.answer(question, with: keys)
+        }
+        #expect(try terminal.finish() == 0 && !terminal.screen.contains(Workspace.pin))
+    }
+
+    @Test("A signal that ends a prompt leaves the terminal as it was") func terminating() throws {
+        let user = try Workspace()
+        let terminal = try TerminalSession("sh -c 'echo $$ > id; exec keyhold key list'", in: user)
+        try terminal.answer("PIN for token", with: "half")
+        try user.run("kill $(< id)")
+        #expect(try terminal.finish() == 143 && terminal.echoesTyping)
+    }
+
+    @Test("A mistyped PIN is asked for again, with no word of a lockout on SoftHSM") func mistyping() throws {
+        let user = try Workspace()
+        for (last, status) in [(pinKeys, 0), ("slip\r", 5)] {
+            let terminal = try TerminalSession("keyhold key list", in: user)
+            for keys in ["slip\r", "slip\r", last] { try terminal.answer("PIN for token", with: keys) }
+            #expect(try terminal.finish() == status && !terminal.screen.contains("lock"))
+        }
+    }
 }

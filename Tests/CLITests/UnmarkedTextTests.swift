@@ -24,4 +24,20 @@ import Testing
             try user.expectFailure(command, status: status, saying: "iconv -f \(encoding) -t UTF-8")
         }
     }
+
+    @Test("A PIN of any script in a wide encoding is refused by name, and the advice mends it")
+    func widePINs() throws {
+        var user = try Workspace(initialized: false)
+        user.environment["KEYHOLD_PIN"] = "пароль-12"
+        try user.run("keyhold init")
+        for encoding in ["UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE", "UTF-32"] {
+            for text in ["日本語の暗証番号\n", "пароль-12"] {
+                try user.run(#"printf %s "$1" | iconv -f UTF-8 -t $2 > pin"#, text, encoding)
+                try user.expectFailure("keyhold key list --pin-file pin", status: 5, saying: "iconv -f \(encoding) -t")
+            }
+            try user.run("keyhold key list --pin-command 'iconv -f \(encoding) -t UTF-8 pin'")
+        }
+        try user.run("printf 日本語の暗証番号 | iconv -f UTF-8 -t UTF-16LE > pin")
+        try user.expectFailure("keyhold key list --pin-file pin", status: 5, saying: "another encoding")
+    }
 }

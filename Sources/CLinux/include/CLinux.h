@@ -13,6 +13,12 @@ int keyhold_lock_byte(int descriptor, int64_t offset);
 /// Makes a pipe whose ends close on exec. Returns 0, or -1.
 int keyhold_pipe(int *descriptors);
 
+/// The N of the /dev/pts/N that a terminal's descriptor leads to, even one of /dev/tty. Returns -1 for any other.
+int keyhold_pseudo_terminal_number(int descriptor);
+
+/// The process's arguments, ending in a null pointer.
+char **keyhold_arguments(void);
+
 /// The process's environment table.
 char **keyhold_environment(void);
 

@@ -102,13 +102,14 @@ struct TokenChoice {
         guard try supplied.unattendedSecret(for: request) == nil, let terminal = Terminal() else {
             return try supplied.secret(for: request)
         }
-        let typed = try terminal.askSecret("PIN for the new token (or Enter for a generated 128-bit one): ")
-        guard typed.isEmpty else {
-            guard try typed == terminal.askSecret("Type it again: ") else {
+        let typed = try terminal.inOneTurn {
+            let typed = try terminal.askSecret("PIN for the new token (or Enter for a generated 128-bit one): ")
+            guard try typed.isEmpty || typed == terminal.askSecret("Type it again: ") else {
                 throw KeychainError(.invalidInput, "the two entries differ", nextStep: "try again")
             }
             return typed
         }
+        guard typed.isEmpty else { return typed }
         try terminal.say(
             "Your PIN is \(generated.revealString() ?? "")\nSave it now. It is not shown again, and nothing opens the token without it.\n"
         )

@@ -10,6 +10,10 @@ package struct Credential: Sendable {
     package let isAttended: Bool
     /// Whether the token accepted it earlier, and it is being sent again by itself.
     private(set) var isRemembered: Bool = false
+    /// False if the person was asked while the token had tries to spare, which another program may have spent since.
+    package var wasWarnedOfLastTry: Bool = true
+    /// Set if the person can be asked again after a slip. It shows them why.
+    package var announceRetry: (@Sendable (String) throws -> Void)?
 
     package init(pin: Secret?, isAttended: Bool) {
         self.pin = pin
@@ -117,12 +121,24 @@ final class LoginGuard: Sendable {
                 wasLastRejected.store(true, ordering: .relaxed)
                 countRejection()
             }
-            let explained = Self.explain(error, of: credential, on: profile)
+            var explained = Self.explain(error, of: credential, on: profile)
+            if explained.code == .incorrectPIN, credential.pin?.isPlainText == false {
+                explained = explained.concerning(
+                    "the PIN is not plain text in UTF-8, so its file may be in another encoding")
+            }
             guard error.hasStatus(CKR_PIN_INCORRECT), let left = try? Self.refreshed(session).triesLeft else {
                 throw explained
             }
             throw explained.recoded(as: explained.code, nextStep: "check the PIN: the token has \(left) left")
         }
+    }
+
+    /// Whether a person whose PIN has been rejected `slips` times is asked once more. Some tokens lock without warning
+    /// at the third, so that try is left for a command of its own, as is any that the token calls its last.
+    static func allowsRetry(on token: TokenInfo, after slips: Int, policy: TokenPolicy) -> Bool {
+        guard token.profile.canLockPIN else { return slips < 3 }
+        let rejections = max(slips, RejectionCount(for: token, in: policy.home)?.value ?? 0)
+        return rejections < RejectionCount.limit && !token.isOnFinalTry && !token.isPINLocked
     }
 
     /// The flags change with every try, also those of other programs.
@@ -137,7 +153,7 @@ final class LoginGuard: Sendable {
     private static func explain(_ error: KeychainError, of credential: Credential, on profile: DeviceProfile)
         -> KeychainError
     {
-        let nextStep = "check the PIN, since wrong tries can lock a token"
+        let nextStep = profile.canLockPIN ? "check the PIN, since wrong tries can lock a token" : "check the PIN"
         switch profile.wrongPINReport {
         case .likeOutage where error.hasStatus(CKR_USER_TYPE_INVALID):
             // A PIN that worked a moment ago is more likely to have met a broken network than to have been changed.
@@ -153,7 +169,7 @@ final class LoginGuard: Sendable {
             return error.concerning("the login failed, as it does on some tokens for a wrong PIN").recoded(
                 as: .incorrectPIN, nextStep: nextStep)
         default:
-            return error
+            return error.code == .incorrectPIN ? error.recoded(as: .incorrectPIN, nextStep: nextStep) : error
         }
     }
 
@@ -172,7 +188,7 @@ final class LoginGuard: Sendable {
             throw KeychainError(status: CKR_DEVICE_REMOVED, from: "C_GetTokenInfo")
         }
         guard !token.isPINLocked else { throw KeychainError(status: CKR_PIN_LOCKED, from: "C_GetTokenInfo") }
-        guard !credential.isAttended else { return }
+        guard !credential.isAttended || (token.isOnFinalTry && !credential.wasWarnedOfLastTry) else { return }
         if let pin = credential.pin, rejected.withLock({ $0.contains(pin) }) {
             throw KeychainError(
                 .incorrectPIN, "the token has rejected this PIN, so it is not sent again",
@@ -199,6 +215,15 @@ final class LoginGuard: Sendable {
                 .pinLocked,
                 "the token \(token.label.quoted) rejected the last \(rejections) PINs, so unattended logins have stopped",
                 nextStep: "type the PIN on a terminal, or correct it and run `keyhold token clear-failures`")
+        }
+    }
+}
+
+extension Secret {
+    fileprivate var isPlainText: Bool {
+        withUnsafeBytes { bytes in
+            !bytes.contains { $0 < 0x09 }
+                && !transcode(bytes.makeIterator(), from: UTF8.self, to: UTF8.self, stoppingOnError: true) { _ in }
         }
     }
 }

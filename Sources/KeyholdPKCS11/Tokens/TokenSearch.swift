@@ -87,12 +87,25 @@ package final class TokenLogin: Sendable {
     package let token: Token
     private let search: Mutex<TokenSearch?>
 
-    /// `credential` is asked only once the token has been found, and only if the token wants a PIN.
+    /// `credential` is asked only once the token has been found, and only if the token wants a PIN. It is asked again
+    /// after a person's slip.
     package init(_ address: TokenAddress, policy: TokenPolicy, credential: (TokenInfo) throws -> Credential) throws {
         let search = try TokenSearch(address)
-        let info = try TokenSearch.only(address.uri, among: search.tokens)
+        var info = try TokenSearch.only(address.uri, among: search.tokens)
         let token = try search.module(of: info).token(for: info)
-        try token.logIn(with: info.needsLogin ? credential(info) : nil, policy: policy)
+        for slips in 1... {
+            let given = info.needsLogin ? try credential(info) : nil
+            do {
+                try token.logIn(with: given, policy: policy)
+                break
+            } catch let error as KeychainError where error.code == .incorrectPIN {
+                guard let announce = given?.announceRetry, let now = try? TokenSearch.only(address),
+                    LoginGuard.allowsRetry(on: now, after: slips, policy: policy)
+                else { throw error }
+                try announce("That was not the PIN. Try again.\n")
+                info = now
+            }
+        }
         self.token = token
         self.search = Mutex(search)
     }

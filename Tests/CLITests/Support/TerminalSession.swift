@@ -40,8 +40,10 @@ final class TerminalSession {
 
     func answer(_ question: String, with keys: String) throws {
         try waitFor(question)
-        try keyboard.write(Data(keys.utf8))
+        try type(keys)
     }
+
+    func type(_ keys: String) throws { try keyboard.write(Data(keys.utf8)) }
 
     /// Waits for the end, and gives the exit status.
     func finish() throws -> Int? {

@@ -18,7 +18,11 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
 
     private init(_ origin: Origin) { self.origin = origin }
 
-    init(reusing credential: Credential?) { origin = .credential(credential) }
+    init(reusing credential: Credential?) {
+        var credential = credential
+        credential?.announceRetry = nil
+        origin = .credential(credential)
+    }
 
     /// For a PIN, the first that there is of: `KEYHOLD_PIN`, the file that `KEYHOLD_PIN_FILE` names, the systemd
     /// credential `keyhold-pin`, the token URI's `pin-source`, and a prompt on the terminal.
@@ -31,6 +35,9 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
     public static let prompt: PINSource = PINSource(.prompt)
 
     /// A file's contents, without a byte-order mark or the final line end.
+    ///
+    /// One that starts or ends with a line of blanks, or looks like UTF-32 or unmarked UTF-16, is refused before any try
+    /// is spent on it, unless `KEYHOLD_PIN_VERBATIM` is `1`.
     public static func file(_ path: String) -> PINSource { PINSource(.file(path)) }
 
     /// What a shell command prints, without the final line end.
@@ -67,7 +74,11 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
         if case .credential(let credential?) = origin { return credential }
         let request = SecretRequest.pin(for: token, uri: uri)
         if let pin = try unattendedSecret(for: request) { return Credential(pin: pin, isAttended: false) }
-        return Credential(pin: token.hasPINPad ? nil : try request.askOnTerminal(), isAttended: true)
+        guard !token.hasPINPad else { return Credential(pin: nil, isAttended: true) }
+        var typed = Credential(pin: try request.askOnTerminal(), isAttended: true)
+        typed.wasWarnedOfLastTry = token.isOnFinalTry
+        typed.announceRetry = { try Terminal()?.say($0) }
+        return typed
     }
 
     /// `nil` when only a person can supply it.
@@ -87,8 +98,9 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
             return try reading(request) { try ChildProcess.output(ofShellCommand: command, limit: Self.sizeLimit) }
         case .automatic:
             if request.isPIN, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
-                return try SavedText.singleValue(in: pin)
+                return try reading(request) { pin }
             }
+            try ProcessEnvironment.requireUTF8Paths()
             let credential = request.credentialName.flatMap { name in
                 ProcessEnvironment["CREDENTIALS_DIRECTORY"].map { "\($0)/\(name)" }
             }

@@ -77,10 +77,12 @@ package struct SecretRequest: Sendable {
                 missingCode, "no \(noun) was supplied, and there is no terminal to ask on",
                 nextStep: "supply it with \(alternatives)")
         }
-        let answer = try terminal.askSecret("\(question): ")
-        guard try !isNew || answer == terminal.askSecret("Type it again: ") else {
-            throw KeychainError(.invalidInput, "the two entries differ", nextStep: "try again")
+        return try terminal.inOneTurn {
+            let answer = try terminal.askSecret("\(question): ")
+            guard try !isNew || answer == terminal.askSecret("Type it again: ") else {
+                throw KeychainError(.invalidInput, "the two entries differ", nextStep: "try again")
+            }
+            return answer
         }
-        return answer
     }
 }
