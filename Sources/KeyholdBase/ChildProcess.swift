@@ -61,11 +61,14 @@ package struct ChildProcess {
         try output(of: ["/bin/sh", "-c", command], limit: limit)
     }
 
-    package static func output(of arguments: [String], limit: Int) throws -> Secret {
+    package static func output(of arguments: [String], environment: [String: String?] = [:], limit: Int) throws
+        -> Secret
+    {
         var ends: [Int32] = [0, 0]
         guard keyhold_pipe(&ends) == 0 else { throw KeychainError.system("make a pipe") }
         let reader = OpenFile(owning: ends[0], name: "the command's output")
-        let child = try ChildProcess(arguments, output: OpenFile(owning: ends[1], name: "a pipe"))
+        let child = try ChildProcess(
+            arguments, environment: environment, output: OpenFile(owning: ends[1], name: "a pipe"))
         let output = Result { try reader.readAll(limit: limit) }
         if case .failure = output { kill(child.id, SIGKILL) }
         let status = child.wait()

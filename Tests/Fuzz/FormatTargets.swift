@@ -12,6 +12,17 @@ extension FuzzTarget {
         try accepted { try SecretsFile(Secret(input)) } != nil
     }
 
+    /// The header keeps the input on its way to the CSV reader.
+    static let passwordTable: FuzzTarget = FuzzTarget(name: "password-table", seeds: tableSeeds) { input in
+        let header = "name,login_uri,username,password,folder,notes\n".bytes
+        guard let file = try accepted({ try SecretsFile(Secret(header + input)) }) else { return false }
+        let isNamedAlike = file.entries.allSatisfy { entry in
+            entry.records.allSatisfy { $0.name.utf8.starts(with: entry.records[0].name.utf8) }
+        }
+        try check(isNamedAlike, "the secrets of a row start with one name")
+        return true
+    }
+
     static let x509: FuzzTarget = FuzzTarget(name: "x509", seeds: x509Seeds) { input in
         let request = try accepted { try X509Request(importing: input) }
         let subject = try accepted { try SubjectName.der(from: input.text) }
@@ -42,7 +53,15 @@ extension FuzzTarget {
     }
 
     private static func secretsSeeds() -> [Bytes] {
-        ["export A=\"b\\n\" # c\r\nB='d\ne'\nC=f g".bytes, #"{"A":"b","C":1}"#.wideBytes]
+        [
+            "export A=\"b\\n\" # c\r\nB='d\ne'\nC=f g".bytes, #"{"A":"b","C":1}"#.wideBytes,
+            "sep=;\nname;url;value;base64;requires;attributes\na;https://b:1/c;;/w==;user-presence;ABcAAAABeA==".bytes,
+            #"{"version":1,"secrets":[{"name":"a","service":"b","value":"c","accessible":"always"}]}"#.bytes,
+        ]
+    }
+
+    private static func tableSeeds() -> [Bytes] {
+        ["a,\"https://u:p@[::1]:1/%41?q#f,b.example\",c,\"d\"\"\r\ne\",f,g\r\n,android://aA==@b.c/,,h,\n".bytes]
     }
 
     private static func x509Seeds() throws -> [Bytes] {

@@ -4,7 +4,7 @@ import KeyholdFormats
 import Testing
 
 private func read(_ file: Data) throws -> [String] {
-    try SecretsFile(Secret(file)).variables.map { "\($0.name)=\($0.value.revealString() ?? "")" }
+    try SecretsFile(Secret(file)).entries.flatMap(\.records).map { "\($0.name)=\($0.value.revealString() ?? "")" }
 }
 
 @Suite(.blocking) struct SecretsTests {
@@ -18,6 +18,7 @@ private func read(_ file: Data) throws -> [String] {
             (#"A='$b \n "c" #d' # note"#, [#"A=$b \n "c" #d"#]),
             (#"A="b\n\"c\" \$d \\ 'e'""#, ["A=b\n\"c\" $d \\ 'e'"]),
             ("A=\"b\n\nc\"\nB='d\ne'\n", ["A=b\n\nc", "B=d\ne"]), (#"A="\d+""#, [#"A=\d+"#]),
+            ("A=`x y` # note\nB=`'c' \"d\"\n$e \\n`", ["A=x y", "B='c' \"d\"\n$e \\n"]),
             (#"A=C:\new=5$"#, [#"A=C:\new=5$"#]),
             ("a.b-c=Zoë 日本\nA=1\nA='1'", ["a.b-c=Zoë 日本", "A=1"]), ("A=\u{301}b", ["A=\u{301}b"]),
             ("\n{\"A\": \"\\ud83d\\ude00\\n\",\n\"B\": 1.10, \"C\": true}\n", ["A=😀\n", "B=1.10", "C=true"]),
@@ -36,7 +37,8 @@ private func read(_ file: Data) throws -> [String] {
     @Test(
         "An ambiguous line is named by its number, and is not repeated",
         arguments: [
-            "B=$hunter2", "B=\"${hunter2}\"", "B=`hunter2`", "B=“hunter2”", "B='hunter2", "B='hunter2'x", "hunter2",
+            "B=$hunter2", "B=\"${hunter2}\"", "export B=`hunter2`", "B=`hunter2", "B=“hunter2”", "B='hunter2",
+            "B='hunter2'x", "hunter2",
             "B: hunter2", "=hunter2",
             "B=hunter2\\\nC=d", "export B=hunter2 C=d", #"B="C:\new\hunter2""#, "A=hunter2", "B=hunter2\0",
         ])
@@ -53,7 +55,7 @@ private func read(_ file: Data) throws -> [String] {
         expectFailure(.invalidInput, "line 2") { try read(Data("A=b\nB=caf".utf8) + [0xE9]) }
         #expect(try read(Data("A=b # caf".utf8) + [0xE9]) == ["A=b"])
         expectFailure(.invalidInput, "no variable") { try read(Data("# nothing".utf8)) }
-        expectFailure(.invalidInput, "1 MiB") { try read(Data(count: 2 << 20)) }
+        expectFailure(.invalidInput, "128 MiB") { try read(Data(count: 129 << 20)) }
     }
 
     @Test("An import stores every secret or none") func importsAllOrNothing() throws {
@@ -64,7 +66,7 @@ private func read(_ file: Data) throws -> [String] {
             fails 3 'no secret' keyhold secret get A --service s; keyhold secret get B --service s
             keyhold secret import .env --service s --replace --json; keyhold exec --service s --all printenv A B
             """#)
-        #expect(run.text == "old{\"service\":\"s\",\"imported\":[\"A\",\"B\"]}\na\nnew\n")
+        #expect(run.text.hasPrefix(#"old{"service":"s","imported":["A","B"],"#) && run.text.hasSuffix("}\na\nnew\n"))
     }
 
     @Test("exec hands over exact bytes, no PIN, the signals and the status") func runsCommands() throws {

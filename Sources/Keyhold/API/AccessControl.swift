@@ -33,7 +33,7 @@ public struct Accessibility: Hashable, Sendable, CaseIterable, CustomStringConve
     /// The same text as ``name``.
     public var description: String { name }
 
-    var isDeviceOnly: Bool { code >= 4 }
+    package var isDeviceOnly: Bool { code >= 4 }
 
     var needsUnlock: Bool { [1, 4, 7].contains(code) }
 

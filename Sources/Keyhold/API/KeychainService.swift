@@ -48,7 +48,7 @@ public struct KeychainService: Sendable {
     public func accounts() throws -> [String] { try keychain.attributes(of: query).map(\.account) }
 
     private var query: Query<GenericPassword> {
-        .genericPasswords.service(name).accessGroup(keychain.caller.accessGroups?.first ?? Keychain.defaultAccessGroup)
+        .genericPasswords.service(name).accessGroup(keychain.firstAccessGroup)
     }
 
     private func password(_ value: Secret, for account: String) -> GenericPassword {

@@ -107,9 +107,13 @@ extension Query where Item == InternetPassword {
     public func authenticationType(_ value: String) -> Query { narrowed { $0[text: .authenticationType] = value } }
 
     /// Matches the server and the protocol of `url`, and its port, path and user where it has them.
+    ///
+    /// A scheme's default port also matches the passwords that were stored with no port.
     public func url(_ url: URL) throws -> Query {
         let named = try Fields(url: url).removingEmptyValues
-        return narrowed { $0 = $0.overlaid(with: named) }
+        var query = narrowed { $0 = $0.overlaid(with: named.hasDefaultPort ? named.removing([.port]) : named) }
+        if named.hasDefaultPort { query.search.ports = [0, named[integer: .port] ?? 0] }
+        return query
     }
 }
 

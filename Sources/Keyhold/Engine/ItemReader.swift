@@ -75,6 +75,7 @@ struct ItemReader {
         } visit: { record in
             try CallControl.checkpoint()
             guard policy.canSee(record.fields) else { return true }
+            guard search.ports?.contains(record.fields[integer: .port] ?? 0) ?? true else { return true }
             var match = Match(record: record)
             if let keySelection = search.keySelection {
                 match.key = try key(certifiedBy: record, matching: keySelection, in: store)

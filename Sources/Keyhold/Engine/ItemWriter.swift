@@ -25,7 +25,10 @@ struct ItemWriter {
         for draft in drafts {
             let fields = try policy.placed(draft.fields.removing(Self.bookkeeping))
             let isIdentityKey = drafts.count > 1 && fields.recordClass == .privateKey
-            guard let existing = try isIdentityKey ? anyEntry(ofKey: fields) : entry(withPrimaryKeyOf: fields) else {
+            var existing = try isIdentityKey ? anyEntry(ofKey: fields) : entry(withPrimaryKeyOf: fields)
+            // A query by URL finds both spellings, and would go on giving the old value.
+            if replacing, existing == nil { existing = try fields.withOtherSpellingOfPort.flatMap(entry) }
+            guard let existing else {
                 records.append(try insert(fields, content: draft.content, noun: noun))
                 continue
             }

@@ -6,24 +6,9 @@ extension Option {
         "env", "VAR=NAME", help: "Set VAR to the secret NAME; VAR alone means VAR=VAR"
     ).repeating
     fileprivate static let everySecret: Option = Option("all", help: "Set a variable for each secret of the service")
-    fileprivate static let replace: Option = Option("replace", help: "Replace secrets that exist with another value")
 }
 
 extension Command {
-    static let secretImport: Command = Command(
-        name: "secret import", summary: "Store each variable of a .env or JSON file as a secret, all or none",
-        operands: ["[FILE]"],
-        options: [.service, .replace], example: "keyhold secret import .env --service shop"
-    ) { invocation in
-        let file = try Input.parse(invocation.operand(0), SecretsFile.init)
-        let service = invocation[.service] ?? ""
-        let names = try KeychainAccess(invocation).open().importSecrets(
-            file, service: service, replacing: invocation.has(.replace))
-        try invocation.report.done(
-            "imported \(names.count) secret\(names.count == 1 ? "" : "s")",
-            ["service": JSON(service), "imported": JSON(names)])
-    }
-
     static let exec: Command = Command(
         name: "exec", summary: "Run a command with secrets in its environment, and without the PIN",
         operands: ["COMMAND..."],

@@ -27,6 +27,15 @@ struct EnvironmentFile {
         return variables
     }
 
+    /// An assignment that this reader and a shell both read back.
+    static func line(name: String, value: String) -> Bytes {
+        guard value.utf8.contains(where: "'\r".utf8.contains) else { return Bytes("\(name)='\(value)'\n".utf8) }
+        let escaped = value.utf8.flatMap { (byte: UInt8) -> Bytes in
+            byte == 0x0D ? Bytes(#"\r"#.utf8) : (#""\$`"#.utf8.contains(byte) ? [0x5C, byte] : [byte])
+        }
+        return Bytes("\(name)=\"".utf8) + escaped + Bytes("\"\n".utf8)
+    }
+
     /// `nil` for a blank line or a comment.
     private mutating func assignment() throws -> SecretsFile.Variable? {
         guard !reachesEndOfLine() else { return nil }
@@ -47,8 +56,10 @@ struct EnvironmentFile {
             throw ambiguity("it may be the rest of the value above")
         }
         let isSpaced = skipBlanks()
-        followsLongBareValue = [64, 76].contains(padding.count) && rest.first != "'" && rest.first != "\""
-        guard let quote = rest.first, quote == "'" || quote == "\"" else {
+        let quote = rest.first.flatMap { "'\"`".unicodeScalars.contains($0) ? $0 : nil }
+        followsLongBareValue = [64, 76].contains(padding.count) && quote == nil
+        if isExported, quote == "`" { throw ambiguity("a shell would run what is between the backticks") }
+        guard let quote else {
             return (name, isSpaced && rest.first == "#" ? "" : try bareValue(isExported: isExported), start)
         }
         rest.removeFirst()
@@ -69,8 +80,8 @@ struct EnvironmentFile {
         for position in value.indices where value[position] == "$" {
             try refuseExpansion(before: value[(position + 1)...])
         }
-        if let first = value.first, "`“”‘’„".unicodeScalars.contains(first) {
-            throw ambiguity("the value starts with a backtick or a curly quote")
+        if let first = value.first, "“”‘’„".unicodeScalars.contains(first) {
+            throw ambiguity("the value starts with a curly quote")
         }
         if value.last == "\\" { throw ambiguity("the final backslash may continue the line") }
         if isExported, value.contains(where: Self.isBlank) {

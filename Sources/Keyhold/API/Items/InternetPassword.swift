@@ -52,7 +52,51 @@ extension ItemAttributes where Item == InternetPassword {
 }
 
 extension Fields {
-    init(url: URL) throws {
+    /// What tells one password from another within an access group.
+    package static let passwordKeyFields: [Field] = [
+        .recordClass, .synchronizable, .account, .service, .server, .securityDomain, .scheme, .authenticationType,
+        .port,
+        .path,
+    ]
+
+    private static let defaultPorts: [String: Int] = [
+        "afp": 548, "amqp": 5672, "amqps": 5671, "ftp": 21, "ftps": 990, "git": 9418, "gopher": 70, "http": 80,
+        "https": 443, "imap": 143, "imaps": 993, "ipp": 631, "ipps": 631, "irc": 6667, "ircs": 6697, "ldap": 389,
+        "ldaps": 636,
+        "mongodb": 27017, "mqtt": 1883, "mqtts": 8883, "mysql": 3306, "nntp": 119, "nntps": 563, "pop": 110,
+        "pop3": 110,
+        "pop3s": 995, "postgres": 5432, "postgresql": 5432, "rdp": 3389, "redis": 6379, "rediss": 6379, "rsync": 873,
+        "rtsp": 554,
+        "scp": 22, "sftp": 22, "smb": 445, "smtp": 25, "smtps": 465, "socks": 1080, "socks5": 1080, "ssh": 22,
+        "svn": 3690,
+        "telnet": 23, "telnets": 992, "vnc": 5900, "ws": 80, "wss": 443,
+    ]
+
+    package var passwordKey: Fields { keeping(Self.passwordKeyFields).removingEmptyValues }
+
+    /// The same site as it is usually written: in lower case, and with no default port and no path of `/`.
+    package var withCanonicalURL: Fields {
+        var fields = self
+        for field in [Field.scheme, .server] { fields[text: field] = self[text: field]?.lowercased() }
+        if hasDefaultPort { fields[integer: .port] = 0 }
+        if self[text: .path] == "/" { fields[text: .path] = "" }
+        return fields
+    }
+
+    /// Whether the port is given, and is the one that the scheme implies.
+    var hasDefaultPort: Bool { defaultPort != nil && self[integer: .port] == defaultPort }
+
+    /// The same site with its default port left out if it is given, and given if it is left out.
+    var withOtherSpellingOfPort: Fields? {
+        guard let defaultPort, hasDefaultPort || !self[flag: .port] else { return nil }
+        var fields = self
+        fields[integer: .port] = hasDefaultPort ? 0 : defaultPort
+        return fields
+    }
+
+    private var defaultPort: Int? { self[text: .scheme].flatMap { Self.defaultPorts[$0.lowercased()] } }
+
+    package init(url: URL) throws {
         // No message repeats the URL, which may hold a password.
         guard let parts = URLComponents(url: url, resolvingAgainstBaseURL: true), let scheme = parts.scheme,
             let host = parts.host, !host.isEmpty

@@ -106,6 +106,9 @@ public struct Keychain: Sendable {
         return confined
     }
 
+    /// Where new items go.
+    package var firstAccessGroup: String { caller.accessGroups?.first ?? Keychain.defaultAccessGroup }
+
     /// The same keychain, using `authentication` for the items and keys that ask for it.
     public func authenticated(with authentication: Authentication) -> Keychain {
         var authenticated = self

@@ -1,0 +1,101 @@
+import FoundationEssentials
+import Keyhold
+
+/// The one secret that a command line means.
+struct SecretAddress: CustomStringConvertible {
+    typealias Site = ItemAttributes<InternetPassword>
+    /// Looks in a keychain or a transaction.
+    typealias Search = (Query<InternetPassword>) throws -> [Site]
+
+    var name: String
+    var service: String
+    var url: URL?
+    private let isNamed: Bool
+
+    init(_ invocation: Invocation) throws {
+        try invocation.refuseTogether(.service, .url)
+        url = try invocation.parsedURL(.url)
+        service = invocation[.service] ?? ""
+        let name = invocation.operand(0) ?? url?.user(percentEncoded: false)
+        guard url != nil || name?.isEmpty == false else { throw invocation.usageError("NAME is missing") }
+        self.name = name ?? ""
+        isNamed = name != nil
+    }
+
+    var description: String {
+        name.quoted
+            + (url.map { " for \($0.absoluteString.quoted)" }
+                ?? (service.isEmpty ? "" : " of the service \(service.quoted)"))
+    }
+
+    var genericQuery: Query<GenericPassword> { .genericPasswords.service(service).account(name) }
+
+    /// The passwords that the URL covers, however their own is spelt.
+    static func sites(
+        under url: URL, narrowedBy narrow: (Query<InternetPassword>) -> Query<InternetPassword>, search: Search
+    ) throws -> [Site] {
+        let found = try search(narrow(.internetPasswords.url(url)))
+        guard found.isEmpty else { return found }
+        // A program may have stored the server with capitals, which no index finds.
+        let wanted = try Fields(url: url).withCanonicalURL.removing([.account])
+        let conditions = wanted.removingEmptyValues.overlaid(with: wanted.keeping(url.port == nil ? [] : [.port]))
+        let user = url.user(percentEncoded: false)
+        return try search(narrow(user.map(Query.internetPasswords.account) ?? .internetPasswords)).filter {
+            $0.fields.withCanonicalURL.satisfies(conditions)
+        }
+    }
+
+    /// The password that one of this name would replace at `url`.
+    func occupant(of url: URL, search: Search) throws -> Site? {
+        let wanted = try InternetPassword(url: url, account: name, value: "").attributes.fields
+        let sites = try Self.sites(under: url, narrowedBy: { $0.account(name) }, search: search)
+        return sites.first { $0.fields.passwordKey == wanted.passwordKey }
+            ?? sites.first { $0.fields.withCanonicalURL.passwordKey == wanted.withCanonicalURL.passwordKey }
+    }
+
+    /// The password for exactly this URL, or else the only one that the URL covers.
+    func internetQuery(_ url: URL, in keychain: Keychain) throws -> Query<InternetPassword> {
+        let covered = try Self.sites(
+            under: url, narrowedBy: { isNamed ? $0.account(name) : $0 }, search: { try keychain.attributes(of: $0) })
+        let wanted = try Fields(url: url).keeping([.port, .path, .scheme])
+        let equal = covered.filter {
+            $0.fields.withCanonicalURL.satisfies(wanted.withCanonicalURL.keeping([.port, .path]))
+        }
+        // One name may have been stored both with and without the default port.
+        let exact = Set(equal.map(\.account)).count == 1 ? equal.filter { $0.fields.satisfies(wanted) } : []
+        let matches = [exact, equal].first { !$0.isEmpty } ?? covered
+        guard let reference = matches.first?.persistentReference else { throw notFound(in: keychain) }
+        guard matches.count == 1 else {
+            let listed = matches.prefix(10).map {
+                "\($0.account.quoted) at \(($0.url?.absoluteString ?? $0.server).quoted)"
+            }
+            throw KeychainError(
+                .ambiguous, "\(matches.count) passwords match: \(listed.joined(separator: ", "))",
+                nextStep: "give the name and the whole URL")
+        }
+        return .internetPasswords.persistentReference(reference)
+    }
+
+    func notFound(in keychain: Keychain) -> KeychainError {
+        let other = url == nil ? try? keychain.attributes(of: .genericPasswords.account(name).limit(1)).first : nil
+        return KeychainError(
+            .itemNotFound, "there is no secret \(self)",
+            nextStep: other.map { "there is one of that name with --service \($0.service.quoted)" }
+                ?? "run `keyhold secret list` to see the secrets")
+    }
+
+    func taken(nextStep: String) -> KeychainError {
+        KeychainError(.duplicateItem, "the secret \(self) exists already, so nothing was changed", nextStep: nextStep)
+    }
+}
+
+extension Invocation {
+    func parsedURL(_ option: Option) throws -> URL? {
+        try self[option].map { text in
+            guard let url = URL(string: text.trimmed) else { throw usageError("--\(option.name) is not a URL") }
+            // This refuses a URL with a password, before any message can repeat it.
+            _ = try Fields(url: url)
+            return url
+        }
+    }
+}

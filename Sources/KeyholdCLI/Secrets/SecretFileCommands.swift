@@ -1,0 +1,113 @@
+import FoundationEssentials
+import KeyholdFormats
+
+extension Option {
+    fileprivate static let fallbackService: Option = Option(
+        "service", "SERVICE", help: "The service of the secrets that the file gives no service or URL")
+    fileprivate static let onlyService: Option = Option("service", "SERVICE", help: "Only the secrets of this service")
+    fileprivate static let replace: Option = Option("replace", help: "Replace secrets that exist with another value")
+    fileprivate static let keepBoth: Option = Option(
+        "keep-both", help: "Add a number to a name that another row or another value has taken")
+    fileprivate static let rehearse: Option = Option("dry-run", help: "List what would be stored, and store nothing")
+    fileprivate static let partialImport: Option = Option(
+        "partial", help: "Leave out the files of a pass directory that cannot be read, and name them")
+    fileprivate static let partialExport: Option = Option(
+        "partial", help: "Leave out the secrets that cannot be written, and name them")
+    fileprivate static let secretsFormat: Option = Option(
+        "format", "FORMAT", choices: SecretExport.Format.allCases.map(\.rawValue), help: "The format (default: json)")
+}
+
+extension Command {
+    static let secretImport: Command = Command(
+        name: "secret import",
+        summary: "Store the secrets of a .env, JSON or CSV file or a pass directory, all or none",
+        operands: ["[FILE]"], options: [.fallbackService, .replace, .keepBoth, .partialImport, .rehearse],
+        example: "keyhold secret import .env --service shop"
+    ) { invocation in
+        let (file, isDryRun) = (try invocation.secretsFile(), invocation.has(.rehearse))
+        let steps = try SecretImport(
+            replaces: invocation.has(.replace), keepsBoth: invocation.has(.keepBoth), isDryRun: isDryRun
+        ).run(file, in: KeychainAccess(invocation).open())
+        let rows: [JSON] = steps.map {
+            [
+                "action": JSON($0.action.rawValue), "name": JSON($0.record.name), "service": JSON($0.record.service),
+                "url": JSON($0.record.url), "from": JSON($0.place),
+            ]
+        }
+        if !invocation.report.isJSON {
+            if isDryRun {
+                try invocation.report.list(rows, columns: ["action", "name", "service", "url", "from"], ifEmpty: "")
+            } else {
+                for note in steps.compactMap(\.note) { Report.note(note) }
+            }
+            for omission in file.omissions { Report.note("left out \(omission)") }
+        }
+        try invocation.report.done(
+            "\(isDryRun ? "nothing was stored; this would import" : "imported") \(counted(steps.count))",
+            [
+                "service": JSON(invocation[.service] ?? ""), "imported": JSON(isDryRun ? [] : steps.map(\.record.name)),
+                "secrets": .list(rows), "omitted": JSON(file.omissions),
+            ])
+    }
+
+    static let secretExport: Command = Command(
+        name: "secret export", summary: "Write the secrets, unencrypted, as a file that imports again",
+        options: [.onlyService, .secretsFormat, .partialExport, .output],
+        example: "keyhold secret export -o secrets.json"
+    ) { invocation in
+        let destination = try Destination(invocation[.output], for: invocation)
+        let visible = try KeychainAccess(invocation).open(forListing: true)
+        let (group, service) = (invocation[.group] ?? Keychain.defaultAccessGroup, invocation[.service])
+        let export = try SecretExport(
+            of: visible.confined(to: [group]), service: service,
+            as: invocation[.secretsFormat].flatMap(SecretExport.Format.init) ?? .json,
+            isPartial: invocation.has(.partialExport))
+        let generic = service.map(Query.genericPasswords.service) ?? .genericPasswords
+        let groups =
+            try visible.attributes(of: generic.isSynchronizable(nil)).compactMap(\.accessGroup)
+            + (service == nil ? visible.attributes(of: .internetPasswords.isSynchronizable(nil)) : []).compactMap(
+                \.accessGroup)
+        let omissions =
+            try export.omissions
+            + export.recordsLosingAttributes().map { "the label, protection or other attributes of \($0)" }
+            + Set(groups).subtracting([group]).sorted().map { "the access group \($0.quoted), which --group exports" }
+        guard !invocation.report.isJSON else {
+            return try destination.deliver(
+                export.contents(), isSecret: true,
+                about: [("exported", .number(export.records.count)), ("omitted", JSON(omissions))])
+        }
+        try destination.deliver(value: export.contents())
+        for omission in omissions { Report.note("left out \(omission)") }
+        Report.note("exported \(counted(export.records.count)), unencrypted")
+    }
+
+    private static func counted(_ count: Int) -> String { "\(count) secret\(count == 1 ? "" : "s")" }
+}
+
+extension Invocation {
+    fileprivate func secretsFile() throws -> SecretsFile {
+        let service = self[.service] ?? ""
+        if let path = operand(0), FileSystem.status(of: path)?.isDirectory == true {
+            return try PassStore.read(path, service: service, isPartial: has(.partialImport))
+        }
+        let file = try Input.open(operand(0))
+        let contents = try file.readAll(limit: SecretsFile.sizeLimit)
+        do {
+            return try SecretsFile(contents, service: service)
+        } catch let error as KeychainError {
+            throw error.concerning(file.name)
+        }
+    }
+}
+
+extension SecretImport.Step {
+    /// What a person would not expect from the file alone.
+    fileprivate var note: String? {
+        switch action {
+        case .replace: "replaced the secret \(record)"
+        case .update: "changed the attributes of the secret \(record), whose value is the same"
+        case .add where isNumbered: "stored \(place) as \(record)"
+        case .add, .keep: nil
+        }
+    }
+}
