@@ -11,6 +11,10 @@
 
 int keyhold_memory_file(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
 
+int keyhold_unnamed_file(const char *directory, uint32_t mode) {
+    return open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+}
+
 int keyhold_lock_byte(int descriptor, int64_t offset) {
     struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
     return fcntl(descriptor, F_OFD_SETLK, &range);

@@ -1,3 +1,4 @@
+internal import CLinux
 import FoundationEssentials
 import Glibc
 
@@ -51,29 +52,21 @@ package enum FileSystem {
         try sync(parent)
     }
 
-    package static func makeTemporaryDirectory() throws -> String {
-        var template = Array("\(ProcessEnvironment["TMPDIR"] ?? "/tmp")/keyhold-XXXXXX".utf8CString)
-        let path = template.withUnsafeMutableBufferPointer {
-            $0.baseAddress.flatMap(mkdtemp).map { String(cString: $0) }
-        }
-        guard let path else { throw KeychainError.system("make a temporary directory") }
-        return absolute(path)
-    }
-
     package static func sync(_ path: String) throws { try OpenFile(path: path).sync() }
 
     /// Replaces the file at `path` in one step. On failure the old file stays as it was.
     package static func replace(_ path: String, with contents: some ContiguousBytes, mode: mode_t = 0o600) throws {
+        let unnamed = try unnamedFile(for: path, with: contents, mode: mode)
+        if let unnamed, link(unnamed, to: path) { return try syncName(of: path) }
         let staging = "\(parent(of: path))/.keyhold-\(Bytes(bigEndian: UInt64.random(in: 0 ... .max)).hex).tmp"
-        do {
-            let file = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL, mode: mode)
-            try file.write(contents)
-            try file.sync()
-            try move(staging, to: path)
-        } catch let error as KeychainError {
-            unlink(staging)
-            throw KeychainError(
-                error.code, error.reason.replacing(staging.quoted, with: path.quoted), nextStep: error.nextStep)
+        try Signals.heldOff {
+            do {
+                if unnamed.map({ link($0, to: staging) }) != true { try write(contents, toNew: staging, mode: mode) }
+                try move(staging, to: path)
+            } catch let error as KeychainError {
+                unlink(staging)
+                throw error.naming(path, for: staging)
+            }
         }
     }
 
@@ -94,36 +87,85 @@ package enum FileSystem {
     /// replaces a file, which may be the only copy of something.
     package static func create(_ path: String, by build: (_ temporaryPath: String) throws -> Void) throws {
         try requireUnused(path)
-        let staging = "\(path).\(Bytes(bigEndian: UInt32.random(in: 0 ... .max)).hex).tmp"
-        defer { unlink(staging) }
-        try build(staging)
-        guard link(staging, path) != 0 else { return try sync(parent(of: path)) }
-        // Some file systems, such as those of memory sticks, have no links.
-        try requireUnused(path)
-        try move(staging, to: path)
+        // A directory also takes along whatever `build` makes beside the file, such as a journal.
+        let directory = try TemporaryDirectory(beside: path)
+        defer { directory.remove() }
+        let staging = "\(directory.path)/unfinished"
+        do {
+            try build(staging)
+        } catch let error as KeychainError where error.reason.contains(staging.quoted) {
+            throw error.naming(path, for: staging)
+        }
+        if Glibc.link(staging, path) != 0 {
+            // Some file systems, such as those of memory sticks, have no links.
+            try requireUnused(path)
+            try rename(staging, to: path)
+        }
+        directory.remove()
+        try keepOrRemove(new: path)
     }
 
     package static func create(_ path: String, with contents: some ContiguousBytes) throws {
-        try create(path) { staging in
-            let file = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL)
-            try file.write(contents)
-            try file.sync()
+        try requireUnused(path)
+        guard let file = try unnamedFile(for: path, with: contents, mode: 0o600), link(file, to: path) else {
+            return try create(path) { try write(contents, toNew: $0, mode: 0o600) }
         }
+        try keepOrRemove(new: path)
     }
 
     package static func move(_ source: String, to destination: String) throws {
-        guard rename(source, destination) == 0 else {
-            let failure = errno
-            throw KeychainError.system("write \(destination.quoted)", errno: failure)
-        }
-        // A directory that may be written but not read cannot be synced, and the file is in place regardless.
-        if access(parent(of: destination), R_OK) == 0 { try sync(parent(of: destination)) }
+        try rename(source, to: destination)
+        try syncName(of: destination)
     }
 
     /// Removes a file or a whole directory, following no links.
     package static func remove(_ path: String) throws {
         if exists(path) {
             try explainingFailure(to: "remove", path) { try FileManager.default.removeItem(atPath: path) }
+        }
+    }
+
+    /// A whole file with no name yet, of which a kill leaves nothing. `nil` where there are no such files, as on NFS.
+    private static func unnamedFile(for path: String, with contents: some ContiguousBytes, mode: mode_t) throws
+        -> OpenFile?
+    {
+        guard !path.utf8.contains(0), case let descriptor = keyhold_unnamed_file(parent(of: path), mode),
+            descriptor >= 0
+        else { return nil }
+        let file = OpenFile(owning: descriptor, name: path.quoted)
+        try file.write(contents)
+        try file.sync()
+        return file
+    }
+
+    private static func link(_ file: OpenFile, to path: String) -> Bool {
+        withExtendedLifetime(file) { linkat(AT_FDCWD, file.pathInProcess, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0 }
+    }
+
+    private static func write(_ contents: some ContiguousBytes, toNew path: String, mode: mode_t) throws {
+        let file = try OpenFile(path: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: mode)
+        try file.write(contents)
+        try file.sync()
+    }
+
+    private static func rename(_ source: String, to destination: String) throws {
+        guard Glibc.rename(source, destination) != 0 else { return }
+        let failure = errno
+        throw KeychainError.system("write \(destination.quoted)", errno: failure)
+    }
+
+    private static func syncName(of path: String) throws {
+        // A directory that may be written but not read cannot be synced, and the file is in place regardless.
+        if access(parent(of: path), R_OK) == 0 { try sync(parent(of: path)) }
+    }
+
+    /// A file that was reported as not written must not stand in the way of the next try.
+    private static func keepOrRemove(new path: String) throws {
+        do {
+            try syncName(of: path)
+        } catch {
+            unlink(path)
+            throw error
         }
     }
 
@@ -136,6 +178,13 @@ package enum FileSystem {
             let cause = (error as? CocoaError)?.underlying as? POSIXError
             throw KeychainError.system("\(verb) \(path.quoted)", errno: cause?.code.rawValue ?? EIO)
         }
+    }
+}
+
+extension KeychainError {
+    /// The same error about the file that the user knows, not its temporary name.
+    fileprivate func naming(_ path: String, for staging: String) -> KeychainError {
+        KeychainError(code, reason.replacing(staging.quoted, with: path.quoted), nextStep: nextStep)
     }
 }
 

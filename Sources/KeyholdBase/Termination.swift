@@ -24,6 +24,13 @@ package enum Termination {
             state.tasks.append(task)
             // Exit handlers run in reverse, so a new one comes before those of whatever the task is about to use.
             atexit { Termination.runTasks() }
+        }
+        prepareForSignals()
+    }
+
+    /// From now on, a signal that ends the process first runs the tasks and removes the temporary directories.
+    static func prepareForSignals() {
+        state.withLock { state in
             guard state.mayCatchSignals, !state.isPrepared else { return }
             state.isPrepared = true
             catchSignals()
@@ -59,11 +66,13 @@ package enum Termination {
         var byte: UInt8 = 0
         guard retryingInterruptions({ read(descriptor, &byte, 1) }) == 1 else { return }
         runTasks {
-            var none = sigset_t()
-            sigemptyset(&none)
-            signal(Int32(byte), SIG_DFL)
-            pthread_sigmask(SIG_SETMASK, &none, nil)
-            raise(Int32(byte))
+            TemporaryDirectory.removeAll {
+                var none = sigset_t()
+                sigemptyset(&none)
+                signal(Int32(byte), SIG_DFL)
+                pthread_sigmask(SIG_SETMASK, &none, nil)
+                raise(Int32(byte))
+            }
         }
     }
 }

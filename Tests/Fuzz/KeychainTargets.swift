@@ -38,7 +38,7 @@ extension FuzzTarget {
         return true
     }
 
-    private static let scratchHome: Result<TemporaryDirectory, any Error> = Result(catching: TemporaryDirectory.init)
+    private static let scratchHome: Result<TemporaryDirectory, any Error> = Result { try TemporaryDirectory() }
 
     private static let sample: Result<(test: TestKeychain, key: PrivateKey), any Error> = Result {
         let test = try TestKeychain()
