@@ -23,6 +23,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
         self.path = path
         self.isReadOnly = isReadOnly
         idle = Mutex([try SQLiteConnection(path: path, isReadOnly: isReadOnly)])
+        try read(asSnapshot: false) { _ in }
     }
 
     /// Makes the file, which must not exist, with empty tables.
@@ -36,6 +37,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
         if let writer = writerLock.connectionOfThisThread { return try body(writer) }
         return try withConnection { connection in
+            if connection.isReadOnly { return try body(connection.beginReading()) }
             guard asSnapshot else { return try body(connection) }
             try connection.run("BEGIN")
             return try body(connection)
@@ -68,14 +70,16 @@ package final class SQLiteBackEnd: StoreBackEnd {
     package func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String {
         let store = try SQLiteConnection(path: path, isReadOnly: isReadOnly)
         try store.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-        let scratchPath = "\(path)-rebuilt"
-        try Self.removeFiles(at: scratchPath)
-        defer { try? Self.removeFiles(at: scratchPath) }
+        let directory = try TemporaryDirectory(beside: path)
+        defer { directory.remove() }
+        let scratchPath = "\(directory.path)/rebuilt"
         let scratch = try SQLiteBackEnd.create(path: scratchPath)
         try scratch.write { try fill(store, $0) }
         let keptPath = FileSystem.unusedPath { "\(path).damaged-\($0)" }
-        _ = try OpenFile(path: keptPath, flags: O_WRONLY | O_CREAT | O_EXCL)
-        try SQLiteConnection(path: keptPath, isReadOnly: false).overwrite(with: store)
+        try FileSystem.create(keptPath) { staging in
+            _ = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL)
+            try SQLiteConnection(path: staging, isReadOnly: false).overwrite(with: store)
+        }
         try store.overwrite(with: SQLiteConnection(path: scratchPath, isReadOnly: true))
         return keptPath
     }

@@ -29,6 +29,8 @@ final class SQLiteConnection: @unchecked Sendable {
     /// Statements that are not running. One that is needed again while it runs is prepared a second time.
     private var idleStatements: [String: OpaquePointer] = [:]
     private var backOff: BackOff?
+    /// The store as it was before a writer crashed, and what that writer's journal is known by.
+    private var rolledBack: (copy: SQLiteConnection, journal: [Int])?
 
     init(path: String, isReadOnly: Bool) throws {
         var handle: OpaquePointer?
@@ -45,10 +47,9 @@ final class SQLiteConnection: @unchecked Sendable {
                     Unmanaged<SQLiteConnection>.fromOpaque($0).takeUnretainedValue().waitForLock(attempts: attempts)
                 } ?? 0
             }, Unmanaged.passUnretained(self).toOpaque())
+        try execute("PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY")
         // EXTRA also syncs the directory once the journal is gone, without which a commit can come undone.
-        try execute(
-            "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY"
-        )
+        if !self.isReadOnly { try execute("PRAGMA synchronous = EXTRA") }
     }
 
     deinit {
@@ -57,6 +58,28 @@ final class SQLiteConnection: @unchecked Sendable {
     }
 
     var isInTransaction: Bool { sqlite3_get_autocommit(handle) == 0 }
+
+    /// It is so too where the file cannot be written, whatever was asked for.
+    var isReadOnly: Bool { sqlite3_db_readonly(handle, "main") == 1 }
+
+    /// Begins a read-only connection's transaction, and returns what to read from.
+    ///
+    /// Such a connection cannot undo what a crashed writer left half done. Until a writer does, it reads a private copy
+    /// in which that has been undone.
+    func beginReading() throws -> SQLiteConnection {
+        let readOnlyRollback = SQLITE_READONLY | 3 << 8
+        while true {
+            let status = sqlite3_exec(handle, "BEGIN; SELECT 1 FROM sqlite_master LIMIT 1", nil, nil, nil)
+            guard status != SQLITE_OK, sqlite3_extended_errcode(handle) == readOnlyRollback else {
+                rolledBack = nil
+                try check(status)
+                return self
+            }
+            if isInTransaction { try execute("ROLLBACK") }
+            if let copy = try rolledBackCopy() { return copy }
+            try CallControl.checkpoint()
+        }
+    }
 
     func execute(_ script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
 
@@ -102,6 +125,50 @@ final class SQLiteConnection: @unchecked Sendable {
         sqlite3_backup_finish(copy)
         withExtendedLifetime(source) {}
         if status != SQLITE_DONE { try check(status) }
+    }
+
+    /// `nil` if a writer has dealt with the journal meanwhile.
+    private func rolledBackCopy() throws -> SQLiteConnection? {
+        // Closing a descriptor of our own would drop the whole process's locks on the store, so SQLite's is used.
+        var file: UnsafeMutablePointer<sqlite3_file>?
+        try check(sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, &file))
+        guard let methods = file?.pointee.pMethods?.pointee else { return nil }
+        var attempts: Int32 = 0
+        while case let status = methods.xLock(file, SQLITE_LOCK_SHARED), status != SQLITE_OK {
+            if status != SQLITE_BUSY || waitForLock(attempts: attempts) == 0 { try check(status) }
+            attempts += 1
+        }
+        defer { _ = methods.xUnlock(file, SQLITE_LOCK_NONE) }
+        let journalPath = "\(FileSystem.absolute(path))-journal"
+        guard let status = FileSystem.status(of: journalPath) else { return nil }
+        let journal = [Int(truncatingIfNeeded: status.st_ino), status.st_ctim.tv_sec, status.st_ctim.tv_nsec]
+        if let rolledBack, rolledBack.journal == journal { return rolledBack.copy }
+        do {
+            // An open connection needs no names, so the files go at once.
+            let directory = try TemporaryDirectory()
+            defer { directory.remove() }
+            let copyPath = "\(directory.path)/store"
+            try OpenFile(path: journalPath).forEachChunk(
+                OpenFile(path: "\(copyPath)-journal", flags: O_WRONLY | O_CREAT).write)
+            let target = try OpenFile(path: copyPath, flags: O_WRONLY | O_CREAT)
+            var (size, chunk): (sqlite3_int64, Bytes) = (0, Bytes(repeating: 0, count: 1 << 16))
+            try check(methods.xFileSize(file, &size))
+            for offset in stride(from: 0, to: size, by: chunk.count) {
+                try CallControl.checkpoint()
+                let count = Int32(min(size - offset, 1 << 16))
+                try check(methods.xRead(file, &chunk, count, offset))
+                try target.write(Bytes(chunk.prefix(Int(count))))
+            }
+            rolledBack = (try SQLiteConnection(path: copyPath, isReadOnly: false), journal)
+            return rolledBack?.copy
+        } catch let error as KeychainError where ![.cancelled, .timedOut, .storeDamaged].contains(error.code) {
+            guard FileSystem.exists(journalPath) else { return nil }
+            throw error.concerning("a writer crashed, so until the next one comes, the store is read from a copy")
+                .recoded(
+                    as: .storeUnavailable,
+                    nextStep: "open the keychain once for writing, or set TMPDIR to a directory with room for the store"
+                )
+        }
     }
 
     /// SQLite's own handler pauses for ever longer, which starves whoever has waited longest.
