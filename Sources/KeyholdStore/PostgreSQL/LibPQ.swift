@@ -6,16 +6,29 @@ final class LibPQ: Sendable {
     typealias Texts = UnsafePointer<UnsafePointer<CChar>?>?
     typealias NoticeProcessor = @convention(c) (UnsafeMutableRawPointer?, UnsafePointer<CChar>?) -> Void
 
+    /// libpq's `PQconninfoOption`.
+    private struct Option {
+        let keyword: UnsafePointer<CChar>?
+        let variable: UnsafePointer<CChar>?
+        let builtIn: UnsafePointer<CChar>?
+        let value: UnsafePointer<CChar>?
+        let label: UnsafePointer<CChar>?
+        let display: UnsafePointer<CChar>?
+        let displaySize: Int32
+    }
+
     private static let loaded: Result<LibPQ, any Error> = Result { try LibPQ() }
 
     static var shared: LibPQ {
         get throws { try loaded.get() }
     }
 
-    let connect: @Sendable @convention(c) (Texts, Texts, Int32) -> OpaquePointer?
+    private let connectWithParameters: @Sendable @convention(c) (Texts, Texts, Int32) -> OpaquePointer?
+    let options: @Sendable @convention(c) (OpaquePointer?) -> UnsafeMutableRawPointer?
+    let serverProcess: @Sendable @convention(c) (OpaquePointer?) -> Int32
     let parseOptions:
         @Sendable @convention(c) (UnsafePointer<CChar>?, UnsafeMutableRawPointer?) -> UnsafeMutableRawPointer?
-    let freeOptions: @Sendable @convention(c) (UnsafeMutableRawPointer?) -> Void
+    private let freeOptions: @Sendable @convention(c) (UnsafeMutableRawPointer?) -> Void
     let finish: @Sendable @convention(c) (OpaquePointer?) -> Void
     let status: @Sendable @convention(c) (OpaquePointer?) -> Int32
     let transactionStatus: @Sendable @convention(c) (OpaquePointer?) -> Int32
@@ -32,6 +45,11 @@ final class LibPQ: Sendable {
     let sendPrepared:
         @Sendable @convention(c) (
             OpaquePointer?, UnsafePointer<CChar>?, Int32, Texts, UnsafePointer<Int32>?, UnsafePointer<Int32>?, Int32
+        ) -> Int32
+    let sendUnprepared:
+        @Sendable @convention(c) (
+            OpaquePointer?, UnsafePointer<CChar>?, Int32, UnsafePointer<UInt32>?, Texts, UnsafePointer<Int32>?,
+            UnsafePointer<Int32>?, Int32
         ) -> Int32
     let flush: @Sendable @convention(c) (OpaquePointer?) -> Int32
     let consumeInput: @Sendable @convention(c) (OpaquePointer?) -> Int32
@@ -53,7 +71,9 @@ final class LibPQ: Sendable {
                 "cannot load PostgreSQL's client library: \(dlerror().map { String(cString: $0).printable } ?? "libpq.so.5")",
                 nextStep: "install it (`apt-get install libpq5`)")
         }
-        connect = try library.function("PQconnectdbParams")
+        connectWithParameters = try library.function("PQconnectdbParams")
+        options = try library.function("PQconninfo")
+        serverProcess = try library.function("PQbackendPID")
         parseOptions = try library.function("PQconninfoParse")
         freeOptions = try library.function("PQconninfoFree")
         finish = try library.function("PQfinish")
@@ -66,6 +86,7 @@ final class LibPQ: Sendable {
         sendQuery = try library.function("PQsendQuery")
         sendPrepare = try library.function("PQsendPrepare")
         sendPrepared = try library.function("PQsendQueryPrepared")
+        sendUnprepared = try library.function("PQsendQueryParams")
         flush = try library.function("PQflush")
         consumeInput = try library.function("PQconsumeInput")
         isBusy = try library.function("PQisBusy")
@@ -78,5 +99,29 @@ final class LibPQ: Sendable {
         length = try library.function("PQgetlength")
         value = try library.function("PQgetvalue")
         clear = try library.function("PQclear")
+    }
+
+    /// Later parameters override earlier ones, and `dbname` may be a URL.
+    func connect(_ parameters: [(keyword: String, value: String)]) -> OpaquePointer? {
+        let keywords = parameters.map { UnsafePointer(strdup($0.keyword)) } + [nil]
+        let values = parameters.map { UnsafePointer(strdup($0.value)) } + [nil]
+        defer { for text in keywords + values { free(UnsafeMutablePointer(mutating: text)) } }
+        return connectWithParameters(keywords, values, 1)
+    }
+
+    /// The options in one of libpq's lists that have a value, which is `nil` if it is a secret. It frees the list.
+    func values(in list: UnsafeMutableRawPointer?) -> [String: String?] {
+        defer { freeOptions(list) }
+        var values: [String: String?] = [:]
+        var cursor = list?.assumingMemoryBound(to: Option.self)
+        while let option = cursor?.pointee, let keyword = option.keyword {
+            // libpq marks the options that it would hide with a star.
+            let isSecret = option.display?.pointee == CChar(UInt8(ascii: "*"))
+            if let value = option.value {
+                values.updateValue(isSecret ? nil : String(cString: value), forKey: String(cString: keyword))
+            }
+            cursor = cursor?.successor()
+        }
+        return values
     }
 }

@@ -2,17 +2,6 @@ import KeyholdBase
 
 /// A database, and one keychain among those in it. It holds no secret.
 package struct PostgreSQLAddress: Hashable, Sendable {
-    /// libpq's `PQconninfoOption`.
-    private struct ConnectionOption {
-        let keyword: UnsafePointer<CChar>?
-        let variable: UnsafePointer<CChar>?
-        let builtIn: UnsafePointer<CChar>?
-        let value: UnsafePointer<CChar>?
-        let label: UnsafePointer<CChar>?
-        let display: UnsafePointer<CChar>?
-        let displaySize: Int32
-    }
-
     package let url: String
     /// Marks this keychain's rows. It is not the store's ID, which a restored copy shares with its original.
     package let keychain: Int64
@@ -56,13 +45,6 @@ package struct PostgreSQLAddress: Hashable, Sendable {
                 .invalidInput, "libpq cannot read the database's URL",
                 nextStep: "check its parameters and percent-encoding, for example with `psql`")
         }
-        defer { libpq.freeOptions(options) }
-        var option = options.assumingMemoryBound(to: ConnectionOption.self)
-        while option.pointee.keyword != nil {
-            // libpq marks the options that it would hide with a star.
-            if option.pointee.value != nil, option.pointee.display?.pointee == CChar(UInt8(ascii: "*")) { return true }
-            option += 1
-        }
-        return false
+        return libpq.values(in: options).values.contains(nil)
     }
 }

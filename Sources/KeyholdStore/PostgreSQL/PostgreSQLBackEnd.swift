@@ -3,8 +3,6 @@ import KeyholdCrypto
 
 /// A store in a PostgreSQL database that many machines share. Writers take turns by locking the keychain's header row.
 package final class PostgreSQLBackEnd: StoreBackEnd {
-    static let beginSnapshot: String = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-
     private let keychain: Int64
     private let pool: PostgreSQLPool
     private let intentLocks: PostgreSQLIntentLocks
@@ -21,7 +19,8 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     package func create() throws {
         try pool.withConnection(isRepeatable: false) { connection in
             // Two first keychains at once would both make the tables. The number spells KHLD.
-            try connection.execute("BEGIN; SELECT pg_advisory_xact_lock(1263029316, 0)")
+            try connection.begin()
+            try connection.execute("SELECT pg_advisory_xact_lock(1263029316, 0)")
             // Asked first, because even `IF NOT EXISTS` needs the privilege to create.
             let sql = "SELECT FROM pg_class WHERE relname = 'keyhold_header' AND pg_table_is_visible(oid)"
             if try connection.rows(sql, []).isEmpty { try connection.execute(PostgreSQLTables.schema) }
@@ -41,7 +40,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
 
     package func read<Result>(asSnapshot: Bool, _ body: (any BackEndReader) throws -> Result) throws -> Result {
         if let writer = writerLock.connectionOfThisThread { return try body(tables(writer)) }
-        return try pool.withConnection(opening: { if asSnapshot { try $0.execute(Self.beginSnapshot) } }) {
+        return try pool.withConnection(opening: { if asSnapshot { try $0.begin(asSnapshot: true) } }) {
             try body(tables($0))
         }
     }
@@ -86,7 +85,7 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
     }
 
     private func begin(on connection: PostgreSQLConnection, mark: Bytes) throws {
-        try connection.execute("BEGIN")
+        try connection.begin()
         let sql = """
             WITH locked AS (SELECT keychain FROM keyhold_header WHERE keychain = $1 FOR UPDATE)
             INSERT INTO keyhold_commits (keychain, id) SELECT keychain, $2 FROM locked RETURNING keychain
@@ -115,7 +114,10 @@ package final class PostgreSQLBackEnd: StoreBackEnd {
         let start = ContinuousClock.now
         let isMarked = try? pool.withConnection(
             // Getting the writers' lock shows that the transaction has ended, one way or the other.
-            opening: { try tables($0).run("SELECT FROM keyhold_header WHERE keychain = $1 FOR UPDATE") },
+            opening: { connection in
+                try connection.begin()
+                try tables(connection).run("SELECT FROM keyhold_header WHERE keychain = $1 FOR UPDATE")
+            },
             { try !tables($0).run("SELECT FROM keyhold_commits WHERE keychain = $1 AND id = $2", .bytes(mark)).isEmpty }
         )
         if isMarked == true { return }

@@ -24,42 +24,39 @@ final class PostgreSQLConnection: @unchecked Sendable {
 
     /// A commit must be on the disk before it is reported, and a client that vanishes must not keep the writers' lock.
     /// Plans are made once, perhaps while the tables are still empty, so they are kept from scanning.
-    private static let sessionSettings: String = """
-        SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-        SET lock_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
-        SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan;
-        SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off
+    private static let settings: String = """
+        (VALUES ('synchronous_commit', regexp_replace(current_setting('synchronous_commit'), '^off$', 'on')),
+            ('lock_timeout', '60s'), ('idle_in_transaction_session_timeout', '60s'),
+            ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'),
+            ('enable_sort', 'off'), ('jit', 'off')) AS wanted (name, value)
         """
 
     private let libpq: LibPQ
     private let handle: OpaquePointer?
     private let isReadOnly: Bool
     private var statementNames: [String: String] = [:]
+    /// Whether a pooler is in between. It may give each transaction another session, and this one's to somebody else,
+    /// so nothing is then left in a session: no setting, no prepared statement and no lock.
+    private(set) var isPooled: Bool = true
     /// Set once the connection cannot be used again.
     private(set) var isLost: Bool = false
     /// How many statements have been answered with rows or a result.
     private(set) var answerCount: Int = 0
 
-    init(url: String, isReadOnly: Bool) throws {
-        // The URL comes last, so that it overrides these. So does the environment, as in every libpq program.
-        let defaults: [(keyword: String, variable: String, value: String)] = [
-            ("fallback_application_name", "PGAPPNAME", "keyhold"), ("connect_timeout", "PGCONNECT_TIMEOUT", "5"),
-            ("target_session_attrs", "PGTARGETSESSIONATTRS", isReadOnly ? "primary" : "read-write"),
-        ]
-        let pairs =
-            defaults.filter { ProcessEnvironment[$0.variable] == nil }.map { ($0.keyword, $0.value) } + [
-                ("dbname", url)
-            ]
-        let keywords = pairs.map { UnsafePointer(strdup($0.0)) } + [nil]
-        let values = pairs.map { UnsafePointer(strdup($0.1)) } + [nil]
-        defer { for text in keywords + values { free(UnsafeMutablePointer(mutating: text)) } }
+    init(_ parameters: [(keyword: String, value: String)], isReadOnly: Bool) throws {
         libpq = try LibPQ.shared
-        handle = libpq.connect(keywords, values, 1)
+        handle = libpq.connect(parameters)
         self.isReadOnly = isReadOnly
         guard libpq.status(handle) == 0, libpq.setNonBlocking(handle, 1) == 0 else { throw loss() }
         // By default libpq prints the server's notices on the program's standard error.
         _ = libpq.setNoticeProcessor(handle, { _, _ in }, nil)
-        try execute(Self.sessionSettings + (isReadOnly ? "; SET default_transaction_read_only = on" : ""))
+        // A pooler greets its clients with a process number of its own making. Timeouts that the user gave are kept.
+        let sql = """
+            SELECT set_config(name, value, false) FROM \(Self.settings)
+            WHERE pg_backend_pid() = \(libpq.serverProcess(handle))
+                AND name NOT IN (SELECT name FROM pg_settings WHERE source = 'client' AND name LIKE '%timeout')
+            """
+        isPooled = try exchange { libpq.sendQuery(handle, sql) }.isEmpty
     }
 
     deinit { libpq.finish(handle) }
@@ -69,6 +66,14 @@ final class PostgreSQLConnection: @unchecked Sendable {
     /// Whether a transaction is open, and no statement has failed in it.
     var canCommit: Bool { !isLost && libpq.transactionStatus(handle) == 2 }
 
+    /// With `asSnapshot`, the transaction only reads, and all of one moment.
+    func begin(asSnapshot: Bool = false) throws {
+        try execute(
+            "BEGIN ISOLATION LEVEL \(asSnapshot ? "REPEATABLE READ" : "READ COMMITTED")"
+                + (asSnapshot || isReadOnly ? " READ ONLY" : "")
+                + (isPooled ? "; SELECT set_config(name, value, true) FROM \(Self.settings)" : ""))
+    }
+
     /// Runs SQL that holds nothing but literals of our own.
     func execute(_ script: String) throws {
         _ = try exchange { libpq.sendQuery(handle, script) }
@@ -77,7 +82,9 @@ final class PostgreSQLConnection: @unchecked Sendable {
 
     /// Runs one statement: in one round trip, after its first use on this connection.
     @discardableResult func rows(_ sql: String, _ values: [Value]) throws -> [Row] {
-        let name = try statementNames[sql] ?? prepare(sql, for: values)
+        let (bigint, bytea): (UInt32, UInt32) = (20, 17)
+        let types = values.map { if case .integer = $0 { bigint } else { bytea } }
+        let name = try isPooled ? nil : statementNames[sql] ?? prepare(sql, types: types)
         let encoded = values.map { value in
             switch value {
             case .integer(let integer): Bytes(bigEndian: integer)
@@ -93,15 +100,19 @@ final class PostgreSQLConnection: @unchecked Sendable {
             }
             let lengths = encoded.map { Int32(clamping: $0.count) }
             let binary = [Int32](repeating: 1, count: values.count)
-            return try exchange { libpq.sendPrepared(handle, name, Int32(values.count), pointers, lengths, binary, 1) }
+            let count = Int32(values.count)
+            return try exchange {
+                guard let name else {
+                    return libpq.sendUnprepared(handle, sql, count, types, pointers, lengths, binary, 1)
+                }
+                return libpq.sendPrepared(handle, name, count, pointers, lengths, binary, 1)
+            }
         }
         answerCount += 1
         return rows
     }
 
-    private func prepare(_ sql: String, for values: [Value]) throws -> String {
-        let (bigint, bytea): (UInt32, UInt32) = (20, 17)
-        let types = values.map { if case .integer = $0 { bigint } else { bytea } }
+    private func prepare(_ sql: String, types: [UInt32]) throws -> String {
         let name = "keyhold_\(statementNames.count)"
         _ = try exchange { libpq.sendPrepare(handle, name, sql, Int32(types.count), types) }
         statementNames[sql] = name
@@ -173,6 +184,9 @@ final class PostgreSQLConnection: @unchecked Sendable {
         switch state {
         case "25006" where isReadOnly:
             return KeychainError(.readOnly, reason, nextStep: "open the keychain for writing")
+        case "08P01" where reason.contains("statement pooling"):
+            isLost = true
+            return KeychainError(.unsupported, reason, nextStep: "put the pooler in transaction or session mode")
         // The server is going down or has become a standby, and a new connection may find another.
         case "25006", "25P03",
             _ where state.hasPrefix("08") || state.hasPrefix("57P"):

@@ -23,6 +23,10 @@ final class PostgreSQLIntentLocks: Sendable {
         let isTaken = try state.withLock { state in
             guard !state.held.contains(id) else { return false }
             let connection = try state.connection.flatMap { $0.isLost ? nil : $0 } ?? pool.connect()
+            // A pooler keeps a session for one client only during a transaction, and ends it if the client leaves then.
+            if connection.isPooled, connection.isIdle {
+                try connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0")
+            }
             guard try connection.rows("SELECT pg_try_advisory_lock($1)", [.integer(id)]).first?.bytes(0) == [1] else {
                 return false
             }

@@ -10,17 +10,17 @@ final class PostgreSQLPool: Sendable {
 
     private static let limit: Int = 8
 
-    private let url: String
+    private let parameters: [(keyword: String, value: String)]
     private let isReadOnly: Bool
     private let reconnectPatience: Duration
     private let state: Monitor<State>
 
     /// The first connection is not retried: a wrong URL or password should fail at once.
     init(url: String, isReadOnly: Bool, reconnectPatience: Duration) throws {
-        self.url = url
+        parameters = try PostgreSQLDefaults.parameters(for: url, isReadOnly: isReadOnly)
         self.isReadOnly = isReadOnly
         self.reconnectPatience = reconnectPatience
-        state = Monitor(State(idle: [try PostgreSQLConnection(url: url, isReadOnly: isReadOnly)]))
+        state = Monitor(State(idle: [try PostgreSQLConnection(parameters, isReadOnly: isReadOnly)]))
     }
 
     func close() {
@@ -29,7 +29,7 @@ final class PostgreSQLPool: Sendable {
     }
 
     /// A connection of the caller's own, outside the pool.
-    func connect() throws -> PostgreSQLConnection { try PostgreSQLConnection(url: url, isReadOnly: isReadOnly) }
+    func connect() throws -> PostgreSQLConnection { try PostgreSQLConnection(parameters, isReadOnly: isReadOnly) }
 
     /// Runs `opening` and then `body` on one connection, and rolls back whatever they leave open.
     ///
@@ -51,6 +51,8 @@ final class PostgreSQLPool: Sendable {
                 answersBeforeBody = live.answerCount
                 return try body(live)
             } catch let error as KeychainError where error.code == .storeUnavailable && connection?.isLost != false {
+                // The others lead to the same server, and each could take as long to show that it is gone.
+                state.withLock { $0.idle = [] }
                 guard answersBeforeBody == nil || (isRepeatable && answersBeforeBody == connection?.answerCount) else {
                     throw error
                 }

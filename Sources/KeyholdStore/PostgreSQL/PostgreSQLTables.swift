@@ -63,7 +63,7 @@ struct PostgreSQLTables: BackEndWriter {
         // A look-up fits in one page, and so in one round trip. More pages must all be of one moment.
         let needsSnapshot = page.count == limit && connection.isIdle
         if needsSnapshot {
-            try connection.execute(PostgreSQLBackEnd.beginSnapshot)
+            try connection.begin(asSnapshot: true)
             page = try self.page(selection, withValues: withValues, epoch: epoch, after: .min, limit: limit)
         }
         while try page.compactMap(\.row).allSatisfy(visit), page.count == limit, let last = page.last {

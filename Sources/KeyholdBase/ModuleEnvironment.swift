@@ -1,9 +1,8 @@
 internal import CLinux
 import Glibc
-import KeyholdBase
 import Synchronization
 
-/// The one place that changes the environment, through which modules are configured.
+/// The one place that changes the environment, through which modules and libpq are configured.
 ///
 /// `setenv` may free the table under another thread's `getenv`, so this swaps in a whole new table, and keeps each for
 /// reuse instead of freeing it.
@@ -14,7 +13,7 @@ package enum ModuleEnvironment {
     package static func set(_ variables: [String: String]) { tables.withLock { $0.install(variables) } }
 
     /// Sets variables for the length of one call.
-    static func setting<Result>(_ variables: [String: String], _ body: () throws -> Result) rethrows -> Result {
+    package static func setting<Result>(_ variables: [String: String], _ body: () throws -> Result) rethrows -> Result {
         try tables.withLock { tables in
             let previous = keyhold_environment()
             tables.install(variables)
