@@ -195,6 +195,7 @@ struct TokenKeyLifecycle {
     func settleAbandonedIntents() throws {
         // Another token's intents wait for that token.
         for intent in try store.abandonedIntents() where intent.fields[.owner] == core.owner {
+            try core.token.syncObjects()
             guard intent.kind == .create else {
                 try? destroy(intent) {
                     guard let key = try core.options.managementKey.unattendedSecret(for: .managementKey) else {

@@ -96,7 +96,12 @@ package struct TokenAdministration {
     }
 
     package func changePIN(from pin: PINSource, to newPIN: PINSource, options: Keychain.Options) throws -> Summary {
-        let login = try logIn(at: address(), pin: pin, options: options)
+        let login: TokenLogin
+        do {
+            login = try logIn(at: address(), pin: pin, options: options)
+        } catch let error as KeychainError {
+            throw error.withUnchangedPIN
+        }
         defer { login.close() }
         try Self.changePIN(of: login.token, to: newPIN)
         return Summary(login.token.info)

@@ -50,7 +50,11 @@ extension Command {
         let access = try KeychainAccess(invocation)
         let token = try invocation.namedToken().changePIN(
             from: access.pin, to: invocation[.newPINFile].map(PINSource.file) ?? .prompt, options: access.options)
-        try invocation.report.done("changed the PIN of the token \(token.label.quoted)", JSON(token))
+        do {
+            try invocation.report.done("changed the PIN of the token \(token.label.quoted)", JSON(token))
+        } catch let error as KeychainError {
+            throw error.concerning("the PIN has been changed").recoded(as: error.code, nextStep: "use the new PIN")
+        }
     }
 
     static let tokenClearFailures: Command = Command(

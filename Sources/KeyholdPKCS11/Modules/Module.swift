@@ -105,7 +105,10 @@ final class Module: Sendable {
     /// Starts the module afresh, unless another thread has done so since `generation`.
     func restart(after generation: Int) throws {
         try lifecycle.holding {
-            if library.generation == generation { library.stop(finalizing: state.withLock { $0.didStart }) }
+            guard library.generation == generation else { return }
+            let stop = { _ = self.library.stop(finalizing: self.state.withLock { $0.didStart }) }
+            // SoftHSM's copies share OpenSSL's engine table, so they stop and start in turn.
+            if source.isLocalSoftHSM { ModuleEnvironment.unchanged(stop) } else { stop() }
         }
         try startIfStopped()
     }

@@ -68,7 +68,25 @@ struct ModuleLock: Sendable {
         }
     }
 
+    func syncObjects() throws {
+        if let tokenDirectory { try holding(.exclusive, tokenDirectory.syncAllFiles) }
+    }
+
+    /// Has changes of a PIN take turns. `body` takes the module's own lock several times, so this one is on its parent.
+    func whileChangingPIN<Result>(_ body: () throws -> Result) throws -> Result {
+        try Self.holding(path.map { FileSystem.parent(of: FileSystem.absolute($0)) }, .exclusive, body)
+    }
+
+    /// What a local SoftHSM's files check PINs against.
+    var pinBlobs: [[Bytes]]? { try? holding(.shared) { tokenDirectory?.pinBlobs } }
+
     private func holding<Result>(_ mode: FileLock.Mode, _ body: () throws -> Result) throws -> Result {
+        try Self.holding(path, mode, body)
+    }
+
+    private static func holding<Result>(_ path: String?, _ mode: FileLock.Mode, _ body: () throws -> Result) throws
+        -> Result
+    {
         // What cannot be opened cannot be locked, and the module will say better what is wrong.
         guard let path, let file = try? OpenFile(path: path) else { return try body() }
         let lock = try FileLock(on: file, mode)

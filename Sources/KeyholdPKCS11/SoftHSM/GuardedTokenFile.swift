@@ -13,6 +13,12 @@ struct GuardedTokenFile {
     /// Whether the file is damaged and can be put back, or a copy has outlived its write.
     var needsMending: Bool { FileSystem.exists(copyPath) && (!keepsCopy || SoftHSMTokenFile(path: path) == nil) }
 
+    /// What the PINs are checked against, now or once the file has been mended.
+    var pinBlobs: [Bytes]? { (SoftHSMTokenFile(path: path) ?? SoftHSMTokenFile(path: copyPath))?.pinBlobs }
+
+    /// A file that exists from the time a lasting copy is put back until a PIN has been accepted.
+    var mendedMark: String { "\(copyPath).used" }
+
     /// Throws unless the token would outlive a write that fails.
     func prepareForWrite() throws {
         try whileLocked { file, contents in
@@ -30,17 +36,19 @@ struct GuardedTokenFile {
     @discardableResult func finishWrite() throws -> Bool {
         var wasRestored = false
         try whileLocked { file, contents in
-            if contents == nil, let copy = SoftHSMTokenFile(path: copyPath) {
+            let copy = SoftHSMTokenFile(path: copyPath)
+            if contents == nil, let copy {
+                if keepsCopy { _ = try? OpenFile(path: mendedMark, flags: O_WRONLY | O_CREAT) }
                 try restore(copy, to: file)
                 wasRestored = true
             }
-            if keepsCopy {
-                // The write has happened, so a copy that cannot follow it is no reason to report a failure.
-                guard let contents, (try? saveCopy(of: contents, like: file)) == nil else { return }
-            }
-            guard FileSystem.exists(copyPath) else { return }
+            let hasNewPIN = contents != nil && contents?.pinBlobs != copy?.pinBlobs
+            guard hasNewPIN || (!keepsCopy && FileSystem.exists(copyPath)) else { return }
             try file.sync()
+            // The write has happened, so a copy that cannot follow it is no reason to report a failure.
+            if keepsCopy, let contents, (try? saveCopy(of: contents, like: file)) != nil { return }
             try FileSystem.remove(copyPath)
+            if hasNewPIN { try FileSystem.sync(FileSystem.parent(of: copyPath)) }
         }
         return wasRestored
     }
@@ -61,11 +69,16 @@ struct GuardedTokenFile {
     }
 
     private func saveCopy(of contents: SoftHSMTokenFile, like original: OpenFile) throws {
-        guard SoftHSMTokenFile(path: copyPath)?.pinBlobs != contents.pinBlobs else { return }
-        let staging = "\(copyPath).new"
-        unlink(staging)
-        defer { unlink(staging) }
-        let copy = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL)
+        // After a kill, a copy can look whole and yet not be on the disk.
+        let unsyncedMark = "\(copyPath).unsynced"
+        guard SoftHSMTokenFile(path: copyPath)?.pinBlobs != contents.pinBlobs || FileSystem.exists(unsyncedMark) else {
+            return
+        }
+        // With the original safe, the old copy can go first, which leaves room for the new one on a full disk.
+        try original.sync()
+        if !FileSystem.exists(unsyncedMark) { _ = try OpenFile(path: unsyncedMark, flags: O_WRONLY | O_CREAT) }
+        unlink(copyPath)
+        let copy = try OpenFile(path: copyPath, flags: O_WRONLY | O_CREAT | O_EXCL)
         // Whoever may use the token must be able to mend it, and nobody else may read its PIN blobs.
         var status = stat()
         if fstat(original.descriptor, &status) == 0,
@@ -75,7 +88,8 @@ struct GuardedTokenFile {
         }
         try copy.write(contents.contentsWithNewCounter)
         try copy.sync()
-        try FileSystem.move(staging, to: copyPath)
+        try FileSystem.sync(FileSystem.parent(of: copyPath))
+        unlink(unsyncedMark)
     }
 
     /// Writing in place keeps the file's owner, mode and access lists. The copy stays until it has succeeded.

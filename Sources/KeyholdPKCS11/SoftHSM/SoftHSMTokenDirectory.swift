@@ -14,6 +14,8 @@ struct SoftHSMTokenDirectory: Sendable {
 
     var needsMending: Bool { tokens.contains(where: \.needsMending) }
 
+    var pinBlobs: [[Bytes]] { tokens.compactMap(\.pinBlobs) }
+
     /// Deals with whatever a process that was killed in mid-write left behind.
     func mend() throws {
         for token in tokens where token.needsMending { try token.finishWrite() }
@@ -29,6 +31,12 @@ struct SoftHSMTokenDirectory: Sendable {
         // SoftHSM reports success even when its write failed, so the files have the last word.
         let restored = try tokens.filter { try $0.finishWrite() }
         guard restored.isEmpty else { throw failedWrite }
+        let marks = tokens.map(\.mendedMark).filter(FileSystem.exists)
+        if case .failure(let error as KeychainError) = result, error.code == .incorrectPIN, !marks.isEmpty {
+            throw error.concerning("the token's file was damaged, and has been put back from a copy").recoded(
+                as: error.code, nextStep: "check the PIN; if it was changed just before, use the former one")
+        }
+        if case .success = result { for mark in marks { unlink(mark) } }
         return try result.get()
     }
 
@@ -36,13 +44,21 @@ struct SoftHSMTokenDirectory: Sendable {
     func syncingNewFiles<Result>(_ body: () throws -> Result) throws -> Result {
         let before = Set(try files())
         let result = try body()
-        for file in try files() where !before.contains(file) && !file.hasSuffix(".lock") {
-            guard !file.hasSuffix(".object") || FileSystem.status(of: file)?.st_size != 0 else { throw failedWrite }
-            try FileSystem.sync(file)
+        let made = try files().filter { !before.contains($0) }
+        guard !made.contains(where: { $0.hasSuffix(".object") && FileSystem.status(of: $0)?.st_size == 0 }) else {
+            throw failedWrite
         }
+        try sync(made)
+        return result
+    }
+
+    /// For what a killed process made or removed, and did not get to sync.
+    func syncAllFiles() throws { try sync(files().filter { access($0, R_OK) == 0 }) }
+
+    private func sync(_ files: [String]) throws {
+        for file in files where !file.hasSuffix(".lock") { try FileSystem.sync(file) }
         for name in tokenNames { try FileSystem.sync("\(path)/\(name)") }
         try FileSystem.sync(path)
-        return result
     }
 
     private var failedWrite: KeychainError {
@@ -52,7 +68,7 @@ struct SoftHSMTokenDirectory: Sendable {
 
     /// Other users' tokens are left out, as SoftHSM leaves them out.
     private var tokenNames: [String] {
-        ((try? FileSystem.entries(of: path)) ?? []).filter { access("\(path)/\($0)/.", R_OK) == 0 }
+        ((try? FileSystem.entries(of: path)) ?? []).sorted().filter { access("\(path)/\($0)/.", R_OK) == 0 }
     }
 
     private var tokens: [GuardedTokenFile] {

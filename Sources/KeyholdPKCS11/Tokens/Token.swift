@@ -109,9 +109,44 @@ package final class Token: Sendable {
         try present(credential, as: CKU_USER, on: session, policy: login.policy)
     }
 
+    /// Every error says which PIN holds, or that it cannot be known.
     package func changePIN(to newPIN: Secret) throws {
-        let oldPIN = try current().credential?.pin
-        try withSession(.once) { session, _ in try session.setPIN(from: oldPIN, to: newPIN) }
+        var (wasSent, hasChanged): (Bool, Bool?) = (false, nil)
+        do {
+            try module.lock.whileChangingPIN {
+                // SoftHSM and the TPM's module check a PIN against what they read at their start, and so would take
+                // one that another process has replaced since.
+                if !module.usesCards { try restartModule() }
+                let (oldPIN, blobs) = (try current().credential?.pin, module.lock.pinBlobs)
+                defer { hasChanged = blobs.flatMap { before in module.lock.pinBlobs.map { $0 != before } } }
+                try withSession(.once) { session, _ in
+                    wasSent = true
+                    try session.setPIN(from: oldPIN, to: newPIN)
+                }
+            }
+        } catch let error as KeychainError {
+            guard wasSent else {
+                let advice = "another process has changed it meanwhile; start again with the PIN that it set"
+                throw error.withUnchangedPIN.recoded(
+                    as: error.code, nextStep: error.code == .incorrectPIN ? advice : nil)
+            }
+            if hasChanged == true { remember(newPIN) }
+            // SoftHSM goes on with the new PIN even if it could not write it.
+            if hasChanged != nil { try? restartModule() }
+            throw error.afterChangeOfPIN(thatTookEffect: hasChanged)
+        }
+        remember(newPIN)
+    }
+
+    /// Puts on the disk whatever a killed process did to a SoftHSM token, so that the store may rely on it.
+    package func syncObjects() throws { try module.lock.syncObjects() }
+
+    private func restartModule() throws {
+        disconnect()
+        try module.restart(after: module.library.generation)
+    }
+
+    private func remember(_ newPIN: Secret) {
         login.withLock { $0?.credential = Credential(pin: newPIN, isAttended: false).remembered }
         loginGuard.forgetRejections()
         // Yubico's module would go on replaying the old PIN.
@@ -341,6 +376,19 @@ extension KeychainError {
             "the token \(token.label.quoted) does not hold this keychain's \(token.isAnonymous ? "keys or its " : "")unlock key",
             nextStep: "connect the token that the keychain was made with"
                 + (token.isAnonymous ? "; if this is it, with new keys, recover the keychain onto it" : ""))
+    }
+
+    package var withUnchangedPIN: KeychainError { concerning("the PIN has not been changed") }
+
+    /// `tookEffect` is `nil` if the token's answer is all that there is to go by.
+    fileprivate func afterChangeOfPIN(thatTookEffect tookEffect: Bool?) -> KeychainError {
+        if tookEffect == true {
+            return concerning("the PIN has been changed, but may not be safe on the disk").recoded(
+                as: code, nextStep: "use the new PIN, check the disk, and keep the old PIN in case the power fails")
+        }
+        guard tookEffect == nil, code == .tokenAbsent || code == .tokenFailed else { return withUnchangedPIN }
+        return concerning("the PIN may or may not have been changed").recoded(
+            as: .outcomeUnknown, nextStep: "keep both PINs; try the new one once, and then the old one")
     }
 
     /// A card that only asks for its PIN or a touch has answered in good order.
