@@ -43,7 +43,7 @@ extension Recovering {
             if Effort.isExhaustive { print("figure: \(kills) kills in \(runs) runs") }
         }
 
-        @Test("A write survives a fault at each change to the disk", arguments: DiskFault.allCases)
+        @Test("A write survives a fault at each change to the disk", arguments: DiskFault.tried)
         func diskFaultsInWrites(fault: DiskFault) throws {
             for operation in Workload.Operation.allCases {
                 let workload = try Workload()
@@ -53,7 +53,7 @@ extension Recovering {
             }
         }
 
-        @Test("An interrupted init or restore has worked, or works when run again", arguments: DiskFault.allCases)
+        @Test("An interrupted init or restore has worked, or works when run again", arguments: DiskFault.tried)
         func diskFaultsInNewHomes(fault: DiskFault) throws {
             let machine = try Workspace.recoverable()
             try machine.run("keyhold secret set portable", input: "travels")
@@ -71,7 +71,7 @@ extension Recovering {
             }
         }
 
-        @Test("An interrupted recover harms nothing, and works when run again", arguments: DiskFault.allCases)
+        @Test("An interrupted recover harms nothing, and works when run again", arguments: DiskFault.tried)
         func diskFaultsInRecover(fault: DiskFault) throws {
             let machine = try Workspace.recoverable()
             try machine.stock()
@@ -89,7 +89,7 @@ extension Recovering {
 
         @Test(
             "An interrupted backup leaves a whole file or none, and an interrupted salvage loses nothing more",
-            arguments: DiskFault.allCases)
+            arguments: DiskFault.tried)
         func diskFaultsInCopies(fault: DiskFault) throws {
             let machine = try Workspace.recoverable()
             try machine.stock()
@@ -105,11 +105,39 @@ extension Recovering {
             try machine.sql("UPDATE records SET value = x'00' WHERE id = 1")
             try machine.run("cp home/store.db damaged")
             try fault.sweep("salvage", sampling: 40) { context, run in
-                try machine.run("rm home/store.db*; cp damaged home/store.db")
+                try machine.run("rm -r home/store.db*; cp damaged home/store.db")
                 // The doctor reports what it could not mend as damage.
                 _ = try run(machine, ["doctor", "--salvage"], "")
                 #expect(try machine.diagnose(.salvage).isHealthy, "\(context)")
                 #expect(try machine.open().passwords() == ["local": "stays"], "\(context)")
+            }
+        }
+
+        @Test("An interrupted change of the PIN leaves one that works, and says which", arguments: DiskFault.tried)
+        func diskFaultsInChangeOfPIN(fault: DiskFault) throws {
+            for isShared in [false, true] {
+                var machine = try isShared ? Workspace.onSharedToken() : Workspace.recoverable()
+                try machine.run("keyhold key create kept")
+                var (old, changes) = (Workspace.pin, 0)
+                try fault.sweep("change-pin\(isShared ? " of a shared token" : "")", sampling: 4) { context, run in
+                    changes += 1
+                    let new = "PIN number \(changes)"
+                    let isAcknowledged = try run(
+                        machine, ["token", "change-pin", "--new-pin-file", machine.write(new, to: "new")], "")
+                    let said = String(decoding: try machine.read(DiskFault.messages), as: UTF8.self)
+                    let working = try [old, new].filter { try machine.signs(with: "kept", pin: $0) }
+                    try #require(working.count == 1, "\(context)")
+                    if isAcknowledged || said.contains("the PIN has been changed") {
+                        #expect(working == [new], "\(context): \(said)")
+                    } else if fault == .io || fault == .full {
+                        #expect(working == [old] && said.contains("has not been changed"), "\(context): \(said)")
+                    }
+                    old = working[0]
+                    machine.environment["KEYHOLD_PIN"] = old
+                    guard !isShared else { return }
+                    try machine.run("truncate --size 0 home/softhsm/tokens/*/token.object")
+                    try #require(try machine.signs(with: "kept", pin: old), "mended after \(context)")
+                }
             }
         }
 

@@ -43,8 +43,7 @@ final class SharedSoftHSMTests {
     /// Spoils each change that `arguments` make to the token's directory in turn, until `check` returns false.
     private func sweep(_ fault: String, _ arguments: [String], check: (Program) throws -> Bool) throws {
         let (library, marker) = ("\(user.directory.path)/faults.so", "\(user.directory.path)/struck")
-        let sources = ["DiskFaults.c", "FlushOnClose.c"].map { "\(repositoryRoot)/Tests/DiskFaults/\($0)" }
-        try Program.run(["cc", "-shared", "-fPIC", "-o", library] + sources + ["-ldl"])
+        try Program.run(["cc", "-shared", "-fPIC", "-o", library, "\(repositoryRoot)/Tests/DiskFaults/DiskFaults.c"])
         for position in 1... {
             var victim = user
             victim.launcher = [
