@@ -132,6 +132,20 @@ extension Workspace {
         #expect(output == "1 300\n")
     }
 
+    @Test("An encrypted key is read as BER, and with padding after it") func looseEncodings() throws {
+        try Workspace.withKeyTools().run(
+            #"""
+            openssl genpkey -algorithm ED25519 -out a.key; openssl pkey -in a.key -outform DER -out plain
+            openssl pkcs8 -topk8 -in a.key -passout file:phrase -iter 2048 -outform DER -out model
+            hex=($(openssl asn1parse -inform DER -in model | sed -n 's/.*HEX DUMP]://p'))
+            key=$(openssl kdf -keylen 32 -kdfopt digest:SHA256 -kdfopt 'pass:open sesame' -kdfopt hexsalt:${hex[0]} -kdfopt iter:2048 PBKDF2)
+            seal() { head -c -64 model; openssl enc -aes-256-cbc -K ${key//:/} -iv ${hex[1]}; }
+            { cat plain; printf '\0\0\0\0'; } | seal > padded
+            { printf '\x30\x80'; tail -c +3 plain; printf '\0\0'; } | seal > ber
+            for file in padded ber; do keyhold key import $file $file --passphrase-file phrase; same $file a.key; done
+            """#)
+    }
+
     @Test("A PKCS#7 chain is read", arguments: ["PEM", "DER"]) func chain(form: String) throws {
         try Workspace.withKeyTools().run(
             #"""

@@ -19,8 +19,18 @@ enum EncryptedKeys {
 
     /// The PKCS#8 in an `X509_SIG`, or `nil` if the passphrase is wrong. `PKCS8_decrypt` would refuse its second version.
     static func contents(of envelope: OpaquePointer?, _ text: UnsafePointer<CChar>?, _ count: Int32) -> Secret? {
-        let plain = try? OpenSSL.encoded { keyhold_open_envelope(envelope, text, count, $0) }
-        return plain.flatMap { DER.members(of: $0).isEmpty ? nil : $0 }
+        guard let plain = try? OpenSSL.encoded(by: { keyhold_open_envelope(envelope, text, count, $0) }) else {
+            return nil
+        }
+        guard DER.members(of: plain).isEmpty else { return plain }
+        // It may still be a key in BER, or one with padding after it.
+        var info: OpaquePointer?
+        defer { PKCS8_PRIV_KEY_INFO_free(info) }
+        plain.withPointer { start in
+            var cursor = Optional(start)
+            info = d2i_PKCS8_PRIV_KEY_INFO(nil, &cursor, plain.count)
+        }
+        return info.flatMap { info in try? OpenSSL.encoded { i2d_PKCS8_PRIV_KEY_INFO(info, $0) } }
     }
 
     /// Other programs would take only a part of any other passphrase.

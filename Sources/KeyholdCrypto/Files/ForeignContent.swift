@@ -126,10 +126,8 @@ package struct ForeignContent: Sendable {
             X509_CRL_free(found)
             return revocationList
         }
-        // CMS has forms that OpenSSL's PKCS#7 reader refuses. Each starts with one of PKCS#7's content types.
-        if DER.members(of: bytes).first.map({ Bytes(copying: $0).hex.hasPrefix("06092a864886f70d0107") }) == true {
-            return message
-        }
+        // CMS encrypts in ways that OpenSSL's PKCS#7 reader refuses. This identifier is that of enveloped data.
+        if DER.members(of: bytes).first.map({ Bytes(copying: $0).hex }) == "06092a864886f70d010703" { return message }
         var head = Bytes(copying: bytes.slice(0..<1024))
         var text = (try? SavedText.utf8(from: head)) ?? []
         defer {
