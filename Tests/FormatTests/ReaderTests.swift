@@ -70,6 +70,21 @@ struct Reading: Decodable {
         #expect(Set(reading.records.compactMap { $0.attributes["deviceRoot"] }) == [""])
     }
 
+    @Test("The page is enough to take the token out of a backup") func readsTokenFiles() throws {
+        let sample = try Sample.copyOfFresh()
+        try Program.run(
+            [Program.keyhold, "backup", sample.path("new.backup"), "--with-token"], environment: sample.environment)
+        let reading = try Reading("new.backup", of: sample, by: .recoveryCode)
+        reading.expect(try sample.expected, withDeviceValues: false)
+        let files = reading.records.filter { $0.attributes["class"] == "9" }
+        let paths = files.compactMap { $0.attributes["path"] }
+        let onDisk = try Program.run(["find", "\(sample.home)/softhsm/tokens", "-type", "f", "-printf", "%P\\n"]).text
+        #expect(paths.sorted() == onDisk.split(separator: "\n").map(String.init).sorted())
+        for (path, file) in zip(paths, files) {
+            #expect(try file.value == sample.contents(of: "home/softhsm/tokens/\(path)").hex)
+        }
+    }
+
     @Test("A store under an RSA unlock key reads, in each size of padding, before and after a rekey")
     func readsUnderRSAKey() throws {
         let sample = try Sample()

@@ -35,7 +35,7 @@ extension Recovering {
                 ("\(sql) 'DELETE FROM records WHERE id = 1'", "digest", 8, "should be 4"),
                 ("\(sql) 'UPDATE header SET digest = 0'", "digest", 8, "digest is damaged"),
                 ("\(sql) 'UPDATE header SET proofs = 0'", "digest", 8, "earlier roots"),
-                ("rm $(grep -rl hardware home/softhsm)", "catalogue", 3, "gone from the token"),
+                ("rm $(ls -t home/softhsm/tokens/*/*-*.object | head -2)", "catalogue", 3, "gone from the token"),
                 ("cp empty home/store.db", "catalogue", 0, "does not list 1"),
                 ("cp empty home/store.db", "slots", 0, "no device root"),
                 (

@@ -41,6 +41,6 @@ extension KeychainError {
     static func nameInUse(_ fields: Fields) -> KeychainError {
         KeychainError(
             .duplicateItem, "a key named \((fields[text: .name] ?? "").quoted) exists already",
-            nextStep: "choose another name, or delete that key first")
+            nextStep: "choose another name, or rotate that key to give the name a new one")
     }
 }

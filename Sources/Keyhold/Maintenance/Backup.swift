@@ -25,6 +25,7 @@ struct Backup {
                 return try SoftHSMArchive(of: token).files.map { file in
                     var fields = Fields([.path: Bytes(file.path.utf8), .owner: core.owner])
                     fields.recordClass = .tokenFile
+                    fields[.nonce] = try Randomness.bytes(count: PersistentReference.nonceSize)
                     return (fields, file.contents)
                 }
             } visit: { record in

@@ -6,14 +6,15 @@ package struct SoftHSMArchive {
 
     package init(files: [(path: String, contents: Secret)]) { self.files = files }
 
-    /// No other Keyhold logs in, or makes or destroys a key, while the files are read.
+    /// No other Keyhold logs in, or makes or destroys a key, while the files are read. The empty lock files come
+    /// along, since SoftHSM cannot destroy a key without its own.
     package init(of token: PrivateSoftHSM) throws {
         let root = token.tokenDirectory
         files = try ModuleLock(for: token.source()).whileReading {
             try UnreadableFile.refuse(under: root)
             return try FileSystem.entries(of: root).flatMap { directory -> [(path: String, contents: Secret)] in
                 guard FileSystem.status(of: "\(root)/\(directory)")?.isDirectory == true else { return [] }
-                return try FileSystem.entries(of: "\(root)/\(directory)").filter { !$0.hasSuffix(".lock") }.map {
+                return try FileSystem.entries(of: "\(root)/\(directory)").map {
                     ("\(directory)/\($0)", try OpenFile(path: "\(root)/\(directory)/\($0)").readAll(limit: 1 << 24))
                 }
             }
