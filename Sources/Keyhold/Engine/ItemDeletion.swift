@@ -24,6 +24,7 @@ struct ItemDeletion {
             try store.delete(key)
             deleted.append(key)
         }
+        for record in deleted { try KeyVersions(in: store.reader).reserveNumber(of: record.fields, with: store) }
         let keys = try Self.keysToDestroy(among: deleted, reach: reach, by: writer)
         let lifecycle = TokenKeyLifecycle(core: writer.core)
         for key in keys { try lifecycle.requireUnreserved(key.token?.objectID ?? [], in: store.reader) }
@@ -31,7 +32,7 @@ struct ItemDeletion {
         if !unchecked.isEmpty, try writer.core.token.needsManagementKey {
             throw Prerequisite.destructibility(unchecked)
         }
-        try lifecycle.checkDestructible(unchecked)
+        try PrivateKey.goingThroughMany { try lifecycle.checkDestructible(unchecked) }
         for var key in keys {
             // Only the owner's intents are finished after a crash, and an adopted key is ours to destroy from now on.
             key.token?.owner = writer.core.owner

@@ -5,7 +5,7 @@ import KeyholdStore
 struct ItemWriter {
     /// What the keychain keeps for itself, and takes from no caller.
     private static let bookkeeping: [Field] = [
-        .created, .modified, .nonce, .valueHash, .deviceRoot, .passwordSalt, .version, .isRetired,
+        .created, .modified, .nonce, .valueHash, .deviceRoot, .passwordSalt, .version, .isRetired, .highestVersion,
     ]
 
     let core: OpenKeychain
@@ -58,13 +58,19 @@ struct ItemWriter {
 
     func update(_ search: Search, _ change: (FoundItem) throws -> Draft) throws -> Int {
         let matches = try reader.matches(of: search, in: store.reader, withValues: true, includesGuarded: true)
+        var moved: [Fields] = []
         for (match, item) in zip(matches, try open(matches)) {
             var draft = try change(item)
             // Were the closure to assign a new item, its blank attributes must not drop the group or the guards.
             draft.fields = match.record.fields.keeping([.accessGroup, .accessibility, .constraints]).overlaid(
                 with: draft.fields)
-            try replace(match.record, with: draft, noun: search.noun, wasRead: true)
+            let (old, new) = (match.record, try replace(match.record, with: draft, noun: search.noun, wasRead: true))
+            if new.fields.keeping([.name, .accessGroup]) != old.fields.keeping([.name, .accessGroup]) {
+                moved.append(old.fields)
+            }
         }
+        // Only now, since this changes records that may be among the matches.
+        for fields in moved { try KeyVersions(in: store.reader).reserveNumber(of: fields, with: store) }
         return matches.count
     }
 

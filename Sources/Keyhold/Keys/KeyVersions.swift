@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KeyholdPKCS11
 import KeyholdStore
 
 /// The keys that have had one name in one access group. At most one of them is current, and the rest are retired.
@@ -13,11 +14,27 @@ struct KeyVersions {
 
     /// Makes the key the newest version of its name, and throws if the name has a current key.
     func assignNext(to fields: inout Fields) throws {
-        (fields[.version], fields[.isRetired]) = (nil, nil)
+        (fields[.version], fields[.isRetired], fields[.highestVersion]) = (nil, nil, nil)
         guard fields[flag: .name] else { return }
         let versions = try all(ofNameIn: fields)
         guard versions.allSatisfy({ $0.fields[flag: .isRetired] }) else { throw KeychainError.nameInUse(fields) }
-        fields[integer: .version] = 1 + (versions.compactMap { $0.fields[integer: .version] }.max() ?? 0)
+        fields[integer: .version] = 1 + (versions.map(\.fields.highestVersion).max() ?? 0)
+    }
+
+    /// Has a remaining version remember the number of a key that has left its name, so that no other key gets it.
+    func reserveNumber(of departed: Fields, with writer: StoreWriter) throws {
+        guard departed[flag: .name] else { return }
+        var heir: Record?
+        try store.forEach(.privateKey, where: departed.keeping([.name, .accessGroup]), withValues: true) { _ in
+            // A damaged version must not keep the others from being deleted.
+        } visit: {
+            heir = $0
+            return false
+        }
+        guard let heir, heir.fields.highestVersion < departed.highestVersion else { return }
+        var changes = Fields()
+        changes[integer: .highestVersion] = departed.highestVersion
+        try writer.relabel(heir, with: changes)
     }
 
     /// Retires the key that `fields` say they replace, if it is still the current one, and drops that note from them.
@@ -35,6 +52,18 @@ struct KeyVersions {
     private func all(ofNameIn fields: Fields) throws -> [Record] {
         try store.all(.privateKey, where: fields.keeping([.name, .accessGroup]))
     }
+}
+
+extension PrivateKey {
+    /// Runs a job that uses or destroys many keys, such as the versions of a name, with one listing of the token.
+    package static func goingThroughMany<Result>(_ job: () throws -> Result) rethrows -> Result {
+        try ObjectDirectory.kept(during: job)
+    }
+}
+
+extension Fields {
+    /// The highest number that this key knows its name to have given.
+    fileprivate var highestVersion: Int { max(self[integer: .version] ?? 0, self[integer: .highestVersion] ?? 0) }
 }
 
 extension KeychainError {

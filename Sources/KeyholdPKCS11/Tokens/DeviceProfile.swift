@@ -26,6 +26,8 @@ package struct DeviceProfile: Sendable {
     var hasStableSerial: Bool = true
     var sessionLimit: Int = 8
     var listRefresh: ListRefresh = .atLogin
+    /// The module has no index, so a search by ID takes as long as a listing.
+    var searchReadsEveryObject: Bool = false
     /// Without it a search before login finds nothing, whatever the public keys' attributes say.
     var showsKeysBeforeLogin: Bool = true
     var canGenerateKeys: Bool = true
@@ -68,8 +70,8 @@ package struct DeviceProfile: Sendable {
     private static func device(_ token: TokenInfo) -> DeviceProfile {
         if token.model.hasPrefix("SoftHSM") {
             return DeviceProfile(
-                name: "softhsm", isSoftware: true, canLockPIN: false, wrongPINReport: .plain, listRefresh: .atEachSearch
-            )
+                name: "softhsm", isSoftware: true, canLockPIN: false, wrongPINReport: .plain,
+                listRefresh: .atEachSearch, searchReadsEveryObject: true)
         } else if token.model == "NSS 3" {
             // Sessions that write at once stall each other in NSS's database.
             return DeviceProfile(

@@ -2,13 +2,20 @@ internal import CPKCS11
 import KeyholdBase
 
 /// Attributes to search by, or to give a new object.
-struct Template {
+struct Template: Equatable {
+    private struct Entry: Equatable {
+        let type: CK_ATTRIBUTE_TYPE
+        let value: Secret
+    }
+
     /// The values are secrets, since those of an imported key are.
-    private var entries: [(type: CK_ATTRIBUTE_TYPE, value: Secret)] = []
+    private var entries: [Entry] = []
+
+    subscript(type: CK_ATTRIBUTE_TYPE) -> Bytes? { entries.first { $0.type == type }.map { Bytes(copying: $0.value) } }
 
     func with(_ type: CK_ATTRIBUTE_TYPE, secret: Secret?) -> Template {
         var copy = self
-        if let secret { copy.entries.append((type, secret)) }
+        if let secret { copy.entries.append(Entry(type: type, value: secret)) }
         return copy
     }
 
@@ -37,10 +44,10 @@ struct Template {
     {
         // A secret's bytes stay where they are for as long as it lives.
         defer { withExtendedLifetime(entries) {} }
-        var attributes = entries.map { type, value in
+        var attributes = entries.map { entry in
             CK_ATTRIBUTE(
-                type: type, pValue: value.withPointer { UnsafeMutableRawPointer(mutating: $0) },
-                ulValueLen: CK_ULONG(value.count))
+                type: entry.type, pValue: entry.value.withPointer { UnsafeMutableRawPointer(mutating: $0) },
+                ulValueLen: CK_ULONG(entry.value.count))
         }
         return try attributes.withUnsafeMutableBufferPointer { try body($0.baseAddress, CK_ULONG($0.count)) }
     }
@@ -48,6 +55,11 @@ struct Template {
 
 extension TokenSession {
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
+        try ObjectDirectory.current?.objects(matching: template, on: self) ?? search(template)
+    }
+
+    /// Asks the token itself.
+    func search(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
         try module.lock.whileReading {
             try template.withAttributes { attributes, count in
                 try call("C_FindObjectsInit") { $0.pointee.C_FindObjectsInit?(handle, attributes, count) }
@@ -107,6 +119,7 @@ extension TokenSession {
 
     func destroy(_ object: CK_OBJECT_HANDLE) throws {
         try call("C_DestroyObject") { $0.pointee.C_DestroyObject?(handle, object) }
+        ObjectDirectory.current?.noteDestruction(of: object)
     }
 
     @discardableResult func create(_ template: Template) throws -> CK_OBJECT_HANDLE {
