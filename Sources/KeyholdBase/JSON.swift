@@ -53,19 +53,43 @@ package enum JSON: Sendable {
         }
     }
 
-    /// Escapes more than JSON demands, since JSON is shown on terminals too.
-    private static func quoting(_ text: String) -> String {
-        var result = "\""
-        for scalar in text.unicodeScalars {
-            if scalar == "\"" || scalar == "\\" {
-                result += "\\\(scalar)"
-            } else if scalar.isUnsafeToShow {
-                result += "\\u" + [UInt8](bigEndian: UInt16(truncatingIfNeeded: scalar.value)).hex
-            } else {
-                result.unicodeScalars.append(scalar)
+    /// What stands between the quotes for some valid UTF-8.
+    ///
+    /// It escapes more than JSON demands, since JSON is shown on terminals too.
+    package static func escaping(_ utf8: UnsafeRawBufferPointer) -> Bytes {
+        // Each scalar is stored as eight bytes, of which at most six count.
+        Bytes(unsafeUninitializedCapacity: 6 * utf8.count + 2) { buffer, written in
+            let (ascii, end) = (asciiSpellings, utf8.count)
+            guard let output = UnsafeMutableRawPointer(buffer.baseAddress) else { return }
+            var (offset, total) = (0, 0)
+            while offset < end {
+                let lead = utf8[offset]
+                let length = lead < 0x80 ? 1 : min((~lead).leadingZeroBitCount, end - offset)
+                let (bytes, count) = lead < 0x80 ? ascii[Int(lead)] : spelling(of: utf8[offset..<offset + length])
+                output.storeBytes(of: bytes.littleEndian, toByteOffset: total, as: UInt64.self)
+                (offset, total) = (offset + length, total + count)
             }
+            written = total
         }
-        return result + "\""
+    }
+
+    private static let asciiSpellings: [(bytes: UInt64, count: Int)] = (UInt8(0)..<0x80).map { spelling(of: [$0]) }
+
+    /// One scalar as it is written, packed in a number with its first byte lowest, since data has millions of them.
+    private static func spelling(of utf8: some BidirectionalCollection<UInt8>) -> (bytes: UInt64, count: Int) {
+        func packed(_ bytes: some BidirectionalCollection<UInt8>) -> (UInt64, Int) {
+            (bytes.reversed().reduce(0) { $0 << 8 | UInt64($1) }, bytes.count)
+        }
+        var (decoder, rest) = (UTF8(), utf8.makeIterator())
+        guard case .scalarValue(let scalar) = decoder.decode(&rest) else { return (0, 0) }
+        if scalar == "\"" || scalar == "\\" { return packed("\\\(scalar)".utf8) }
+        guard scalar.isUnsafeToShow else { return packed(utf8) }
+        return packed(("\\u" + Bytes(bigEndian: UInt16(truncatingIfNeeded: scalar.value)).hex).utf8)
+    }
+
+    private static func quoting(_ text: String) -> String {
+        var text = text
+        return "\"\(String(decoding: text.withUTF8 { escaping(UnsafeRawBufferPointer($0)) }, as: UTF8.self))\""
     }
 }
 

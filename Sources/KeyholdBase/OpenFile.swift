@@ -64,19 +64,62 @@ package final class OpenFile: Sendable {
 
     /// Reads to the end, and stops early with an error once there are more than `limit` bytes.
     package func readAll(limit: Int) throws -> Secret {
-        var status = stat()
-        let expected = fstat(descriptor, &status) == 0 && status.isRegularFile ? Int(status.st_size) : 0
+        let expected = expectedSize
         var parts: [Secret] = []
         var total = 0
         while max(total, expected) <= limit {
             let capacity = total == 0 ? max(expected, 4096) : (total == expected ? 64 : 1 << 16)
+            // Whoever reads a secret goes on to copy it a few times, as in sealing and storing it.
+            try Memory.require(8 * (total + capacity), for: name)
             let part = try Secret(capacity: capacity) { try read(into: $0, count: capacity) }
             if part.isEmpty { return parts.count == 1 ? parts[0] : Secret(joining: parts) }
             // A slow pipe delivers a little at a time, which must not pin a whole buffer each.
             parts.append(part.count < capacity / 2 ? part.slice(0..<part.count) : part)
             total += part.count
         }
-        throw KeychainError(
+        throw tooLarge(for: limit)
+    }
+
+    /// Reads an input that may be large into one buffer, which has room for `spare` more bytes. The caller wipes it.
+    package func readWhole(limit: Int, spare: Int = 0) throws -> Bytes {
+        var bytes = Bytes()
+        func makeRoom(for count: Int) throws {
+            try Memory.require(count + spare, for: name)
+            var larger = Bytes()
+            larger.reserveCapacity(count + spare)
+            larger.append(contentsOf: bytes)
+            swap(&bytes, &larger)
+            larger.wipe()
+        }
+        guard expectedSize <= limit else { throw tooLarge(for: limit) }
+        try makeRoom(for: expectedSize)
+        do {
+            try forEachChunk { chunk in
+                let count = bytes.count + chunk.count
+                guard count <= limit else { throw tooLarge(for: limit) }
+                if count + spare > bytes.capacity {
+                    // Sizes are halves of the limit, so that the old buffer and its copy never add up to more.
+                    var size = limit
+                    while size / 2 >= count { size /= 2 }
+                    try makeRoom(for: size)
+                }
+                bytes.append(contentsOf: chunk)
+            }
+        } catch {
+            bytes.wipe()
+            throw error
+        }
+        return bytes
+    }
+
+    /// Zero for a pipe.
+    private var expectedSize: Int {
+        var status = stat()
+        return fstat(descriptor, &status) == 0 && status.isRegularFile ? Int(status.st_size) : 0
+    }
+
+    private func tooLarge(for limit: Int) -> KeychainError {
+        KeychainError(
             .invalidInput, "\(name) is larger than the limit of \(describeSize(limit))",
             nextStep: "check that it is the right input")
     }

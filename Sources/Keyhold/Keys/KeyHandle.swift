@@ -38,11 +38,11 @@ final class KeyHandle: Sendable {
         }
     }
 
-    func decrypt(_ ciphertext: Bytes, using chosen: KeyAlgorithm?) throws -> Secret {
+    func decrypt(inPlace bytes: inout Bytes, using chosen: KeyAlgorithm?) throws {
         try pass(.decrypt) { policy in
             let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
-            return try publicKey.decrypt(
-                ciphertext, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
+            try publicKey.decrypt(
+                inPlace: &bytes, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
         }
     }
 

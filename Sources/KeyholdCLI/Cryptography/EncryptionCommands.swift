@@ -33,7 +33,11 @@ extension Command {
         } else {
             recipient = try KeyResolver.publicKeys(of: invocation, everyVersion: false)[0]
         }
-        try destination.deliver(recipient.encrypt(input.readAll(limit: plaintextLimit), using: algorithm))
+        let resolved = try KeyAlgorithm.resolve(algorithm, for: .encrypt, with: recipient.material.type)
+        var bytes = try input.readWhole(limit: plaintextLimit, spare: KeyMaterial.encryptionOverhead)
+        defer { bytes.wipe() }
+        try recipient.material.encrypt(inPlace: &bytes, using: resolved)
+        try destination.deliver(bytes)
     }
 
     static let decrypt: Command = Command(
@@ -44,8 +48,12 @@ extension Command {
         let name = try invocation.required(.key)
         let algorithm = try invocation.algorithm()
         let destination = try Destination(invocation[.output], for: invocation, sparing: [invocation.operand(0)])
-        let ciphertext = Bytes(copying: try Input.open(invocation.operand(0)).readAll(limit: plaintextLimit + 2048))
-        let keys = try KeyResolver(invocation).keys(name, everyVersion: true)
+        var bytes = try Input.open(invocation.operand(0)).readWhole(
+            limit: plaintextLimit + KeyMaterial.encryptionOverhead)
+        defer { bytes.wipe() }
+        let keys = try KeyResolver(invocation).keys(name, everyVersion: true).preferring { key in
+            try key.supports(.decrypt, KeyAlgorithm.resolve(algorithm, for: .decrypt, with: key.type))
+        }
         // Raw RSA has nothing to check, and from OpenSSL 3.2 on, bad PKCS#1 v1.5 padding gives made-up bytes.
         if keys.count > 1, let algorithm, [.rsaEncryption(.raw), .rsaEncryption(.pkcs1)].contains(algorithm.scheme) {
             throw KeychainError(
@@ -53,9 +61,9 @@ extension Command {
                 "\(name.quoted) has \(keys.count) versions, and with \(algorithm) the wrong one gives wrong bytes, not an error",
                 nextStep: "name the one that it was encrypted to as NAME@VERSION; `keyhold key list` shows them")
         }
-        try destination.deliver(
-            value: firstSuccess(among: keys, passingOver: .decryptionFailed) {
-                try $0.decrypt(ciphertext, using: algorithm)
-            })
+        try PrivateKey.goingThroughMany {
+            try keys.firstSuccess(passingOver: .decryptionFailed) { try $0.decrypt(inPlace: &bytes, using: algorithm) }
+        }
+        try destination.deliver(value: bytes)
     }
 }

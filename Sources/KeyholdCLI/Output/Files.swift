@@ -88,12 +88,10 @@ struct Destination {
     {
         if path != nil || !report.isJSON { try write(data, isSecret: isSecret) }
         guard report.isJSON else { return }
-        let bytes = path == nil ? data.withUnsafeBytes { Data($0) } : nil
-        let result: [(name: String, value: JSON)] = [
-            ("output", JSON(path)), ("value", JSON(bytes.flatMap { String(validating: $0, as: UTF8.self) })),
-            ("base64", JSON(bytes?.base64EncodedString())),
-        ]
-        try report.details(.object(result + facts))
+        guard path == nil else {
+            return try report.details(.object([("output", JSON(path)), ("value", .null), ("base64", .null)] + facts))
+        }
+        try data.withUnsafeBytes { try DataReport(data: $0, facts: facts).print() }
     }
 
     func deliver(_ text: String, about facts: [(name: String, value: JSON)]) throws {
@@ -101,8 +99,9 @@ struct Destination {
     }
 
     /// Hands over a user's own bytes as they are, except on a terminal, which they must not be able to steer.
-    func deliver(value: Secret) throws {
+    func deliver(value: some ContiguousBytes) throws {
         guard isTerminal else { return try deliver(value, isSecret: true) }
+        try Memory.require(value.withUnsafeBytes { 16 * $0.count }, for: "showing this on a terminal")
         let lines = value.withUnsafeBytes { String(decoding: $0, as: UTF8.self) }.split(
             separator: "\n", omittingEmptySubsequences: false)
         try Report.print(

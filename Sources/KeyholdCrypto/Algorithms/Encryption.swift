@@ -1,24 +1,30 @@
 import KeyholdBase
 
 /// Public-key encryption, byte for byte as Apple's SecKey does it. Each `algorithm` must suit the key.
+///
+/// The work is done in the caller's buffer, so that a large input is in memory only once.
 extension KeyMaterial {
-    package func encrypt(_ plaintext: Secret, using algorithm: KeyAlgorithm) throws -> Bytes {
+    /// The most that encryption adds to a plaintext.
+    package static let encryptionOverhead: Int = 2048
+
+    package func encrypt(inPlace bytes: inout Bytes, using algorithm: KeyAlgorithm) throws {
         switch algorithm.scheme {
         case .ecies(let hash, let hasVariableIV):
             let sender = try KeyMaterial.generate(type)
             let secret = try sender.sharedSecret(with: self)
-            return try sender.publicBytes + eciesCipher(secret, sender: sender, hash, hasVariableIV).seal(plaintext)
+            try eciesCipher(secret, sender: sender, hash, hasVariableIV).seal(
+                inPlace: &bytes, after: sender.publicBytes)
         case .rsaOAEPWithAESGCM(let hash):
             let contentKey = try Randomness.secret(count: type.rsaContentKeySize)
-            return try encrypt(contentKey, padding: .oaep(hash)) + rsaContentCipher(contentKey).seal(plaintext)
-        case .rsaEncryption(.raw):
-            return try encrypt(rawBlock(plaintext), padding: .raw)
-        case .rsaEncryption(let padding) where plaintext.count <= padding.capacity(of: type):
-            return try encrypt(plaintext, padding: padding)
+            try rsaContentCipher(contentKey).seal(inPlace: &bytes, after: encrypt(contentKey, padding: .oaep(hash)))
+        case .rsaEncryption(let padding) where bytes.count <= padding.capacity(of: type) || padding == .raw:
+            let plaintext = try padding == .raw ? rawBlock(bytes) : Secret(bytes)
+            bytes.wipe()
+            bytes = try encrypt(plaintext, padding: padding)
         case .rsaEncryption(let padding):
             throw KeychainError(
                 .invalidInput,
-                "the plaintext has \(plaintext.count) bytes, but \(algorithm) takes at most \(padding.capacity(of: type)) with an \(type) key",
+                "the plaintext has \(bytes.count) bytes, but \(algorithm) takes at most \(padding.capacity(of: type)) with an \(type) key",
                 nextStep: "use \(KeyAlgorithm.rsaOAEPWithAESGCM(.sha256)), which takes any length")
         case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
             throw KeychainError(
@@ -26,22 +32,21 @@ extension KeyMaterial {
         }
     }
 
-    /// Decrypts what was encrypted to this public key. Every bad ciphertext gives the same error.
-    package func decrypt(_ ciphertext: Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives) throws
-        -> Secret
+    /// Decrypts what was encrypted to this public key. Every bad ciphertext gives the same error, and stays as it was.
+    package func decrypt(inPlace bytes: inout Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives)
+        throws
     {
-        guard let plaintext = try plaintext(of: ciphertext, using: algorithm, by: key) else {
+        guard try open(&bytes, using: algorithm, by: key) else {
             throw KeychainError(
                 .decryptionFailed, "the ciphertext cannot be decrypted",
                 nextStep: "check that it is whole, and that the key and the algorithm are those it was made for")
         }
-        return plaintext
     }
 
     /// `bytes` as the number that raw RSA works on.
-    func rawBlock(_ bytes: Secret) throws -> Secret {
+    func rawBlock(_ bytes: Bytes) throws -> Secret {
         if bytes.count <= type.byteCount {
-            let block = bytes.leftPadded(to: type.byteCount)
+            let block = Secret(bytes).leftPadded(to: type.byteCount)
             if try block.withUnsafeBytes(isBelowModulus) { return block }
         }
         throw KeychainError(
@@ -49,30 +54,36 @@ extension KeyMaterial {
             nextStep: "shorten the input, or use an algorithm with padding")
     }
 
-    private func plaintext(of ciphertext: Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives)
-        throws -> Secret?
+    private func open(_ bytes: inout Bytes, using algorithm: KeyAlgorithm, by key: some PrivateKeyPrimitives) throws
+        -> Bool
     {
         switch algorithm.scheme {
         case .ecies(let hash, let hasVariableIV):
             // Reading the point checks that it is on the curve, before any token sees it.
-            guard ciphertext.count >= publicBytes.count + GaloisCounterMode.tagSize,
-                let sender = try? family.publicKey(Bytes(ciphertext.prefix(publicBytes.count))), sender.type == type
-            else { return nil }
+            guard bytes.count >= publicBytes.count + GaloisCounterMode.tagSize,
+                let sender = try? family.publicKey(Bytes(bytes.prefix(publicBytes.count))), sender.type == type
+            else { return false }
             let cipher = try eciesCipher(key.sharedSecret(with: sender), sender: sender, hash, hasVariableIV)
-            return try cipher.open(ciphertext.dropFirst(publicBytes.count))
+            return try cipher.open(inPlace: &bytes, afterHeaderOf: publicBytes.count)
         case .rsaOAEPWithAESGCM(let hash):
-            let wrapped = Bytes(ciphertext.prefix(type.byteCount))
-            guard try isCiphertextBlock(wrapped) else { return nil }
+            let wrapped = Bytes(bytes.prefix(type.byteCount))
+            guard bytes.count >= wrapped.count + GaloisCounterMode.tagSize, try isCiphertextBlock(wrapped) else {
+                return false
+            }
             // Going on with a random key makes bad padding take as long as a bad tag.
             let decoy = try Randomness.secret(count: type.rsaContentKeySize)
             let contentKey = try key.decrypt(wrapped, padding: .oaep(hash)).flatMap {
                 [16, 32].contains($0.count) ? $0 : nil
             }
-            return try rsaContentCipher(contentKey ?? decoy).open(ciphertext.dropFirst(type.byteCount))
+            return try rsaContentCipher(contentKey ?? decoy).open(inPlace: &bytes, afterHeaderOf: type.byteCount)
         case .rsaEncryption(let padding):
-            return try isCiphertextBlock(ciphertext) ? key.decrypt(ciphertext, padding: padding) : nil
+            guard try isCiphertextBlock(bytes), let plaintext = try key.decrypt(bytes, padding: padding) else {
+                return false
+            }
+            bytes = Bytes(copying: plaintext)
+            return true
         case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
-            return nil
+            return false
         }
     }
 

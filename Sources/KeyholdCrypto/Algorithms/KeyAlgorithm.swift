@@ -39,6 +39,9 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     package let scheme: Scheme
 
+    /// The length of a PSS salt, where it is not that of the digest.
+    package private(set) var saltLength: Int?
+
     package init(_ scheme: Scheme) { self.scheme = scheme }
 
     /// ECDSA over the hash of a message.
@@ -56,6 +59,13 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     /// RSA-PSS over the hash of a message, with MGF1 of the same hash and a salt as long as the digest.
     public static func rsaPSS(_ hash: HashAlgorithm) -> KeyAlgorithm { KeyAlgorithm(.rsaPSS(hash, isPrehashed: false)) }
+
+    /// RSA-PSS with a salt of any length in bytes, for verifying what other programs have signed.
+    ///
+    /// Unless the length is the digest's, no key signs with it, and its ``name`` ends in `Salt` and the length.
+    public static func rsaPSS(_ hash: HashAlgorithm, saltLength: Int) -> KeyAlgorithm {
+        rsaPSS(hash).salted(with: saltLength)
+    }
 
     /// RSA PKCS#1 v1.5 encryption, for old data only: whoever learns which ciphertexts fail can decrypt others.
     public static let rsaPKCS1Encryption: KeyAlgorithm = KeyAlgorithm(.rsaEncryption(.pkcs1))
@@ -87,9 +97,15 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
         switch scheme {
         case .ecdsa(let input, let encoding): KeyAlgorithm(.ecdsa(.digest(input.hash), encoding))
         case .rsaPKCS1Signature(let input): KeyAlgorithm(.rsaPKCS1Signature(.digest(input.hash)))
-        case .rsaPSS(let hash, _): KeyAlgorithm(.rsaPSS(hash, isPrehashed: true))
+        case .rsaPSS(let hash, _): KeyAlgorithm(.rsaPSS(hash, isPrehashed: true)).salted(with: saltLength)
         case .ed25519, .rsaRawSignature, .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519: self
         }
+    }
+
+    func salted(with length: Int?) -> KeyAlgorithm {
+        var algorithm = self
+        if case .rsaPSS(let hash, _) = scheme { algorithm.saltLength = length == hash.digestSize ? nil : length }
+        return algorithm
     }
 
     /// The hash that a signature algorithm applies to its input, if it applies one.
@@ -127,8 +143,12 @@ extension KeyAlgorithm: CaseIterable {
     public init?(name: String) {
         var wanted = name.lowercased().replacing("standard", with: "cofactor")
         if wanted == "ecdsasignaturerfc4754" { wanted = "ecdsasignaturedigestrfc4754" }
+        let saltLength = wanted.firstRange(of: "salt").flatMap { UInt16(wanted[$0.upperBound...]) }.map(Int.init)
+        if saltLength != nil, wanted.firstRange(of: "pss") != nil {
+            wanted = String(wanted.split(separator: "salt").first ?? "")
+        }
         guard let algorithm = Self.allCases.first(where: { $0.name.lowercased() == wanted }) else { return nil }
-        self = algorithm
+        self = algorithm.salted(with: saltLength)
     }
 
     /// The Swift name in Apple's `SecKeyAlgorithm`, such as `ecdsaSignatureMessageX962SHA256`.
@@ -139,7 +159,7 @@ extension KeyAlgorithm: CaseIterable {
         case .ed25519: "ed25519"
         case .rsaRawSignature: "rsaSignatureRaw"
         case .rsaPKCS1Signature(let input): "rsaSignature\(inputName)PKCS1v15\(input.hash?.name ?? "Raw")"
-        case .rsaPSS(let hash, _): "rsaSignature\(inputName)PSS\(hash)"
+        case .rsaPSS(let hash, _): "rsaSignature\(inputName)PSS\(hash)\(saltLength.map { "Salt\($0)" } ?? "")"
         case .rsaEncryption(.raw): "rsaEncryptionRaw"
         case .rsaEncryption(.pkcs1): "rsaEncryptionPKCS1"
         case .rsaEncryption(.oaep(let hash)): "rsaEncryptionOAEP\(hash)"

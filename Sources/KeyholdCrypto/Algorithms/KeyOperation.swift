@@ -37,6 +37,7 @@ extension KeyAlgorithm {
     }
 
     package func suits(_ operation: KeyOperation, with type: KeyType) -> Bool {
+        if let saltLength, operation != .verify || !(0..<type.byteCount).contains(saltLength) { return false }
         let signs = operation == .sign || operation == .verify
         let encrypts = operation == .encrypt || operation == .decrypt
         let (family, fits): (KeyType.Family, Bool) =

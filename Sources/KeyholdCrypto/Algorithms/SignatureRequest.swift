@@ -6,6 +6,8 @@ package struct SignatureRequest: Sendable {
     package let primitive: SignaturePrimitive
     package let input: Bytes
     private var isDER: Bool = false
+    private let saltLength: Int?
+    private let takesDigest: Bool
 
     /// `algorithm` must suit `key`.
     package init(_ data: some DataProtocol, algorithm: KeyAlgorithm, key: KeyMaterial) throws {
@@ -33,7 +35,7 @@ package struct SignatureRequest: Sendable {
             if let hash = algorithm.messageHash {
                 try hash.digest(streaming: file.forEachChunk)
             } else {
-                Bytes(copying: try file.readAll(limit: algorithm == .ed25519 ? 1 << 30 : 1 << 20))
+                try file.readWhole(limit: algorithm.wholeInputLimit)
             }
         try self.init(prepared: input, algorithm: algorithm, key: key)
     }
@@ -49,6 +51,7 @@ package struct SignatureRequest: Sendable {
                 nextStep: "pass the binary digest, or sign the message itself with a Message algorithm")
         }
         let width = key.type.byteCount
+        (saltLength, takesDigest) = (algorithm.saltLength, algorithm.messageHash == nil)
         switch algorithm.scheme {
         case .ecdsa(let kind, let encoding):
             // ECDSA uses only the leftmost bits of a long digest, and some tokens refuse the rest.
@@ -59,7 +62,7 @@ package struct SignatureRequest: Sendable {
             let prefix = kind.hash?.digestInfoPrefix ?? []
             (primitive, input) = (.rsaPKCS1, prefix + (try digest(kind.hash, atMost: width - 11)))
         case .rsaPSS(let hash, _): (primitive, input) = (.rsaPSS(hash), try digest(hash, atMost: width))
-        case .rsaRawSignature: (primitive, input) = (.rsaRaw, Bytes(copying: try key.rawBlock(Secret(data))))
+        case .rsaRawSignature: (primitive, input) = (.rsaRaw, Bytes(copying: try key.rawBlock(data)))
         case .ed25519: (primitive, input) = (.ed25519, data)
         case .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519:
             throw KeychainError(.unsupported, "\(algorithm) does not sign", nextStep: "choose a signature algorithm")
@@ -75,10 +78,41 @@ package struct SignatureRequest: Sendable {
 
     package func verify(_ signature: Bytes, with key: KeyMaterial) throws {
         let raw = isDER ? ECDSASignature.raw(fromDER: signature, curve: key.type) : signature
-        if let raw, try key.isValid(raw, for: input, with: primitive) { return }
+        if saltLength == nil, let raw, try key.isValid(raw, for: input, with: primitive) { return }
+        if let (hash, digest) = rsaDigest,
+            let found = try key.saltLength(ofPSS: signature, forDigest: digest, hash: hash)
+        {
+            if found == saltLength { return }
+            let fitting = KeyAlgorithm(.rsaPSS(hash, isPrehashed: takesDigest)).salted(with: found)
+            let expected = primitive == .rsaPKCS1 ? "PKCS#1 v1.5" : "one of \(saltLength ?? hash.digestSize)"
+            throw KeychainError(
+                .verificationFailed,
+                "\(KeychainError.otherPadding) with a salt of \(found) bytes, where \(expected) is expected",
+                nextStep: "to accept that, verify with the algorithm \(fitting) (--algorithm)")
+        }
         throw KeychainError(
             .verificationFailed,
             raw == nil ? "the signature is not a DER signature of a \(key.type) key" : "the signature does not match",
             nextStep: "check that the data, the key, the algorithm and the signature's format are the signer's")
     }
+
+    private var rsaDigest: (HashAlgorithm, Bytes)? {
+        if case .rsaPSS(let hash) = primitive { return (hash, input) }
+        guard primitive == .rsaPKCS1 else { return nil }
+        return HashAlgorithm.all.first { input.dropLast($0.digestSize).elementsEqual($0.digestInfoPrefix) }.map {
+            ($0, Bytes(input.suffix($0.digestSize)))
+        }
+    }
+}
+
+extension KeyAlgorithm {
+    /// The most that is read for a signature algorithm that does not hash its input piece by piece.
+    package var wholeInputLimit: Int { self == .ed25519 ? 1 << 30 : 1 << 20 }
+}
+
+extension KeychainError {
+    fileprivate static let otherPadding: String = "the signature is this key's, but it is PSS"
+
+    /// Whether a signature failed only because it is padded in another way than was asked for.
+    package var isAboutPadding: Bool { reason.hasPrefix(Self.otherPadding) }
 }

@@ -65,7 +65,7 @@ extension RSAFamily: SigningFamily {
 
     func x509Algorithm(for: KeyType) -> (nid: Int32, parameter: Int32) { (NID_sha256WithRSAEncryption, V_ASN1_NULL) }
 
-    private func configure(_ context: OpaquePointer, for primitive: SignaturePrimitive) -> Bool {
+    fileprivate func configure(_ context: OpaquePointer, for primitive: SignaturePrimitive) -> Bool {
         switch primitive {
         case .ecdsa, .ed25519: false
         case .rsaRaw: EVP_PKEY_CTX_set_rsa_padding(context, RSA_NO_PADDING) > 0
@@ -217,6 +217,18 @@ extension KeyMaterial {
             }
             return status > 0 ? plaintext : nil
         }
+    }
+
+    /// `nil` unless `signature` is a right PSS signature, with whatever salt.
+    func saltLength(ofPSS signature: Bytes, forDigest digest: Bytes, hash: HashAlgorithm) throws -> Int? {
+        func fits(_ length: Int32) throws -> Bool {
+            try isValid(signature, forDigest: digest) {
+                RSAFamily().configure($0, for: .rsaPSS(hash)) && EVP_PKEY_CTX_set_rsa_pss_saltlen($0, length) > 0
+            }
+        }
+        guard signature.count == type.byteCount, try fits(RSA_PSS_SALTLEN_AUTO) else { return nil }
+        // OpenSSL does not tell the length that it found. Its own default is the longest.
+        return try (0...type.byteCount - hash.digestSize - 2).last { try fits(Int32($0)) }
     }
 
     /// Whether raw RSA can take `block`, which is as wide as the modulus.

@@ -17,19 +17,22 @@ package struct GaloisCounterMode {
     }
 
     package func seal(_ plaintext: some ContiguousBytes) throws -> Bytes {
-        try withContext(encrypting: true) { context in
-            try plaintext.withPointerAndCount { input, count in
-                try Bytes(unsafeUninitializedCapacity: count + Self.tagSize) { buffer, written in
-                    let output = try OpenSSL.require(buffer.baseAddress, to: "encrypt")
-                    try update(context, from: input, count: count, into: output)
-                    var unused: Int32 = 0
-                    try OpenSSL.require(EVP_CipherFinal_ex(context, output + count, &unused), to: "encrypt")
-                    let status = EVP_CIPHER_CTX_ctrl(
-                        context, EVP_CTRL_AEAD_GET_TAG, Int32(Self.tagSize), output + count)
-                    try OpenSSL.require(status, to: "encrypt")
-                    written = count + Self.tagSize
-                }
+        try plaintext.withPointerAndCount { input, count in
+            try Bytes(unsafeUninitializedCapacity: count + Self.tagSize) { buffer, written in
+                try encrypt(input, count: count, into: OpenSSL.require(buffer.baseAddress, to: "encrypt"))
+                written = count + Self.tagSize
             }
+        }
+    }
+
+    /// Replaces the plaintext in `bytes` with `header`, the ciphertext and the tag.
+    func seal(inPlace bytes: inout Bytes, after header: Bytes) throws {
+        let count = bytes.count
+        bytes.insert(contentsOf: header, at: 0)
+        bytes += Bytes(repeating: 0, count: Self.tagSize)
+        try bytes.withUnsafeMutableBufferPointer { buffer in
+            let body = try OpenSSL.require(buffer.baseAddress, to: "encrypt") + header.count
+            try encrypt(body, count: count, into: body)
         }
     }
 
@@ -37,21 +40,57 @@ package struct GaloisCounterMode {
     package func open(_ sealed: ArraySlice<UInt8>) throws -> Secret? {
         let count = sealed.count - Self.tagSize
         guard count >= 0 else { return nil }
-        return try withContext(encrypting: false) { context in
-            var tag = Bytes(sealed.suffix(Self.tagSize))
-            var isAuthentic = false
-            let plaintext = try Secret(capacity: count) { output in
-                try sealed.withPointerAndCount { input, _ in
-                    try update(context, from: input, count: count, into: output)
-                }
-                var unused: Int32 = 0
-                isAuthentic =
-                    EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, Int32(Self.tagSize), &tag) == 1
-                    && EVP_CipherFinal_ex(context, output + count, &unused) == 1
-                return count
+        var isAuthentic = false
+        let plaintext = try Secret(capacity: count) { output in
+            isAuthentic = try sealed.withPointerAndCount { input, _ in try decrypt(input, count: count, into: output) }
+            return count
+        }
+        return isAuthentic ? plaintext : nil
+    }
+
+    /// Replaces `bytes` with their plaintext. If they are not authentic, it leaves them as they were and returns false.
+    func open(inPlace bytes: inout Bytes, afterHeaderOf headerSize: Int) throws -> Bool {
+        let count = bytes.count - headerSize - Self.tagSize
+        guard count >= 0 else { return false }
+        let isAuthentic = try bytes.withUnsafeMutableBufferPointer { buffer in
+            let start = try OpenSSL.require(buffer.baseAddress, to: "decrypt")
+            let body = start + headerSize
+            guard try decrypt(body, count: count, into: body) else {
+                // The same key stream, applied again, gives the ciphertext back.
+                _ = try decrypt(body, count: count, into: body)
+                return false
             }
+            start.update(from: body, count: count)
+            OPENSSL_cleanse(start + count, buffer.count - count)
+            return true
+        }
+        if isAuthentic { bytes.removeLast(headerSize + Self.tagSize) }
+        return isAuthentic
+    }
+
+    /// Writes the tag after the ciphertext.
+    private func encrypt(_ input: UnsafePointer<UInt8>, count: Int, into output: UnsafeMutablePointer<UInt8>) throws {
+        try withContext(encrypting: true) { context in
+            try update(context, from: input, count: count, into: output)
+            var unused: Int32 = 0
+            try OpenSSL.require(EVP_CipherFinal_ex(context, output + count, &unused), to: "encrypt")
+            let status = EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, Int32(Self.tagSize), output + count)
+            try OpenSSL.require(status, to: "encrypt")
+        }
+    }
+
+    /// Returns whether the tag after the ciphertext is right.
+    private func decrypt(_ input: UnsafePointer<UInt8>, count: Int, into output: UnsafeMutablePointer<UInt8>) throws
+        -> Bool
+    {
+        try withContext(encrypting: false) { context in
+            try update(context, from: input, count: count, into: output)
+            var (tag, unused) = (Bytes(UnsafeBufferPointer(start: input + count, count: Self.tagSize)), Int32(0))
+            let isAuthentic =
+                EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, Int32(Self.tagSize), &tag) == 1
+                && EVP_CipherFinal_ex(context, output + count, &unused) == 1
             if !isAuthentic { ERR_clear_error() }
-            return isAuthentic ? plaintext : nil
+            return isAuthentic
         }
     }
 

@@ -46,6 +46,26 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
         return digest
     }
 
+    /// The digests by several hashes of a file that can be read only once.
+    package static func digests(_ hashes: Set<HashAlgorithm>, of file: OpenFile) throws -> [HashAlgorithm: Bytes] {
+        let contexts = hashes.map { (hash: $0, handle: EVP_MD_CTX_new()) }
+        defer { for context in contexts { EVP_MD_CTX_free(context.handle) } }
+        for (hash, handle) in contexts {
+            try OpenSSL.require(
+                EVP_DigestInit_ex2(OpenSSL.require(handle, to: "hash"), hash.implementation, nil), to: "hash")
+        }
+        try file.forEachChunk { chunk in
+            for (_, handle) in contexts {
+                try OpenSSL.require(EVP_DigestUpdate(handle, chunk.baseAddress, chunk.count), to: "hash")
+            }
+        }
+        return try contexts.reduce(into: [:]) { digests, context in
+            var digest = Bytes(repeating: 0, count: context.hash.digestSize)
+            try OpenSSL.require(EVP_DigestFinal_ex(context.handle, &digest, nil), to: "hash")
+            digests[context.hash] = digest
+        }
+    }
+
     /// The DER that precedes a digest in a PKCS#1 v1.5 signature (RFC 8017 §9.2).
     package var digestInfoPrefix: Bytes {
         let arcs: [Int: UInt8] = [28: 4, 32: 1, 48: 2, 64: 3]

@@ -32,12 +32,12 @@ extension PrivateKey {
             throw KeychainError(
                 .invalidInput, "the namespace is empty or holds a NUL", nextStep: "give one, such as file")
         }
-        let magic = Bytes("SSHSIG".utf8)
         let signer = Bytes.sshString(try OpenSSHKey.blob(of: publicKey.material))
         let scope = [namespace, "", "sha512"].flatMap { Bytes.sshString($0) }
         let digest = try HashAlgorithm.sha512.digest(streaming: feed)
-        let signature = try sshSignatureBlob(for: magic + scope + Bytes.sshString(digest))
-        let blob = [magic, Bytes(bigEndian: UInt32(1)), signer, scope, Bytes.sshString(signature)].joined()
+        let signature = try sshSignatureBlob(
+            for: SSHSignature.message(namespace: namespace.utf8, hashName: "sha512", digest: digest))
+        let blob = [SSHSignature.magic, Bytes(bigEndian: UInt32(1)), signer, scope, Bytes.sshString(signature)].joined()
         return PEMBlock.encode(Secret(Bytes(blob)), label: "SSH SIGNATURE").revealString() ?? ""
     }
 

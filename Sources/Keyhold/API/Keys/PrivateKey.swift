@@ -237,7 +237,14 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     /// - Throws: `decryptionFailed`, the same for every bad ciphertext. Raw RSA and PKCS#1 v1.5 may give random bytes
     ///   for one instead.
     public func decrypt(_ ciphertext: some DataProtocol, using algorithm: KeyAlgorithm? = nil) throws -> Secret {
-        try handle.decrypt(Bytes(ciphertext), using: algorithm)
+        var bytes = Bytes(ciphertext)
+        defer { bytes.wipe() }
+        try decrypt(inPlace: &bytes, using: algorithm)
+        return Secret(bytes)
+    }
+
+    package func decrypt(inPlace bytes: inout Bytes, using algorithm: KeyAlgorithm?) throws {
+        try handle.decrypt(inPlace: &bytes, using: algorithm)
     }
 
     /// Decrypts what was encrypted to the public key.

@@ -81,9 +81,15 @@ public struct PublicKey: KeyItem, Hashable, CustomStringConvertible {
 
     /// Encrypts for the holder of the private key: by default with `.ecies(.sha256)` or `.rsaOAEPWithAESGCM(.sha256)`.
     public func encrypt(_ plaintext: some ContiguousBytes, using algorithm: KeyAlgorithm? = nil) throws -> Data {
-        Data(
-            try material.encrypt(
-                Secret(plaintext), using: KeyAlgorithm.resolve(algorithm, for: .encrypt, with: material.type)))
+        var bytes = Bytes()
+        defer { bytes.wipe() }
+        plaintext.withUnsafeBytes {
+            bytes.reserveCapacity($0.count + KeyMaterial.encryptionOverhead)
+            bytes.append(contentsOf: $0)
+        }
+        try material.encrypt(
+            inPlace: &bytes, using: KeyAlgorithm.resolve(algorithm, for: .encrypt, with: material.type))
+        return Data(bytes)
     }
 
     /// Whether both are the same key, whatever their attributes.
