@@ -145,6 +145,71 @@ import Testing
         expectFailure(.invalidInput) { try key.issueSSHCertificate(for: key.publicKey, options: options) }
     }
 
+    @Test("The agent waits for its token, and tries a wrong PIN only once", arguments: ["private", "shared"])
+    func agentWaitsForToken(kind: String) throws {
+        let output = try Workspace.withTools().run(
+            #"""
+            export KEYHOLD_HOME=$PWD/home; tokens=home/softhsm/tokens
+            if [[ $1 == private ]]; then keyhold init >&2; else
+                export SOFTHSM2_CONF=$PWD/softhsm2.conf; tokens=$PWD/tokens; mkdir tokens
+                echo "directories.tokendir = $tokens" > softhsm2.conf
+                softhsm2-util --init-token --free --label shared --so-pin 87654321 --pin "$KEYHOLD_PIN" >&2
+                keyhold init --token 'pkcs11:token=shared?module-path=/usr/lib/softhsm/libsofthsm2.so' >&2
+            fi
+            keyhold key create id; keyhold key public id --format ssh > id.pub; mkdir away
+            mv $tokens/* away; agent id; grep -c waiting agent.log; ssh-add -L || :
+            mv away/* $tokens; ssh-add -T id.pub; kill $!; wait $!
+            mv $tokens/* away; KEYHOLD_PIN=wrong-pin agent id id@1; mv away/* $tokens
+            ssh-add -L >&2 || :; wait $! || echo $?
+            """#, kind)
+        #expect(output == "1\nThe agent has no identities.\n5\n")
+    }
+
+    @Test(
+        "verify checks SSH signatures, and minds their namespace",
+        arguments: ["ecdsa -b 256", "ecdsa -b 521", "rsa -b 2048", "ed25519"])
+    func verifiesSSHSignatures(type: String) throws {
+        let run = try Workspace.withTools().transcript(
+            #"""
+            ssh-keygen -q -t $1 -N '' -f id; ssh-keygen -q -t ed25519 -N '' -f other; echo data > file; keyhold key import id id
+            keyhold ssh sign --key id -n file file -o ours; ssh-keygen -q -s other -I id -n ada id.pub
+            ssh-keygen -Y sign -f id -n file -O hashalg=sha256 < file > theirs
+            ssh-keygen -Y sign -f id-cert.pub -n file < file > certified; ssh-keygen -Y sign -f id -n git < file > commit
+            for signature in ours theirs certified; do keyhold verify --public-key id.pub -s $signature file; done
+            fails 2 'give --namespace "git"' keyhold verify --key id -s commit file
+            fails 1 'not "git"' keyhold verify --key id -s ours -n git file
+            fails 1 'does not match' keyhold verify --key id -s ours id.pub
+            fails 1 'another key' keyhold verify --public-key other.pub -s ours file
+            sed 3d ours > cut; fails 2 truncated keyhold verify --key id -s cut file
+            keyhold sign --key id file -o bare; fails 2 'only an SSH signature' keyhold verify --key id -s bare -n git file
+            printf -- '-----BEGIN PGP SIGNATURE-----\n' > pgp; fails 9 'gpg --verify' keyhold verify --key id -s pgp file
+            keyhold verify --key id -s commit --namespace git file --json
+            """#, type)
+        #expect(run.text.hasPrefix(#"{"valid":true"#))
+    }
+
+    @Test("A FIDO key is certified as ssh-keygen would", arguments: [KeyType.ed25519, .p256])
+    func certifiesFIDOKeys(type: KeyType) throws {
+        let user = try Workspace.withTools()
+        let name = try "sk-\(OpenSSHKey.name(of: type))@openssh.com"
+        let blob =
+            try Bytes.sshString(name) + OpenSSHKey.fields(of: KeyMaterial.generate(type)) + Bytes.sshString("ssh:work")
+        try user.write("\(name) \(Data(blob).base64EncodedString()) ada\n", to: "id.pub")
+        let output = try user.run(
+            #"""
+            ssh-keygen -q -t ed25519 -N '' -f ca; keyhold key import ca ca
+            ssh-keygen -q -s ca -I ada -n ada -z 7 id.pub; ssh-keygen -e -f id.pub > id.rfc
+            shown() { ssh-keygen -L -f - | sed '1d; /Valid:/d'; }
+            for file in id.pub id.rfc id-cert.pub; do
+                keyhold ssh certify --key ca --principal ada --serial 7 $file | shown | diff - <(shown < id-cert.pub)
+            done
+            cat id.pub ca.pub > both; fails 2 '2 different' keyhold ssh certify --key ca --principal ada both
+            head -c 90 id.pub > cut; fails 2 truncated keyhold ssh certify --key ca --principal ada cut
+            shown < id-cert.pub
+            """#)
+        #expect(output.contains("-SK-CERT"))
+    }
+
     @Test("Stalled, oversize and malformed requests harm no other client") func agentOutlastsBadClients() throws {
         let user = try Workspace.withTools()
         try user.write(

@@ -5,9 +5,9 @@ final class KeyResolver {
     private let access: KeychainAccess
     private lazy var opened: Result<Keychain, any Error> = Result { try access.open() }
 
-    init(_ invocation: Invocation, servesOthers: Bool = false) throws {
-        access = try KeychainAccess(invocation, servesOthers: servesOthers)
-    }
+    init(_ access: KeychainAccess) { self.access = access }
+
+    convenience init(_ invocation: Invocation) throws { self.init(try KeychainAccess(invocation)) }
 
     func keychain() throws -> Keychain { try opened.get() }
 

@@ -35,9 +35,10 @@ extension Command {
         example: "keyhold ssh agent --socket \"$XDG_RUNTIME_DIR/keyhold.sock\" login"
     ) { invocation in
         let path = try invocation.required(.socket)
-        let keys = try invocation.operands.map(KeyResolver(invocation, servesOthers: true).key)
+        let source = try ServedKeys(invocation)
+        let keys = try source.atStart()
         let agent = try Signals.heldOff {
-            let agent = try SSHAgent(keys: keys, socketPath: path)
+            let agent = try SSHAgent(socketPath: path) { source.current() }
             agentStopDescriptor = agent.stopDescriptor
             for number in [SIGINT, SIGTERM, SIGHUP] {
                 let previous = signal(number) { _ in
@@ -51,6 +52,7 @@ extension Command {
             }
             return agent
         }
+        source.onFailure { [weak agent] in agent?.stop() }
         // A log that nobody reads any more must not end the service.
         signal(SIGPIPE, SIG_IGN)
         let served: [JSON] = try keys.map {
@@ -60,6 +62,7 @@ extension Command {
             "listening; set SSH_AUTH_SOCK to \(FileSystem.absolute(path).quoted)",
             ["socket": JSON(FileSystem.absolute(path)), "keys": .list(served)])
         try agent.run()
+        if let failure = source.failure { throw failure }
     }
 
     static let sshSign: Command = Command(
@@ -88,10 +91,10 @@ extension Command {
         let destination = try Destination(invocation[.output], for: invocation, sparing: [invocation.operand(0)])
         let options = try invocation.sshCertificateOptions()
         let subject = try Input.parse(invocation.operand(0)) {
-            try PublicKey(importing: $0, passphrase: invocation.filePassphrase)
+            try SSHSubject(fidoKeyIn: $0) ?? SSHSubject(PublicKey(importing: $0, passphrase: invocation.filePassphrase))
         }
         let certificate = try KeyResolver(invocation).key(invocation.required(.key)).issueSSHCertificate(
-            for: subject, options: options)
+            subject: subject, options: options)
         let (kind, end) = (options.isHost ? "host" : "user", JSON(certificate.notValidAfter))
         try destination.deliver(
             certificate.text,

@@ -9,8 +9,8 @@ final class AgentClient {
     }
 
     let file: OpenFile
-    /// Set while its signature is being made.
-    var signing: Task<Void, Never>?
+    /// Set while its reply is being made.
+    var answering: Task<Void, Never>?
     private var input: Bytes = []
     private var output: ArraySlice<UInt8> = []
     private var lastReply: ContinuousClock.Instant = .now
@@ -18,25 +18,25 @@ final class AgentClient {
 
     init(_ file: OpenFile) { self.file = file }
 
-    deinit { signing?.cancel() }
+    deinit { answering?.cancel() }
 
-    /// What to poll for. While signing that is nothing, but `poll` still reports a hang-up.
+    /// What to poll for. While answering that is nothing, but `poll` still reports a hang-up.
     var interest: pollfd {
-        pollfd(fd: file.descriptor, events: Int16(signing != nil ? 0 : output.isEmpty ? POLLIN : POLLOUT), revents: 0)
+        pollfd(fd: file.descriptor, events: Int16(answering != nil ? 0 : output.isEmpty ? POLLIN : POLLOUT), revents: 0)
     }
 
-    /// When the agent is full it drops the lowest: stalled clients first, then idle ones, then those that are signing.
+    /// When the agent is full it drops the lowest: stalled clients first, then idle ones, then those being answered.
     var keepPriority: (Int, ContinuousClock.Instant) {
-        (signing != nil ? 2 : hasBeenServed && input.isEmpty && output.isEmpty ? 1 : 0, lastReply)
+        (answering != nil ? 2 : hasBeenServed && input.isEmpty && output.isEmpty ? 1 : 0, lastReply)
     }
 
     func reply(_ message: Bytes) {
-        (signing, output, lastReply, hasBeenServed) = (nil, Bytes.sshString(message)[...], .now, true)
+        (answering, output, lastReply, hasBeenServed) = (nil, Bytes.sshString(message)[...], .now, true)
     }
 
     /// Does what the socket has become ready for.
     func advance() -> Progress {
-        guard signing == nil else { return .ended }
+        guard answering == nil else { return .ended }
         guard output.isEmpty else {
             let count = output.withPointerAndCount { send(file.descriptor, $0, $1, Int32(MSG_DONTWAIT | MSG_NOSIGNAL)) }
             output = output.dropFirst(max(count, 0))

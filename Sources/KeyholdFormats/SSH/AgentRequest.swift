@@ -27,33 +27,40 @@ package enum AgentRequest: Equatable, Sendable {
 struct AgentKeys: Sendable {
     static let failure: Bytes = [5]
 
-    let listing: Bytes
-    private let keys: [Bytes: PrivateKey]
-
-    init(_ served: [PrivateKey]) throws {
-        var keys: [Bytes: PrivateKey] = [:]
-        var entries = Bytes()
-        for key in served {
-            let blob = try OpenSSHKey.blob(of: key.publicKey.material)
-            guard key.uses.contains(.sign) else {
-                throw KeychainError(.unsupported, "\(key) cannot sign", nextStep: "leave it out")
-            }
-            guard keys.updateValue(key, forKey: blob) == nil else { continue }
-            // Clients print the comment as it is.
-            entries += Bytes.sshString(blob) + Bytes.sshString((key.name ?? key.label ?? "keyhold").printable)
-        }
-        self.keys = keys
-        listing = [12] + Bytes(bigEndian: UInt32(clamping: keys.count)) + entries
-    }
+    /// Asked at each request. It may block.
+    let current: @Sendable () throws -> [PrivateKey]
 
     /// The protocol's failure message carries no reason, so only the keychain's `onEvent` learns it.
-    func reply(signing message: Bytes, with blob: Bytes, flags: UInt32) async -> Bytes {
+    func reply(to request: AgentRequest) async -> Bytes {
+        guard let served = try? await Lane.slowReading.run({ try self.served() }) else { return Self.failure }
+        guard case .sign(let blob, let message, let flags) = request else {
+            // Clients print the comment as it is.
+            return [12] + Bytes(bigEndian: UInt32(clamping: served.count))
+                + served.flatMap {
+                    Bytes.sshString($0.blob) + Bytes.sshString(($0.key.name ?? $0.key.label ?? "keyhold").printable)
+                }
+        }
         // Flags 2 and 4 ask an RSA key for SHA-256 and SHA-512. Neither means SHA-1, which is refused.
-        guard let key = keys[blob], key.publicKey.material.type.family != .rsa || flags & 6 != 0,
+        guard let key = served.first(where: { $0.blob == blob })?.key,
+            key.publicKey.material.type.family != .rsa || flags & 6 != 0,
             let signature = try? await key.lane.run({
                 try key.sshSignatureBlob(for: message, rsaHash: flags & 2 == 0 ? .sha512 : .sha256)
             })
         else { return Self.failure }
         return [14] + Bytes.sshString(signature)
+    }
+
+    private func served() throws -> [(blob: Bytes, key: PrivateKey)] {
+        var seen: Set<PublicKey> = []
+        return try current().filter { $0.uses.contains(.sign) && seen.insert($0.publicKey).inserted }.map {
+            (try OpenSSHKey.blob(of: $0.publicKey.material), $0)
+        }
+    }
+}
+
+extension PrivateKey {
+    package func requireFitForSSHAgent() throws {
+        guard !self.uses.contains(.sign) else { return }
+        throw KeychainError(.unsupported, "\(self) cannot sign", nextStep: "leave it out")
     }
 }

@@ -11,7 +11,7 @@ public final class SSHAgent: Sendable {
     private let keys: AgentKeys
     private let socket: AgentSocket
     private let hasStarted: Atomic<Bool> = Atomic(false)
-    /// Finished signatures, by client.
+    /// Finished replies, by client.
     private let replies: Mutex<[Int: Bytes]> = Mutex([:])
     private let replyEvent: PollableEvent
     private let stopEvent: PollableEvent
@@ -19,8 +19,22 @@ public final class SSHAgent: Sendable {
     /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
-    public init(keys: [PrivateKey], socketPath: String) throws {
-        self.keys = try AgentKeys(keys)
+    public convenience init(keys: [PrivateKey], socketPath: String) throws {
+        for key in keys { try key.requireFitForSSHAgent() }
+        try self.init(socketPath: socketPath) { keys }
+    }
+
+    /// Makes an agent that follows a keychain: each request is served by the keys that have these names then.
+    ///
+    /// So a rotation is served at once, and a deleted key no longer. `NAME@N` stays with one version.
+    ///
+    /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
+    public convenience init(keysNamed names: [String], in keychain: Keychain, socketPath: String) throws {
+        try self.init(socketPath: socketPath) { try names.compactMap { try keychain.first(.privateKeys.named($0)) } }
+    }
+
+    package init(socketPath: String, keys: @escaping @Sendable () throws -> [PrivateKey]) throws {
+        self.keys = AgentKeys(current: keys)
         replyEvent = try PollableEvent()
         stopEvent = try PollableEvent()
         socket = try AgentSocket(path: socketPath)
@@ -76,11 +90,9 @@ public final class SSHAgent: Sendable {
     package var stopDescriptor: Int32 { stopEvent.writer.descriptor }
 
     private func answer(_ request: AgentRequest, of client: AgentClient, id: Int) {
-        guard case .sign(let key, let message, let flags) = request else {
-            return client.reply(request == .list ? keys.listing : AgentKeys.failure)
-        }
-        client.signing = Task {
-            let reply = await keys.reply(signing: message, with: key, flags: flags)
+        guard request != .refused else { return client.reply(AgentKeys.failure) }
+        client.answering = Task {
+            let reply = await keys.reply(to: request)
             replies.withLock { $0[id] = reply }
             replyEvent.signal()
         }

@@ -13,15 +13,18 @@ public struct SSHCertificate: Hashable, Sendable {
 extension PrivateKey {
     /// Certifies a user's or a host's key, with this key as the authority.
     public func issueSSHCertificate(for key: PublicKey, options: SSHCertificateOptions) throws -> SSHCertificate {
+        try issueSSHCertificate(subject: SSHSubject(key), options: options)
+    }
+
+    package func issueSSHCertificate(subject: SSHSubject, options: SSHCertificateOptions) throws -> SSHCertificate {
         try options.validate()
-        try key.requireCurrentStrength()
         try publicKey.requireCurrentStrength()
         let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isHost ? 365 : 1) * 86_400))
-        let name = try OpenSSHKey.name(of: key.material.type) + OpenSSHKey.certificateSuffix
+        let name = subject.certificateName
         // Up to 2^53, so that programs that read it from JSON keep every digit.
         let serial = options.serial ?? UInt64.random(in: 1..<1 << 53)
         var signed = try Bytes.sshString(name) + Bytes.sshString(Randomness.bytes(count: 32))
-        signed += try OpenSSHKey.fields(of: key.material)
+        signed += subject.fields
         signed += Bytes(bigEndian: serial)
         signed += Bytes(bigEndian: UInt32(options.isHost ? 2 : 1))
         signed += Bytes.sshString(options.identity ?? options.principals[0])

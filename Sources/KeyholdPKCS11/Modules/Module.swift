@@ -113,6 +113,12 @@ final class Module: Sendable {
         try startIfStopped()
     }
 
+    /// SoftHSM looks for tokens only as it starts. While it shows none, nobody can be using it.
+    func restartIfBlankSoftHSM() throws {
+        guard source.isLocalSoftHSM, try !tokens().contains(where: \.isInitialized) else { return }
+        try restart(after: library.generation)
+    }
+
     var usesCards: Bool { isCardModule.load(ordering: .relaxed) }
 
     /// Runs `body` while no other Keyhold thread or process uses a card. Other modules need no turns.

@@ -56,6 +56,15 @@ package final class TokenSearch: Sendable {
         return module
     }
 
+    /// This search if it has found a token, or else one that also sees a SoftHSM token that has come since the last.
+    fileprivate func repeatedIfEmpty(at address: TokenAddress) throws -> TokenSearch {
+        guard !tokens.contains(where: \.isInitialized), modules.contains(where: \.source.isLocalSoftHSM) else {
+            return self
+        }
+        for module in modules { try module.restartIfBlankSoftHSM() }
+        return try TokenSearch(address)
+    }
+
     /// The one initialized token at `address`.
     package static func only(_ address: TokenAddress) throws -> TokenInfo {
         try only(address.uri, among: TokenSearch(address).tokens)
@@ -90,7 +99,7 @@ package final class TokenLogin: Sendable {
     /// `credential` is asked only once the token has been found, and only if the token wants a PIN. It is asked again
     /// after a person's slip.
     package init(_ address: TokenAddress, policy: TokenPolicy, credential: (TokenInfo) throws -> Credential) throws {
-        let search = try TokenSearch(address)
+        let search = try TokenSearch(address).repeatedIfEmpty(at: address)
         var info = try TokenSearch.only(address.uri, among: search.tokens)
         let token = try search.module(of: info).token(for: info)
         for slips in 1... {

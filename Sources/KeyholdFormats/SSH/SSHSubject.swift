@@ -1,0 +1,50 @@
+import FoundationEssentials
+
+/// A key to be certified. It may be a FIDO authenticator's, which only SSH can use, and so is no ``PublicKey``.
+package struct SSHSubject {
+    /// The type's name without any suffix.
+    private let name: String
+    let fields: Bytes
+
+    var certificateName: String { name + OpenSSHKey.certificateSuffix }
+
+    package init(_ key: PublicKey) throws {
+        try key.requireCurrentStrength()
+        (name, fields) = try (OpenSSHKey.name(of: key.material.type), OpenSSHKey.fields(of: key.material))
+    }
+
+    /// `nil` unless the file holds a FIDO key or its certificate (OpenSSH's `PROTOCOL.u2f`).
+    package init?(fidoKeyIn file: Secret) throws {
+        let blobs = try Self.blobs(in: file)
+        guard let blob = blobs.first(where: { $0.dropFirst(4).starts(with: "sk-".utf8) }) else { return nil }
+        guard blobs.count == 1 else {
+            throw KeychainError(
+                .invalidInput, "the input holds \(blobs.count) different public keys",
+                nextStep: "put each in its own file")
+        }
+        var reader = ByteReader(blob)
+        let full = String(decoding: try reader.sshString(), as: UTF8.self)
+        if full.hasSuffix(OpenSSHKey.certificateSuffix) { _ = try reader.sshString() }
+        name = full.replacing(OpenSSHKey.certificateSuffix, with: "").replacing("@openssh.com", with: "")
+        let families: [String: KeyType.Family] = ["sk-ssh-ed25519": .ed25519, "sk-ecdsa-sha2-nistp256": .ellipticCurve]
+        guard let family = families[name] else { return nil }
+        if family == .ellipticCurve { _ = try reader.sshString() }
+        let key = try KeyMaterial.publicKey(reader.sshString(), family: family)
+        guard try "sk-" + OpenSSHKey.name(of: key.type) == name else { return nil }
+        // The application, usually "ssh:", is part of the key.
+        fields = try OpenSSHKey.fields(of: key) + Bytes.sshString(reader.sshString())
+    }
+
+    /// The keys in lines such as a `.pub` file has, or in the block that `ssh-keygen -e` writes.
+    private static func blobs(in file: Secret) throws -> Set<Bytes> {
+        let text = String(decoding: try SavedText.utf8(from: Bytes(copying: file)), as: UTF8.self)
+        let lines = text.split(whereSeparator: \.isNewline).map(\.trimmed).filter { !$0.hasPrefix("#") }
+        let words =
+            lines.first == "---- BEGIN SSH2 PUBLIC KEY ----"
+            ? lines.split { $0.hasPrefix("----") }.map { $0.drop { !$0.hasPrefix("AAAA") }.joined() }
+            : lines.compactMap {
+                $0.split(whereSeparator: \.isWhitespace).first { $0.hasPrefix("AAAA") }.map(String.init)
+            }
+        return Set(words.compactMap { LooseBase64.decode($0.utf8).map(Bytes.init(copying:)) })
+    }
+}
