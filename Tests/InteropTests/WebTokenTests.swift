@@ -15,6 +15,7 @@ private func vectors(_ name: String) throws -> [JSON] {
         "PyJWT verifies our tokens across a rotation, and we verify its tokens",
         arguments: [
             ("p256", "ES256"), ("p384", "ES384"), ("p521", "ES512"), ("rsa2048", "RS256"), ("rsa2048", "PS256"),
+            ("rsa2048", "RS384"), ("rsa2048", "RS512"), ("rsa2048", "PS384"), ("rsa2048", "PS512"),
             ("ed25519", "EdDSA"),
         ])
     func agreesWithPyJWT(type: String, algorithm: String) throws {
@@ -97,6 +98,48 @@ private func vectors(_ name: String) throws -> [JSON] {
         }
     }
 
+    @Test(
+        "Either name of Ed25519 serves for the other, and null is as good as absent",
+        arguments: [#""alg":"EdDSA""#, #""alg":"Ed25519""#, #""alg":null,"use":null,"key_ops":null,"kid":null"#],
+        [WebTokenAlgorithm.edDSA, .ed25519])
+    func readsLooseKeys(members: String, algorithm: WebTokenAlgorithm) throws {
+        let key = try PrivateKey(type: .ed25519)
+        let jwk = #"{"kty":"OKP","crv":"Ed25519","x":"\#(key.publicKey.rawRepresentation.base64URL)",\#(members)}"#
+        let keys = try WebKeySet(importing: Data(#"{"keys":[{"kty":"AKP"},\#(jwk)]}"#.utf8))
+        #expect(try keys.verify(key.signWebToken(claims: ["a": 1], using: algorithm)).algorithm == algorithm)
+        #expect(try WebKeySet([key.publicKey]).jsonRepresentation.contains(#""alg":"EdDSA""#))
+    }
+
+    @Test("A sound token that cannot be checked is not called a forgery") func ownsUpToWhatItLacks() throws {
+        let user = try Workspace.withTools()
+        try user.write(
+            #"""
+            import json, jwt
+            from cryptography.hazmat.primitives.asymmetric import ec, ed448
+            from jwt.algorithms import OKPAlgorithm
+            key, keys = ed448.Ed448PrivateKey.generate(), json.load(open("jwks.json"))
+            keys["keys"].append(json.loads(OKPAlgorithm.to_jwk(key.public_key())) | {"kid": "wide"})
+            json.dump(keys, open("jwks.json", "w"))
+            open("ed448", "w").write(jwt.encode({}, key, "EdDSA", headers={"kid": "wide"}))
+            open("nameless", "w").write(jwt.encode({}, key, "EdDSA"))
+            open("es256k", "w").write(jwt.encode({}, ec.generate_private_key(ec.SECP256K1()), "ES256K"))
+            open("hs256", "w").write(jwt.encode({}, "a shared secret of thirty-two bytes", "HS256"))
+            """#, to: "peer.py")
+        try user.write(#"{"alg":"dir","enc":"A128GCM"}"#.utf8.base64URL + "..AAAA.AAAA.AAAA", to: "jwe")
+        let messages = try user.run(
+            #"""
+            create api ed25519; keyhold jwt jwks api > jwks.json; /usr/bin/python3 peer.py
+            echo {} | keyhold jwt sign --key api | keyhold jwt verify --jwks jwks.json >&2
+            refuses() { fails $1 "$2" keyhold jwt verify --jwks jwks.json $3; cat fails.err; }
+            refuses 9 Ed448 ed448; refuses 1 Ed448 nameless; refuses 9 ES256K es256k; refuses 1 'shared secret' hs256; refuses 9 JWE jwe
+            """#)
+        #expect(!messages.contains("do not trust"))
+        expectFailure(.verificationFailed, "cannot be checked") {
+            try WebKeySet(importing: user.read("jwks.json")).verify(
+                String(decoding: user.read("es256k"), as: UTF8.self))
+        }
+    }
+
     @Test("Verifying holds to the audience, the leeway and a pinned algorithm")
     func holdsToAudienceLeewayAndPinnedAlgorithm() throws {
         let key = try PrivateKey(type: .rsa2048)
@@ -128,11 +171,7 @@ private func vectors(_ name: String) throws -> [JSON] {
             )
             let keys = try WebKeySet(importing: file)
             #expect(try keys.keys == [PrivateKey(importing: file).publicKey])
-            if vector["alg"].string == "PS384" {
-                expectFailure(.verificationFailed, "algorithm") { try keys.verifySignature(of: token) }
-            } else {
-                #expect(try keys.verifySignature(of: token).2.description == vector["alg"].string)
-            }
+            #expect(try keys.verifySignature(of: token).2.description == vector["alg"].string)
         }
     }
 

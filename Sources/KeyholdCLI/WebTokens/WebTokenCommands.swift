@@ -49,12 +49,12 @@ extension Command {
         }
         let keys =
             try invocation[.keySet].map { try Input.parse($0) { try WebKeySet(importing: $0) } }
-            ?? WebKeySet(KeyResolver.publicKeys(of: invocation, everyVersion: true))
+            ?? WebKeySet(KeyResolver.publicKeys(of: invocation, everyVersion: true).fitForWebTokens)
         // People copy a token with its HTTP scheme, and mail wraps it.
-        let token = try keys.verify(
+        let token = try keys.judge(
             words.drop { $0.lowercased() == "bearer" }.joined(), issuer: invocation[.tokenIssuer],
             audience: invocation[.audience], leeway: leeway)
-        if let wanted = invocation.tokenAlgorithm, token.algorithm != wanted {
+        if let wanted = invocation.tokenAlgorithm, token.algorithm.signature != wanted.signature {
             throw KeychainError(
                 .verificationFailed, "the token is rejected: its algorithm is \(token.algorithm), not \(wanted)",
                 nextStep: "check its signer's settings")
@@ -72,7 +72,9 @@ extension Command {
     ) { invocation in
         let destination = try Destination(invocation[.output], for: invocation)
         let resolver = try KeyResolver(invocation)
-        let keys = try invocation.operands.flatMap { try resolver.keys($0, everyVersion: true) }.map(\.publicKey)
+        let keys = try invocation.operands.flatMap {
+            try resolver.keys($0, everyVersion: true).map(\.publicKey).fitForWebTokens
+        }
         let json = Bytes(try (WebKeySet(keys, rsaAlgorithm: invocation.tokenAlgorithm).jsonRepresentation + "\n").utf8)
         if destination.path == nil { try destination.write(json) } else { try destination.deliver(json) }
     }

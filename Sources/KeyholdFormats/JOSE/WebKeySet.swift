@@ -6,21 +6,32 @@ public struct WebKeySet: Sendable {
         let key: PublicKey
         let algorithms: [WebTokenAlgorithm]
         /// The `kid` that its publisher gave it.
-        var id: String?
+        let id: String?
+
+        /// `nil` if the key is to be tied to an algorithm that it cannot serve.
+        init?(_ key: PublicKey, tiedTo tie: WebTokenAlgorithm? = nil, id: String? = nil) throws {
+            let fitting = try WebTokenAlgorithm.all(for: key)
+            guard tie.map(fitting.contains) ?? true else { return nil }
+            (self.key, self.id) = (key, id)
+            algorithms =
+                tie.map { tie in [tie] + fitting.filter { $0 != tie && $0.signature == tie.signature } } ?? fitting
+        }
     }
 
     private let entries: [Entry]
+    /// The keys that were passed over and why, so that a token of theirs is not taken for a forgery.
+    private let unread: [(id: String?, error: KeychainError)]
 
-    /// A set of these keys. An RSA key serves both RS256 and PS256, unless `rsaAlgorithm` ties it to one.
+    /// A set of these keys. An RSA key serves every RSA algorithm, unless `rsaAlgorithm` ties it to one.
     public init(_ keys: [PublicKey], rsaAlgorithm: WebTokenAlgorithm? = nil) throws {
         var seen: Set<PublicKey> = []
+        unread = []
         entries = try keys.filter { seen.insert($0).inserted }.map { key in
-            let fitting = try WebTokenAlgorithm.all(for: key)
-            guard let rsaAlgorithm, fitting.contains(.rs256) else { return Entry(key: key, algorithms: fitting) }
-            guard fitting.contains(rsaAlgorithm) else {
-                throw KeychainError(.unsupported, "\(rsaAlgorithm) is not for RSA keys", nextStep: "use RS256 or PS256")
-            }
-            return Entry(key: key, algorithms: [rsaAlgorithm])
+            let isTied = key.material.type.family == .rsa || (rsaAlgorithm == .ed25519 && key.material.type == .ed25519)
+            if let entry = try Entry(key, tiedTo: isTied ? rsaAlgorithm : nil) { return entry }
+            throw KeychainError(
+                .unsupported, "\(rsaAlgorithm?.description ?? "") is not for RSA keys",
+                nextStep: "use one such as RS256 or PS256")
         }
     }
 
@@ -29,13 +40,19 @@ public struct WebKeySet: Sendable {
     /// - Throws: If that leaves no key.
     public init(importing data: some ContiguousBytes) throws {
         try KeyFile.requireWithinLimit(Secret(data))
-        let results = try WebKey.all(in: SavedText.utf8(from: Bytes(copying: data))).map { json in
-            Result { try Self.entry(json) }
+        var entries: [Entry] = []
+        var unread: [(id: String?, error: KeychainError)] = []
+        for json in try WebKey.all(in: SavedText.utf8(from: Bytes(copying: data))) {
+            do {
+                entries.append(try Self.entry(json))
+            } catch let error as KeychainError {
+                unread.append((json["kid"].string, error))
+            }
         }
-        entries = results.compactMap { try? $0.get() }
+        (self.entries, self.unread) = (entries, unread)
         guard entries.isEmpty else { return }
-        _ = try results.first?.get()
-        throw KeychainError(.invalidInput, "the key set is empty", nextStep: "get it again from the tokens' issuer")
+        throw unread.first?.error
+            ?? KeychainError(.invalidInput, "the key set is empty", nextStep: "get it again from the tokens' issuer")
     }
 
     /// The keys, in their order.
@@ -61,8 +78,22 @@ public struct WebKeySet: Sendable {
     public func verify(
         _ token: String, issuer: String? = nil, audience: String? = nil, leeway: Duration = .zero, at now: Date = Date()
     ) throws -> WebToken {
+        do {
+            return try judge(token, issuer: issuer, audience: audience, leeway: leeway, at: now)
+        } catch let error as KeychainError where error.code == .unsupported {
+            // The token's sender chooses its algorithm, and must not be able to choose a server's error.
+            throw error.recoded(as: .verificationFailed)
+        }
+    }
+
+    /// The same, except that it throws `unsupported` for a token that may be sound but cannot be checked here.
+    package func judge(_ token: String, issuer: String?, audience: String?, leeway: Duration, at now: Date = Date())
+        throws -> WebToken
+    {
         guard token.utf8.count <= KeyFile.sizeLimit else {
-            throw WebToken.rejection("it is larger than the limit of \(describeSize(KeyFile.sizeLimit))")
+            throw WebToken.rejection(
+                "it is larger than the limit of \(describeSize(KeyFile.sizeLimit))",
+                nextStep: "check that it is the right input")
         }
         let (payload, key, algorithm) = try verifySignature(of: Bytes(token.utf8))
         guard let claims = try? JSONReader.object(in: payload) else {
@@ -77,54 +108,98 @@ public struct WebKeySet: Sendable {
     package func verifySignature(of token: Bytes) throws -> (payload: Bytes, PublicKey, WebTokenAlgorithm) {
         let parts = token.split(separator: UInt8(ascii: "."), maxSplits: 3, omittingEmptySubsequences: false)
         let decoded = parts.compactMap { Bytes(base64URL: $0) }
-        guard parts.count == 3, decoded.count == 3, let header = try? JSONReader.object(in: decoded[0]) else {
+        let header = decoded.first.flatMap { try? JSONReader.object(in: $0) }
+        if parts.count > 3, header?.member("enc") != nil { throw Self.uncheckable("it is encrypted (JWE)") }
+        guard parts.count == 3, decoded.count == 3, let header else {
             throw WebToken.rejection(
                 "it is not a header, claims and a signature in base64url",
                 nextStep: "check that it is whole, with nothing added")
         }
-        guard header.member("crit") == nil else { throw WebToken.rejection("it depends on a header extension") }
+        guard header.member("crit") == nil else {
+            throw WebToken.rejection(
+                "it depends on a header extension", nextStep: "check it with a program that knows the extension")
+        }
+        let algorithm = try Self.algorithm(in: header)
         // A key with no published ID may be known to its signer by any.
-        let candidates = entries.filter { header.member("kid") == nil || $0.id.map(header["kid"].isExactly) ?? true }
-        guard !candidates.isEmpty else {
+        func fits(_ id: String?) -> Bool { header.given("kid") == nil || id.map(header["kid"].isExactly) ?? true }
+        let named = entries.filter { fits($0.id) }
+        let candidates = named.filter { $0.algorithms.contains(algorithm) }
+        for entry in candidates {
+            do {
+                try entry.key.verify(decoded[2], for: token[..<parts[1].endIndex], using: algorithm.signature)
+                return (decoded[1], entry.key, algorithm)
+            } catch let error as KeychainError where error.isAboutPadding {
+                throw WebToken.rejection(
+                    error.reason, nextStep: "have its signer pad as RFC 7518 asks for \(algorithm)")
+            } catch let error as KeychainError where error.code == .verificationFailed {
+                continue
+            }
+        }
+        if let passedOver = unread.first(where: { fits($0.id) }) {
+            guard !candidates.isEmpty else {
+                throw Self.uncheckable("its key is passed over: \(passedOver.error.reason)")
+            }
+            throw WebToken.rejection(
+                "its signature does not match any key that could be read, and one could not: \(passedOver.error.reason)",
+                nextStep: "if that is its signer's key, check it with another program")
+        }
+        guard !named.isEmpty else {
             throw WebToken.rejection(
                 "no key has the ID \(header["kid"].display.quoted)", nextStep: "get the issuer's current keys")
         }
-        var reason = "its algorithm \(header["alg"].display.quoted) is not the key's"
-        for entry in candidates {
-            guard let algorithm = entry.algorithms.first(where: { header["alg"].isExactly($0.description) }) else {
-                continue
-            }
-            if (try? entry.key.verify(decoded[2], for: token[..<parts[1].endIndex], using: algorithm.signature)) != nil
-            {
-                return (decoded[1], entry.key, algorithm)
-            }
-            reason = "its signature does not match"
-        }
-        throw WebToken.rejection(reason)
+        throw WebToken.rejection(
+            candidates.isEmpty
+                ? "its algorithm \(algorithm.description.quoted) is not the key's" : "its signature does not match")
     }
 
     package func json() throws -> JSON {
         let keys = try entries.map { entry in
-            let algorithm = entry.algorithms.count == 1 ? [("alg", JSON(entry.algorithms[0].description))] : []
+            let isTied = Set(entry.algorithms.map(\.signature)).count == 1
+            let algorithm = isTied ? [("alg", JSON(entry.algorithms[0].description))] : []
             return try WebKey.json(of: entry.key.material, id: entry.id, adding: [("use", JSON("sig"))] + algorithm)
         }
         return ["keys": .list(keys)]
     }
 
+    private static func algorithm(in header: JSON) throws -> WebTokenAlgorithm {
+        if let algorithm = WebTokenAlgorithm.all.first(where: { header["alg"].isExactly($0.description) }) {
+            return algorithm
+        }
+        guard let name = header["alg"].string, name.lowercased() != "none" else {
+            throw WebToken.rejection("its algorithm \(header["alg"].display.quoted) is no signature")
+        }
+        guard !["HS256", "HS384", "HS512"].contains(name) else {
+            throw WebToken.rejection(
+                "its algorithm \(name.quoted) takes a shared secret, not a public key",
+                nextStep: "if its issuer does sign so, check it with a program that has that secret")
+        }
+        throw uncheckable("its algorithm \(name.quoted) is not supported")
+    }
+
+    private static func uncheckable(_ reason: String) -> KeychainError {
+        KeychainError(
+            .unsupported, "the token cannot be checked: \(reason)",
+            nextStep: "check it with another program before you use it")
+    }
+
     private static func entry(_ json: JSON) throws -> Entry {
         let key = try PublicKey(WebKey.publicKey(json))
-        let algorithms = try WebTokenAlgorithm.all(for: key).filter {
-            json.member("alg")?.isExactly($0.description) ?? true
-        }
-        guard !algorithms.isEmpty, json.member("use")?.isExactly("sig") ?? true,
-            json["key_ops"].items?.contains(where: { $0.isExactly("verify") }) ?? true
+        let tie = WebTokenAlgorithm.all.first { json["alg"].isExactly($0.description) }
+        guard tie != nil || json.given("alg") == nil, json.given("use")?.isExactly("sig") ?? true,
+            json["key_ops"].items?.contains(where: { $0.isExactly("verify") }) ?? true,
+            let entry = try Entry(key, tiedTo: tie, id: json["kid"].string)
         else {
             throw KeychainError(
                 .unsupported, "the key is not for signatures, or is for an algorithm that is not supported",
                 nextStep: "use \(WebTokenAlgorithm.all.map(\.description).joined(separator: ", "))")
         }
-        return Entry(key: key, algorithms: algorithms, id: json["kid"].string)
+        return entry
     }
+}
+
+extension JSON {
+    /// A member that is neither absent nor `null`, which some libraries write for what they leave out.
+    fileprivate func given(_ name: String) -> JSON? { if case .null = self[name] { nil } else { self[name] } }
 }
 
 extension Keychain {
@@ -134,7 +209,7 @@ extension Keychain {
     public func webKeySet(named names: [String], rsaAlgorithm: WebTokenAlgorithm? = nil) throws -> WebKeySet {
         let keys = try names.flatMap { name in
             let versions = try all(.privateKeys.named(name).includingRetired())
-            guard versions.isEmpty else { return versions.reversed().map(\.publicKey) }
+            guard versions.isEmpty else { return versions.reversed().map(\.publicKey).fitForWebTokens }
             throw KeychainError(.itemNotFound, "there is no key named \(name.quoted)", nextStep: "check the name")
         }
         return try WebKeySet(keys, rsaAlgorithm: rsaAlgorithm)
