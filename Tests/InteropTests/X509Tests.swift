@@ -100,6 +100,13 @@ import Testing
             ("cn = a , o = b ", "CN=a,O=b"), ("/C=DE/O=a, b/CN=c\\/d/", "CN=c/d,O=a\\, b,C=DE"),
             ("O=\"a, b\",C=DE", "O=a\\, b,C=DE"),
             ("O=C++ Co", "O=C\\+\\+ Co"), ("CN=Zo\\C3\\AB\\ ", "CN=Zoë\\ "), ("UID=b+CN=a,O=c", "UID=b+CN=a,O=c"),
+            ("CN=#0c03616461", "CN=ada"), ("2.5.4.3=#1E0400E90061 ,OID.2.5.4.6=#13024445", "CN=éa,C=DE"),
+            ("commonName=\\#1+userId=#0c0162", "UID=b+CN=\\#1"), ("/CN=#0c03616461", "CN=\\#0c03616461"),
+            ("1.2.3.4=#0C0161", "1.2.3.4=#0C0161"), ("1.2.3.4=#30030C0161", "1.2.3.4=#30030C0161"),
+            ("CN=a=b\\;\\<\\\"\\2C#", "CN=a=b\\;\\<\\\"\\,#"), ("CN=#0c036164", nil), ("CN=#0c0161ff", nil),
+            ("CN=#1 fan", nil),
+            ("CN=#", nil), ("CN=#0c01ff", nil), ("CN=#0c026100", nil), ("C=#0c03616461", nil), ("CN=#3000", nil),
+            ("CN=a+unknown=b", nil), ("CN=a;O=b", nil), ("CN=\\ff", nil),
             ("example.com", nil), ("O=Acme, Inc.", nil), ("C=Germany", nil), ("CN=", nil), ("CN=a\\00b", nil),
             ("CN=a\\", nil), ("", nil),
         ] as [(String, String?)])
@@ -111,6 +118,45 @@ import Testing
         }
         #expect(try key.certificateRequest(subject: text).subjectName == expected)
         #expect(try key.certificateRequest(subject: expected).subjectName == expected)
+    }
+
+    @Test("A value in hex keeps its string type") func keepsEncodedValues() throws {
+        let output = try Workspace.withTools().run(
+            #"""
+            keyhold key create k; keyhold cert request --key k --subject 'CN=#0c03616461,OU=#130162+O=#1e020063' |
+                openssl req -noout -subject -nameopt RFC2253,show_type
+            """#)
+        #expect(output == "subject=CN=UTF8STRING:ada,O=BMPSTRING:c+OU=PRINTABLESTRING:b\n")
+    }
+
+    @Test("What OpenSSL would reject is not issued") func heedsTheChain() throws {
+        let output = try Workspace.withTools().run(
+            #"""
+            keyhold key create ca --exportable; keyhold key export ca -o ca.key; keyhold key create middle; keyhold key create web
+            root() { openssl req -x509 -new -key ca.key -subj /CN=Root -out root.pem "${@/#/-addext=}"; }
+            keyhold cert request --key web --subject CN=web -o web.csr; keyhold cert request --key middle --subject CN=Middle -o middle.csr
+            issue() { keyhold cert issue --key ca --issuer root.pem web.csr "$@"; }
+            root 'nameConstraints=critical,permitted;DNS:example.com,permitted;IP:192.0.2.0/255.255.255.0,permitted;email:example.com,excluded;DNS:no.example.com'
+            issue --san a.example.com --san 192.0.2.7 --san a@example.com | openssl verify -CAfile root.pem
+            for name in example.org a.no.example.com 198.51.100.1 a@example.org; do fails 9 "$name" issue --san $name; done
+            keyhold cert request --key web --subject CN=example.org | fails 9 'name constraints' keyhold cert issue --key ca --issuer root.pem
+
+            keyhold cert issue --key ca --issuer root.pem middle.csr --ca -o middle.pem; cat middle.pem root.pem > chain.pem
+            below() { keyhold cert issue --key middle web.csr --issuer "$@"; }
+            below chain.pem --san example.com | openssl verify -CAfile root.pem -untrusted middle.pem
+            fails 9 'name constraints' below chain.pem --san example.org
+            keyhold cert import root.pem; fails 9 'name constraints' below middle.pem --san example.org; keyhold cert delete Root
+            openssl req -x509 -new -key ca.key -subj /CN=Root -config /dev/null -addext basicConstraints=CA:TRUE,pathlen:0 | cat middle.pem - > chain.pem
+            fails 9 'path length' below chain.pem; fails 9 'other authorities' below chain.pem --ca
+
+            root 1.2.3.4=critical,ASN1:NULL; fails 9 'critical extension' issue
+            root keyUsage=digitalSignature; fails 9 'not a certificate authority' issue
+            root extendedKeyUsage=serverAuth; fails 9 'purpose code' issue --purpose code
+            issue --san example.com | openssl verify -purpose sslserver -CAfile root.pem
+            issue --purpose server --san a@example.com 2>&1 | grep -c warning
+            keyhold cert self-sign --key web --subject CN=web --purpose server 2>&1 | grep -c warning
+            """#)
+        #expect(output == "stdin: OK\nstdin: OK\nstdin: OK\n1\n1\n")
     }
 
     @Test("An awkward subject cannot steer a terminal") func awkwardSubjectsStayText() throws {

@@ -46,7 +46,7 @@ extension Command {
         let options = try invocation.certificateOptions()
         let key = try KeyResolver(invocation).key(invocation.required(.key))
         try invocation.deliver(
-            key.selfSignedCertificate(subject: subject, names: names, options: options), to: destination)
+            key.selfSignedCertificate(subject: subject, names: names, options: options), signedBy: key, to: destination)
     }
 
     static let certIssue: Command = Command(
@@ -59,10 +59,10 @@ extension Command {
             invocation[.output], for: invocation, sparing: [invocation[.issuer], invocation.operand(0)])
         let (names, options) = (try invocation.alternativeNames(), try invocation.certificateOptions())
         let request = try Input.parse(invocation.operand(0)) { try X509Request(importing: $0) }
-        let (key, issuer) = try invocation.issuingKey()
+        let (key, chain) = try invocation.issuingKey()
         try invocation.deliver(
-            key.issueCertificate(for: request, issuer: issuer, names: names.isEmpty ? nil : names, options: options),
-            to: destination)
+            key.issueCertificate(for: request, under: chain, names: names.isEmpty ? nil : names, options: options),
+            signedBy: key, to: destination)
     }
 }
 
@@ -88,22 +88,36 @@ extension Invocation {
     }
 
     /// The file may hold a whole chain, and the name may have been rotated since the certificate was made.
-    fileprivate func issuingKey() throws -> (PrivateKey, X509Certificate) {
+    fileprivate func issuingKey() throws -> (PrivateKey, IssuerChain) {
         let (name, source) = (try required(.key), try required(.issuer))
         let isFile = source == "-" || source.contains("/") || FileSystem.exists(source)
         let read =
             isFile ? try Input.parse(source) { try X509Certificate.all(in: $0, passphrase: filePassphrase) } : nil
         let resolver = try KeyResolver(self)
-        let certificates = try read ?? [resolver.keychain().certificate(source)]
-        for key in try resolver.keys(name, everyVersion: true) {
-            if let match = certificates.first(where: { (try? $0.publicKey) == key.publicKey }) { return (key, match) }
+        let keys = try resolver.keys(name, everyVersion: true)
+        let keychain = try isFile && TokenAdministration.isURI(name) ? nil : resolver.keychain()
+        let certificates = try (read ?? keychain?.certificates(source, of: keys) ?? []).map(\.contents)
+        let byKey = Dictionary(grouping: certificates) { try? $0.publicKey() }
+        let now = Date()
+        for key in keys {
+            // A key may have been certified more than once, as when its certificate was renewed.
+            guard let issuer = byKey[key.publicKey.material]?.max(by: { $0.fitness(at: now) < $1.fitness(at: now) })
+            else { continue }
+            let chain = try IssuerChain(issuer) { certificate in
+                // One that has expired here may well have been renewed elsewhere.
+                let stored = try keychain?.all(.certificates.subject(Data(certificate.issuer))) ?? []
+                return certificates + stored.map(\.contents).filter { $0.notAfter > now }
+            }
+            return (key, chain)
         }
         throw KeychainError(
             .invalidInput, "\(source.quoted) is not a certificate of the signing key",
             nextStep: "give the authority's own certificate and key")
     }
 
-    fileprivate func deliver(_ certificate: X509Certificate, to destination: Destination) throws {
+    fileprivate func deliver(_ certificate: X509Certificate, signedBy key: PrivateKey, to destination: Destination)
+        throws
+    {
         let names = JSON(certificate.alternativeNames.map(\.description))
         let end = JSON(certificate.notValidAfter)
         try destination.deliver(
@@ -111,16 +125,41 @@ extension Invocation {
             about: [
                 ("subject", JSON(certificate.subjectName)), ("issuer", JSON(certificate.issuerName)), ("names", names),
                 ("ca", .bool(certificate.isAuthority)), ("serial", JSON(certificate.serialNumber.hex)),
-                ("notAfter", end),
+                ("notAfter", end), ("key", JSON(key.name)), ("version", JSON(key.version)),
             ])
+        let lacksHost = !certificate.isAuthority && !certificate.alternativeNames.contains(where: \.isHost)
+        if lacksHost, all(.purpose).contains("server") {
+            Report.note("warning: it has no alternative name of a host, so TLS clients will reject it; --san adds one")
+        }
         guard !has(.json) else { return }
         Report.note(
             "certified \(certificate.subjectName.quoted)\(certificate.isAuthority ? " as an authority" : "") until \(end.display)"
         )
+        if let name = key.name, let version = key.version, key.isRetired || version > 1 {
+            let remark = key.isRetired ? ", a retired version, to which the issuer's certificate belongs" : ""
+            Report.note("it is signed with \("\(name)@\(version)".quoted)\(remark)")
+        }
         if !names.display.isEmpty {
             Report.note("its names are \(names.display)")
         } else if !certificate.isAuthority, !has(.purpose) {
             Report.note("it has no alternative name, which a TLS server needs; --san adds one")
         }
     }
+}
+
+extension Keychain {
+    /// The certificates of these keys that `source` names by their label or their key, or else the one with that ID.
+    fileprivate func certificates(_ source: String, of keys: [PrivateKey]) throws -> [X509Certificate] {
+        let named = try keys.flatMap { key in
+            let hash = try HashAlgorithm.sha1.digest(of: key.publicKey.material.publicBytes)
+            let isKey = key.name.map { [$0, "\($0)@\(key.version ?? 1)"].contains(source) } ?? false
+            return try all(.certificates.publicKeyHash(Data(hash))).filter { isKey || $0.label == source }
+        }
+        return try named.isEmpty ? [certificate(source)] : named
+    }
+}
+
+extension CertificateContents {
+    /// Higher for the better of two issuer's certificates.
+    fileprivate func fitness(at now: Date) -> (Int, Date) { (isAuthority && notBefore <= now ? 1 : 0, notAfter) }
 }

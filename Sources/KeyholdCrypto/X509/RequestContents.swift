@@ -22,13 +22,20 @@ package struct RequestContents: Sendable {
             X509_REQ_free(handle)
             ERR_clear_error()
         }
-        guard let found = X509_REQ_get0_pubkey(handle), X509_REQ_verify(handle, found) == 1, EVP_PKEY_up_ref(found) == 1
+        guard let found = X509_REQ_get0_pubkey(handle),
+            OBJ_find_sigid_algs(X509_REQ_get_signature_nid(handle), nil, nil) == 1
         else {
+            throw KeychainError(
+                .unsupported, "OpenSSL cannot read the request's key, or does not know its signature algorithm",
+                nextStep: "ask its sender for a request with a P-256, P-384, P-521, RSA or Ed25519 key")
+        }
+        try OpenSSL.require(EVP_PKEY_up_ref(found), to: "read a request")
+        key = try KeyMaterial(owning: found).publicHalf()
+        guard X509_REQ_verify(handle, found) == 1 else {
             throw KeychainError(
                 .verificationFailed, "the request's signature does not match its contents and its key",
                 nextStep: "ask its sender for a new request")
         }
-        key = try KeyMaterial(owning: found).publicHalf()
         self.der = Bytes(copying: try OpenSSL.encoded { i2d_X509_REQ(handle, $0) })
         subject = Bytes(copying: try OpenSSL.encoded { i2d_X509_NAME(X509_REQ_get_subject_name(handle), $0) })
         subjectName = try CertificateContents.text(of: X509_REQ_get_subject_name(handle))

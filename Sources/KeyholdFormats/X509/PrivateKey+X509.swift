@@ -30,7 +30,7 @@ extension PrivateKey {
         subject: String, names: [X509AlternativeName] = [], options: X509Options = X509Options()
     ) throws -> X509Certificate {
         try certify(
-            publicKey.material, subject: SubjectName.der(from: subject), names: names, issuer: nil, options: options)
+            publicKey.material, subject: SubjectName.der(from: subject), names: names, chain: nil, options: options)
     }
 
     /// Makes a certificate of this key, signed by itself.
@@ -48,14 +48,22 @@ extension PrivateKey {
     ///   - names: Alternative names in place of the request's.
     ///   - options: What the certificate is for.
     /// - Returns: A certificate with a random serial number.
-    /// - Throws: `notPermitted` if `issuer` has expired or may not sign such a certificate.
+    /// - Throws: `notPermitted` if `issuer` has expired, or may not sign such a certificate or for these names.
     public func issueCertificate(
         for request: X509Request, issuer: X509Certificate, names: [X509AlternativeName]? = nil,
         options: X509Options = X509Options()
     ) throws -> X509Certificate {
-        guard try issuer.publicKey == publicKey else {
+        try issueCertificate(for: request, under: IssuerChain(issuer.contents), names: names, options: options)
+    }
+
+    package func issueCertificate(
+        for request: X509Request, under chain: IssuerChain, names: [X509AlternativeName]?, options: X509Options
+    )
+        throws -> X509Certificate
+    {
+        guard try chain.issuer.publicKey() == publicKey.material else {
             throw KeychainError(
-                .invalidInput, "the certificate of \(issuer.subjectName.quoted) is not that of the signing key",
+                .invalidInput, "the certificate of \(chain.issuer.subjectName.quoted) is not that of the signing key",
                 nextStep: "give the authority's own certificate and key")
         }
         guard names != nil || !request.contents.names.contains(nil) else {
@@ -66,7 +74,7 @@ extension PrivateKey {
         try request.publicKey.requireCurrentStrength()
         return try certify(
             request.contents.key, subject: request.contents.subject, names: names ?? request.alternativeNames,
-            issuer: issuer.contents, options: options)
+            chain: chain, options: options)
     }
 
     /// Certifies a request's key, subject and alternative names.
@@ -80,7 +88,7 @@ extension PrivateKey {
     private var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }
 
     private func certify(
-        _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], issuer: CertificateContents?,
+        _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], chain: IssuerChain?,
         options: X509Options
     ) throws -> X509Certificate {
         try publicKey.requireCurrentStrength()
@@ -92,27 +100,30 @@ extension PrivateKey {
         }
         var draft = try CertificateDraft(
             subject: subject, key: key, names: names.map(\.name), isAuthority: options.isAuthority)
-        // With no host among its names, a TLS client would take the requester's own common name for one.
-        var usual: Set<X509Options.Purpose> = [.client]
-        if names.contains(where: { [.dns, .ip].contains($0.name.kind) }) { usual.insert(.server) }
-        if names.contains(where: { $0.name.kind == .email }) { usual.insert(.email) }
-        let purposes = options.purposes ?? (options.isAuthority ? [] : usual)
-        draft.purposes = X509Options.Purpose.all.filter(purposes.contains).map(\.usage)
-        draft.pathLength = [options.pathLength, issuer?.pathLength.map { $0 - 1 }].compactMap { $0 }.min()
-        try issuer?.requireAbleToIssue(authority: options.isAuthority, at: lifetime.start)
-        let validity = lifetime.lenientStart...min(lifetime.end, issuer?.notAfter ?? lifetime.end)
-        return X509Certificate(try draft.certificate(issuer: issuer, validity: validity, signedBy: certificateSigner))
+        try chain?.requireAbleToIssue(authority: options.isAuthority, at: lifetime.start)
+        draft.purposes = try options.usages(for: names, under: chain)
+        draft.pathLength = [options.pathLength, chain?.pathLength.map { $0 - 1 }].compactMap { $0 }.min()
+        let validity = lifetime.lenientStart...min(lifetime.end, chain?.issuer.notAfter ?? lifetime.end)
+        let certificate = try draft.certificate(issuer: chain?.issuer, validity: validity, signedBy: certificateSigner)
+        try chain?.requireAccepting(certificate)
+        return X509Certificate(certificate)
     }
 }
 
-extension CertificateContents {
-    fileprivate func requireAbleToIssue(authority: Bool, at now: Date) throws {
-        let refusals: [(Bool, String, String)] = [
-            (!isAuthority, "is not a certificate authority", "use a certificate that was made as one (--ca)"),
-            (!(notBefore <= now && now < notAfter), "has expired or is not valid yet", "renew it, or check the clock"),
-            (authority && pathLength == 0, "may not sign other authorities", "issue from the authority above it"),
-        ]
-        guard let (_, reason, nextStep) = refusals.first(where: \.0) else { return }
-        throw KeychainError(.notPermitted, "the issuer \(subjectName.quoted) \(reason)", nextStep: nextStep)
+extension X509Options {
+    /// The purposes that were asked for, or else those of the usual ones that the issuer allows.
+    fileprivate func usages(for names: [X509AlternativeName], under chain: IssuerChain?) throws -> [String] {
+        // With no host among its names, a TLS client would take the requester's own common name for one.
+        var usual: Set<Purpose> = [.client]
+        if names.contains(where: \.isHost) { usual.insert(.server) }
+        if names.contains(where: { $0.name.kind == .email }) { usual.insert(.email) }
+        let wanted = Purpose.all.filter((purposes ?? (isAuthority ? [] : usual)).contains)
+        let allowed = wanted.filter { chain?.allows(purpose: $0.usage) ?? true }
+        if let chain, let barred = wanted.first(where: { !allowed.contains($0) }), purposes != nil || allowed.isEmpty {
+            throw chain.refusal(
+                "may not sign for the purpose \(barred)",
+                nextStep: "choose one that its extended key usage has (--purpose), or use another authority")
+        }
+        return allowed.map(\.usage)
     }
 }

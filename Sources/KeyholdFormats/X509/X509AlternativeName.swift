@@ -30,6 +30,9 @@ public struct X509AlternativeName: Hashable, Sendable, CustomStringConvertible {
 
     init(checked name: AlternativeName) { self.name = name }
 
+    /// Whether it is of a kind that a TLS client checks of its server.
+    package var isHost: Bool { [.dns, .ip].contains(name.kind) }
+
     /// The name without its prefix.
     public var value: String { name.value }
 
