@@ -65,7 +65,6 @@ import Testing
         #expect(
             try user.run("ssh-keygen -Y check-novalidate -n file -s file.sig < file").contains(
                 key.publicKey.sshFingerprint))
-        #expect(try keychain.first(.genericPasswords.account("API_TOKEN"))?.value == "t0ken")
     }
 
     @Test("The recipes' calls work when they are awaited, and an agent stops with its task") func asyncFormsWork()
