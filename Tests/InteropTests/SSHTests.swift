@@ -109,6 +109,16 @@ import Testing
         #expect(run.text == "G\n")
     }
 
+    @Test("A setup that git refuses says what it has changed") func gitSetupOwnsUp() throws {
+        let output = try Workspace.withTools().run(
+            #"""
+            git config --global user.name Ada; git config --global user.email ada@example.com
+            keyhold key create main; git init -q repo; cd repo; touch .git/config.lock
+            fails 2 'lists the key, but nothing is set' keyhold ssh git-setup --key main; wc -l < .git/allowed_signers
+            """#)
+        #expect(output == "1\n")
+    }
+
     @Test("A file beside the public key that is no key does not divert git") func gitIgnoresNamesake() throws {
         let run = try Workspace.withTools().transcript(
             #"""

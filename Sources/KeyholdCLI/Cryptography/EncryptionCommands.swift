@@ -21,13 +21,20 @@ extension Command {
         let input = try Input.open(invocation.operand(0))
         let recipient: PublicKey
         if let name = invocation[.key] {
-            let key = try KeyResolver(invocation).key(name)
+            let resolver = try KeyResolver(invocation)
+            let key = try resolver.key(name)
             // What the key could never decrypt would be lost.
             let resolved = try KeyAlgorithm.resolve(algorithm, for: .encrypt, with: key.type)
             guard key.supports(.decrypt, resolved) else {
                 throw KeychainError(
                     .unsupported, "this key could not decrypt what \(resolved) gives",
                     nextStep: "use a key that was made with --usage decrypt")
+            }
+            if !TokenAdministration.isURI(name), let cause = try resolver.keychain().strandings(of: [key])[0] {
+                throw KeychainError(
+                    .itemNotFound,
+                    "\(name.quoted) is stranded (\(cause.rawValue)), so this keychain could not decrypt the result",
+                    nextStep: "run `keyhold doctor`; if the key is still held elsewhere, encrypt with --public-key")
             }
             recipient = key.publicKey
         } else {

@@ -37,23 +37,30 @@ extension Command {
         if !isBase64 { try jobs.first?.1.requireFitForBinary(alternative: " or --format base64") }
         let key = try KeyResolver(invocation).key(name)
         let algorithm = try invocation.encoded(KeyAlgorithm.resolve(chosen, for: .sign, with: key.type))
+        // Nothing is written until every file has been signed.
+        let signatures = try jobs.map { try key.sign(contentsOf: Input.open($0.0), using: algorithm) }
         var results: [JSON] = []
-        for (path, destination) in jobs {
-            let signature = try key.sign(contentsOf: Input.open(path), using: algorithm)
-            if destination.path != nil || !invocation.has(.json) {
-                try destination.write(isBase64 ? signature.base64EncodedData() + [0x0A] : signature)
+        for ((path, destination), signature) in zip(jobs, signatures) {
+            do {
+                if destination.path != nil || !invocation.has(.json) {
+                    try destination.write(isBase64 ? signature.base64EncodedData() + [0x0A] : signature)
+                }
+            } catch let error as KeychainError where !results.isEmpty {
+                throw error.concerning(
+                    "wrote the signatures of the \(results.count) before \(path.quoted), and no more")
             }
             results.append([
                 "file": JSON(path), "output": JSON(destination.path),
                 "signature": JSON(signature.base64EncodedString()),
             ])
         }
-        if invocation.has(.json) {
-            try invocation.report.details([
-                "key": JSON(key.name), "version": JSON(key.version), "algorithm": JSON(algorithm.name),
-                "signatures": .list(results),
-            ])
-        }
+        guard invocation.has(.json) else { return }
+        let report: JSON = [
+            "key": JSON(key.name), "version": JSON(key.version), "algorithm": JSON(algorithm.name),
+            "signatures": .list(results),
+        ]
+        try jobs[0].1.path == nil
+            ? invocation.report.details(report) : invocation.report.done("wrote every signature", report)
     }
 
     static let verify: Command = Command(

@@ -88,8 +88,9 @@ struct Destination {
     {
         if path != nil || !report.isJSON { try write(data, isSecret: isSecret) }
         guard report.isJSON else { return }
-        guard path == nil else {
-            return try report.details(.object([("output", JSON(path)), ("value", .null), ("base64", .null)] + facts))
+        if let path {
+            return try report.done(
+                "wrote \(path.quoted)", .object([("output", JSON(path)), ("value", .null), ("base64", .null)] + facts))
         }
         try data.withUnsafeBytes { try DataReport(data: $0, facts: facts).print() }
     }

@@ -20,7 +20,6 @@ extension Command {
         // A key that cannot sign should fail now, not at the first commit.
         _ = try key.sshSignature(for: Bytes(), namespace: "keyhold-trial")
         let text = try OpenSSHKey.text(of: key.publicKey.material)
-        try addSigner("\(email) namespaces=\"git\" \(text)", to: signers)
         // The key's version is pinned, because git goes on asking for this public key after a rotation.
         let pinned = key.name.map { "\($0)@\(key.version ?? 1)" } ?? name
         let home = invocation[.home] ?? ProcessEnvironment["KEYHOLD_HOME"]
@@ -31,16 +30,22 @@ extension Command {
             .passphraseFile: invocation[.passphraseFile].flatMap(lastingPath),
         ]
         // Even an empty value is written, so that a repository takes none from another key's global settings.
-        for option in GitSigning.rememberedOptions {
-            try git.set("keyhold.\(option.name)", to: (remembered[option] ?? nil) ?? "")
-        }
+        var settings = GitSigning.rememberedOptions.map { ("keyhold.\($0.name)", (remembered[$0] ?? nil) ?? "") }
         // A relative path means each repository's own list, and must not become this one's everywhere.
         if try git.value(of: "gpg.ssh.allowedSignersFile") == nil {
-            try git.set("gpg.ssh.allowedSignersFile", to: signers)
+            settings.append(("gpg.ssh.allowedSignersFile", signers))
         }
-        try git.set("gpg.ssh.program", to: programPath())
-        try git.set("user.signingkey", to: "key::\(text)")
-        try git.set("gpg.format", to: "ssh")
+        settings += [("gpg.ssh.program", programPath()), ("user.signingkey", "key::\(text)"), ("gpg.format", "ssh")]
+        try addSigner("\(email) namespaces=\"git\" \(text)", to: signers)
+        for (position, (setting, value)) in settings.enumerated() {
+            do {
+                try git.set(setting, to: value)
+            } catch let error as KeychainError {
+                let changed =
+                    position == 0 ? "nothing" : "only " + settings[..<position].map(\.0).joined(separator: ", ")
+                throw error.concerning("\(signers.quoted) lists the key, but \(changed) is set in git")
+            }
+        }
         if invocation.has(.pinCommand) {
             Report.note("git's configuration now holds the PIN command's text in the clear")
         }
