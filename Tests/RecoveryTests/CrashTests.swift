@@ -45,7 +45,7 @@ extension Recovering {
 
         @Test("A write survives a fault at each change to the disk", arguments: DiskFault.tried)
         func diskFaultsInWrites(fault: DiskFault) throws {
-            for operation in Workload.Operation.allCases {
+            for operation in fault.share(of: Workload.Operation.allCases) {
                 let workload = try Workload()
                 try fault.sweep("\(operation)", sampling: 30) { context, run in
                     try workload.perform(operation, context) { try run(workload.machine, $0, $1) }
@@ -94,7 +94,7 @@ extension Recovering {
             let machine = try Workspace.recoverable()
             try machine.stock()
             try fault.sweep("backup", sampling: 30) { context, run in
-                try machine.run("rm -rf backup* copy")
+                try machine.run("rm -rf backup copy *.tmp")
                 guard
                     try run(machine, ["backup", machine.path("backup")], "")
                         || FileSystem.exists(machine.path("backup"))
@@ -105,11 +105,87 @@ extension Recovering {
             try machine.sql("UPDATE records SET value = x'00' WHERE id = 1")
             try machine.run("cp home/store.db damaged")
             try fault.sweep("salvage", sampling: 40) { context, run in
-                try machine.run("rm -r home/store.db*; cp damaged home/store.db")
+                try machine.run("rm -rf home/store.db* home/*.tmp; cp damaged home/store.db")
                 // The doctor reports what it could not mend as damage.
                 _ = try run(machine, ["doctor", "--salvage"], "")
                 #expect(try machine.diagnose(.salvage).isHealthy, "\(context)")
                 #expect(try machine.open().passwords() == ["local": "stays"], "\(context)")
+            }
+        }
+
+        @Test(
+            "A backup with its token is whole or absent, and its restore can be run again", arguments: DiskFault.tried)
+        func diskFaultsInMoves(fault: DiskFault) throws {
+            let machine = try Workspace.recoverable()
+            try machine.stock()
+            let restore = "restore backup --recovery-file code --home new".words
+            func requireRestored(_ context: String) throws {
+                let keychain = try machine.open("new")
+                defer { keychain.close() }
+                #expect(try keychain.value(of: "portable") == "travels", "\(context)")
+                try #require(try keychain.first(.privateKeys.named("hardware")), "\(context)").requireWorking()
+                #expect(try machine.diagnose(home: "new").isHealthy, "\(context)")
+            }
+            try fault.sweep("backup --with-token", sampling: 30) { context, run in
+                try machine.run("rm -rf backup new *.tmp")
+                let isAcknowledged = try run(machine, "backup backup --with-token".words, "")
+                try #require(try machine.signs(with: "hardware", pin: Workspace.pin), "\(context)")
+                guard isAcknowledged || FileSystem.exists(machine.path("backup")) else { return }
+                #expect(isAcknowledged || !fault.isReported, "a failed backup left its file: \(context)")
+                try machine.run(keyhold: restore)
+                try requireRestored(context)
+            }
+            try fault.sweep("restore with a token", sampling: 60) { context, run in
+                try FileSystem.remove(machine.path("new"))
+                if try !run(machine, restore, ""), !FileSystem.exists(machine.path("new/settings.json")) {
+                    try machine.run(keyhold: restore)
+                }
+                try requireRestored(context)
+            }
+        }
+
+        @Test(
+            "An interrupted restore in place keeps the former store, and can be run again", arguments: DiskFault.tried)
+        func diskFaultsInMending(fault: DiskFault) throws {
+            let mishaps = [
+                ("a lost store", "rm home/store.db"), ("a garbled store", "seq 5000 > home/store.db"),
+                ("a damaged item", "sqlite3 home/store.db \"UPDATE records SET value = x'00' WHERE id = 1\""),
+                ("a store rekeyed since", "keyhold rekey --yes --new-unlock-key --recovery-file newer"),
+            ]
+            for (subject, mishap) in fault.share(of: mishaps) {
+                let machine = try Workspace.recoverable()
+                try machine.stock()
+                try machine.run("keyhold backup backup; \(mishap); mv home before")
+                let former = try? machine.read("before/store.db")
+                let restore = "restore backup --in-place --yes --recovery-file code --new-recovery-file".words
+                try fault.sweep("restore --in-place of \(subject)", sampling: 60) { context, run in
+                    try machine.run("rm -rf home first second; cp -a before home")
+                    if try !run(machine, restore + ["first"], "") { try machine.run(keyhold: restore + ["second"]) }
+                    let keychain = try machine.open()
+                    defer { keychain.close() }
+                    #expect(try keychain.value(of: "portable") == "travels", "\(subject), \(context)")
+                    try #require(try keychain.first(.privateKeys.named("hardware")), "\(context)").requireWorking()
+                    #expect(try machine.diagnose().isHealthy, "\(subject), \(context)")
+                    let isKept = former == nil || (try? machine.read("home/store.db.damaged-1")) == former
+                    #expect(isKept, "\(subject), \(context)")
+                }
+            }
+        }
+
+        @Test("An interrupted export leaves the whole file, or the one that was there", arguments: DiskFault.tried)
+        func diskFaultsInExports(fault: DiskFault) throws {
+            let machine = try Workspace.recoverable()
+            try machine.run("keyhold secret set portable", input: "travels")
+            let whole = Data(try machine.run("keyhold secret export").utf8)
+            for former in fault.share(of: [nil, Data("as it was".utf8)]) {
+                try fault.sweep("secret export to a \(former == nil ? "new" : "former") file", sampling: 4) {
+                    context, run in
+                    try FileSystem.remove(machine.path("out"))
+                    if let former { try machine.write(former, to: "out") }
+                    let isAcknowledged = try run(machine, "secret export -o out".words, "")
+                    let left = try? machine.read("out")
+                    #expect(left == whole || (left == former && !isAcknowledged), "\(context)")
+                }
             }
         }
 
@@ -129,7 +205,7 @@ extension Recovering {
                     try #require(working.count == 1, "\(context)")
                     if isAcknowledged || said.contains("the PIN has been changed") {
                         #expect(working == [new], "\(context): \(said)")
-                    } else if fault == .io || fault == .full {
+                    } else if fault.isReported {
                         #expect(working == [old] && said.contains("has not been changed"), "\(context): \(said)")
                     }
                     old = working[0]

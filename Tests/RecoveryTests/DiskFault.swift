@@ -35,6 +35,15 @@ enum DiskFault: String, CaseIterable {
         ["LD_PRELOAD": "\(try library.get().path)/faults.so", "DISK_FAULT_ROOT": root]
     }
 
+    /// Whether the program lives to say what happened.
+    var isReported: Bool { self == .io || self == .full }
+
+    /// All of the `jobs`, or for a sample a seeded third, of which each fault gets another.
+    func share<Job>(of jobs: [Job]) -> [Job] {
+        let turn = Int(Effort.seed % 3) + (Self.allCases.firstIndex(of: self) ?? 0)
+        return jobs.indices.filter { Effort.isExhaustive || ($0 + turn) % min(jobs.count, 3) == 0 }.map { jobs[$0] }
+    }
+
     private var cutsPower: Bool { self == .powerCut || self == .killThenPowerCut }
 
     /// Calls `trial` with the fault at each change in turn, or a seeded sample, until the program gets through unharmed.
@@ -101,6 +110,8 @@ enum DiskFault: String, CaseIterable {
         #expect(program.status == 0 || (hasStruck && isExplained), comment)
         // A fault of the disk must not send the user off to salvage or to retype the PIN.
         #expect(![5, 8].contains(program.status), comment)
-        if self == .signal || self == .full { #expect(try machine.run("find . -name '*.tmp'") == "", comment) }
+        if self == .signal || self == .full {
+            #expect(try machine.run("find . -name '*.tmp' -o -name 'store.db-re*'") == "", comment)
+        }
     }
 }

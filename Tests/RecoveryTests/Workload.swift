@@ -9,6 +9,7 @@ import Testing
 final class Workload {
     enum Operation: CaseIterable {
         case add, update, delete, createKey, deleteKey, rotate, rekey
+        case importSecrets, generate, rename, importIdentity, replaceUnlockKey
     }
 
     private struct Contents: Equatable {
@@ -16,6 +17,7 @@ final class Workload {
         /// Public keys by `NAME@VERSION`.
         var keys: [String: String]
         var currentKeys: Set<String>
+        var certificateCount = 0
     }
 
     let machine: Workspace
@@ -43,6 +45,11 @@ final class Workload {
             case .deleteKey: "key delete \(name) --yes"
             case .rotate: "key rotate \(name)"
             case .rekey: "rekey --yes --recovery-file \(machine.path(name))"
+            case .replaceUnlockKey: "rekey --yes --new-unlock-key --recovery-file \(machine.path(name))"
+            case .importSecrets: "secret import \(machine.path("secrets.env"))"
+            case .generate: "secret generate \(name)"
+            case .rename: "secret rename \(name) \(name)-renamed"
+            case .importIdentity: "key import \(name) \(machine.path("identity.pem"))"
             }
         let isAcknowledged = try run(line.words, "new")
         let comment: Comment = "\(operation), \(context)"
@@ -53,11 +60,15 @@ final class Workload {
         case .delete: done.passwords[name] = nil
         case .deleteKey:
             (done.keys["\(name)@1"], done.currentKeys) = (nil, before.currentKeys.subtracting(["\(name)@1"]))
-        case .createKey, .rotate:
+        case .importSecrets: for number in 1...3 { done.passwords["item_\(step)_\(number)"] = "imported" }
+        case .generate: done.passwords[name] = known.passwords[name].flatMap { $0.isEmpty ? nil : $0 } ?? "missing"
+        case .rename: (done.passwords[name], done.passwords["\(name)-renamed"]) = (nil, "old")
+        case .createKey, .rotate, .importIdentity:
+            if operation == .importIdentity { done.certificateCount += 2 }
             let made = "\(name)@\(operation == .rotate ? 2 : 1)"
             done.keys[made] = known.keys[made] ?? "missing"
             done.currentKeys = before.currentKeys.subtracting(["\(name)@1"]).union([made])
-        case .rekey:
+        case .rekey, .replaceUnlockKey:
             let hasRekeyed = try storeEpoch() > epoch
             try #require(hasRekeyed || !isAcknowledged, comment)
             if hasRekeyed { codeFile = name }
@@ -70,12 +81,22 @@ final class Workload {
     }
 
     private func prepare(for operation: Operation, name: String) throws {
-        if [.update, .delete].contains(operation) {
+        if [.update, .delete, .rename].contains(operation) {
             try machine.open().set(name, to: "old")
             known.passwords[name] = "old"
         } else if [.deleteKey, .rotate].contains(operation) {
             known.keys["\(name)@1"] = try machine.open().createKey(named: name).publicKey.fingerprint
             known.currentKeys.insert("\(name)@1")
+        } else if operation == .importSecrets {
+            try machine.write((1...3).map { "item_\(step)_\($0)=imported\n" }.joined(), to: "secrets.env")
+        } else if operation == .importIdentity {
+            try machine.run(
+                """
+                new='openssl req -x509 -newkey ed25519 -nodes'
+                $new -subj /CN=issuer -keyout issuer.key -out issuer.crt
+                $new -subj /CN=leaf -keyout leaf.key -out leaf.crt -CA issuer.crt -CAkey issuer.key
+                cat leaf.key leaf.crt issuer.crt > identity.pem
+                """)
         }
     }
 
@@ -89,6 +110,7 @@ final class Workload {
         for name in known.passwords.keys where name.hasPrefix("item") {
             try keychain.delete(.genericPasswords.account(name))
         }
+        try keychain.deleteAll(.certificates)
         keychain.close()
         known = try contents()
     }
@@ -98,6 +120,7 @@ final class Workload {
         let keychain = try machine.open()
         defer { keychain.close() }
         var contents = Contents(passwords: try keychain.passwords(), keys: [:], currentKeys: [])
+        contents.certificateCount = try keychain.count(.certificates)
         for key in try keychain.all(.privateKeys.includingRetired()) {
             try key.requireWorking()
             let name = "\(key.name ?? "")@\(key.version ?? 0)"
