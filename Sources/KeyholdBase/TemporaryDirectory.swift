@@ -12,15 +12,25 @@ package final class TemporaryDirectory: Sendable {
     }()
 
     /// With a `neighbour`, it is on the same file system as that path, so that a file in it can take that name.
-    package init(beside neighbour: String? = nil) throws {
+    package convenience init(beside neighbour: String? = nil) throws {
         let parent = neighbour.map(FileSystem.parent) ?? ProcessEnvironment["TMPDIR"] ?? "/tmp"
         let name = "keyhold-\(Bytes(bigEndian: UInt64.random(in: 0 ... .max)).hex.prefix(10))"
-        let path = "\(FileSystem.absolute(parent))/\(name)\(neighbour == nil ? "" : ".tmp")"
+        try self.init(
+            path: "\(FileSystem.absolute(parent))/\(name)\(neighbour == nil ? "" : ".tmp")",
+            action: neighbour.map { "write \($0.quoted)" } ?? "make a temporary directory in \(parent.quoted)")
+    }
+
+    /// For a job that holds a lock, and so knows that whatever is at `path` was left by a run that was killed.
+    package convenience init(replacing path: String) throws {
+        try FileSystem.remove(path)
+        try self.init(path: path, action: "make \(path.quoted)")
+    }
+
+    private init(path: String, action: String) throws {
         Termination.prepareForSignals()
         try Self.existing.withLock { existing in
             guard mkdir(path, 0o700) == 0 else {
                 let failure = errno
-                let action = neighbour.map { "write \($0.quoted)" } ?? "make a temporary directory in \(parent.quoted)"
                 throw KeychainError.system(action, errno: failure)
             }
             existing.insert(path)

@@ -12,8 +12,6 @@ struct StoreMending {
     let confirm: (_ consequence: String) throws -> Bool
     let deliverRecoveryCode: ((RecoveryCode) throws -> Void)?
 
-    private var draftPath: String { "\(home.storePath)-restored" }
-
     func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
         try home.requireTrustworthy()
         guard try Settings(surviving: home) != nil else {
@@ -55,9 +53,10 @@ struct StoreMending {
             throw try settings.unlock.failure(on: login.token)
         }
 
-        try SQLiteBackEnd.removeFiles(at: draftPath)
-        defer { try? SQLiteBackEnd.removeFiles(at: draftPath) }
-        let draft = try makeDraft(of: source, slotID: identity.slotID, secret: secret)
+        let directory = try TemporaryDirectory(replacing: "\(home.storePath)-restored")
+        defer { directory.remove() }
+        let draftPath = "\(directory.path)/store"
+        let draft = try makeDraft(of: source, at: draftPath, slotID: identity.slotID, secret: secret)
         defer { draft.close() }
         let (leftBehind, isWhole) = try compare(present, with: draft)
         present?.close()
@@ -117,7 +116,7 @@ struct StoreMending {
         return store
     }
 
-    private func makeDraft(of source: Store, slotID: Bytes, secret: SlotSecret) throws -> Store {
+    private func makeDraft(of source: Store, at draftPath: String, slotID: Bytes, secret: SlotSecret) throws -> Store {
         let backEnd = try SQLiteBackEnd.create(path: draftPath)
         try backup.reading {
             try source.copier.copy(to: backEnd, keepsTokenSlots: true, progress: backup.progress, visit: { _ in })

@@ -70,9 +70,9 @@ package final class SQLiteBackEnd: StoreBackEnd {
     package func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String {
         let store = try SQLiteConnection(path: path, isReadOnly: isReadOnly)
         try store.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-        let directory = try TemporaryDirectory(beside: path)
+        let directory = try TemporaryDirectory(replacing: "\(path)-rebuilt")
         defer { directory.remove() }
-        let scratchPath = "\(directory.path)/rebuilt"
+        let scratchPath = "\(directory.path)/store"
         let scratch = try SQLiteBackEnd.create(path: scratchPath)
         try scratch.write { try fill(store, $0) }
         let keptPath = FileSystem.unusedPath { "\(path).damaged-\($0)" }
