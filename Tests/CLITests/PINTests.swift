@@ -70,6 +70,14 @@ import Testing
         }
     }
 
+    @Test("A rejection names what a file may have added to the PIN") func oddities() throws {
+        let user = try Workspace()
+        for (addition, cause) in [(" \n", "ends with a blank"), ("\nuser: ada\n", "several lines")] {
+            try user.write(Workspace.pin + addition, to: "pin")
+            try user.expectFailure("keyhold key list --pin-file pin", status: 5, saying: cause)
+        }
+    }
+
     @Test("A PIN that was set with a line of blanks still works, by the way that the refusal names") func verbatim()
         throws
     {

@@ -85,7 +85,8 @@ private func read(_ text: String) throws -> [String] {
             ("name,value,other\na,b,hunter2", "line 2: it has a field other"),
             (#"{"version":1,"secrets":[{"name":"hunter2"}]}"#, "secret 1"),
             (#"{"version":2,"secrets":[]}"#, "version 1"),
-            (#"{"encrypted":false,"items":[]}"#, "Bitwarden"),
+            (#"{"encrypted":false,"items":[]}"#, "Bitwarden"), ("PK\u{3}\u{4}hunter2", "zip archive"),
+            ("```json\n{}", "fence"),
         ])
     func refusesTables(text: String, cause: String) {
         let error = #expect(throws: KeychainError.self) { try read(text) }

@@ -40,6 +40,10 @@ extension Command {
             } else {
                 for note in steps.compactMap(\.note) { Report.note(note) }
             }
+            let cells = file.entries.flatMap { $0.records.dropFirst().filter { $0.url == nil } }
+            if let first = cells.first {
+                Report.note("notes, TOTP seeds and other columns make \(counted(cells.count)), such as \(first)")
+            }
             for omission in file.omissions { Report.note("left out \(omission)") }
         }
         try invocation.report.done(

@@ -83,7 +83,7 @@ struct PasswordTable {
         let isNote = sites.isEmpty && user == nil
         let value = Secret(
             row.removeValue(forKey: "password") ?? (isNote ? row.removeValue(forKey: "notes") : nil) ?? "")
-        let remarks = columns.filter(Self.harmless.contains).compactMap { column in
+        let remarks = row.keys.filter(Self.harmless.contains).sorted().compactMap { column in
             row.removeValue(forKey: column).map { "\(column): \($0)" }
         }
         let heading = title ?? "untitled"

@@ -13,6 +13,18 @@ package struct SecretsFile: Sendable {
 
     package static let sizeLimit: Int = 128 << 20
 
+    /// How the files start that people may take for an export, with the way on from each.
+    private static let otherFormats: [(start: Bytes, name: String, nextStep: String)] = [
+        ([0x03, 0xD9, 0xA2, 0x9A], "a KeePass database", "export it as CSV"),
+        (
+            [0x50, 0x4B, 0x03, 0x04], "a zip archive, such as a 1PUX export or a spreadsheet",
+            "export or save it as CSV"
+        ),
+        (Bytes("<?xml".utf8), "XML", "export it as CSV"),
+        (Bytes("```".utf8), "in a Markdown fence", "remove the lines of backticks"),
+        (Bytes("//".utf8), "headed by a comment that starts with //", "remove that line"),
+    ]
+
     /// In the file's order.
     package private(set) var entries: [Entry]
     /// What was left out, each with its reason.
@@ -49,6 +61,9 @@ package struct SecretsFile: Sendable {
     }
 
     private static func entries(in text: Bytes) throws -> [Entry] {
+        if let other = otherFormats.first(where: { text.starts(with: $0.start) }) {
+            throw KeychainError(.invalidInput, "the file is \(other.name), which is not read", nextStep: other.nextStep)
+        }
         if JSONReader.recognizes(text) { return try entries(among: JSONReader.members(in: text)) }
         // A table may also be the value of a variable.
         if let separator = CSV.separator(in: text, isHeader: PasswordTable.isHeader),

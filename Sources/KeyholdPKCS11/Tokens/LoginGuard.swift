@@ -122,9 +122,8 @@ final class LoginGuard: Sendable {
                 countRejection()
             }
             var explained = Self.explain(error, of: credential, on: profile)
-            if explained.code == .incorrectPIN, credential.pin?.isPlainText == false {
-                explained = explained.concerning(
-                    "the PIN is not plain text in UTF-8, so its file may be in another encoding")
+            if explained.code == .incorrectPIN, let oddity = credential.pin?.oddity {
+                explained = explained.concerning("the PIN \(oddity)")
             }
             guard error.hasStatus(CKR_PIN_INCORRECT), let left = try? Self.refreshed(session).triesLeft else {
                 throw explained
@@ -220,10 +219,18 @@ final class LoginGuard: Sendable {
 }
 
 extension Secret {
-    fileprivate var isPlainText: Bool {
+    /// What a file may have added to a PIN, unseen by its owner.
+    fileprivate var oddity: String? {
         withUnsafeBytes { bytes in
-            !bytes.contains { $0 < 0x09 }
-                && !transcode(bytes.makeIterator(), from: UTF8.self, to: UTF8.self, stoppingOnError: true) { _ in }
+            let isMalformed = transcode(bytes.makeIterator(), from: UTF8.self, to: UTF8.self, stoppingOnError: true) {
+                _ in
+            }
+            if isMalformed || bytes.contains(where: { $0 < 0x09 }) {
+                return "is not plain text in UTF-8, so its file may be in another encoding"
+            }
+            if bytes.contains(0x0A) { return "has several lines" }
+            let ends = Bytes(bytes.prefix(1)) + Bytes(bytes.suffix(1))
+            return ends.contains(0x20) || ends.contains(0x09) ? "starts or ends with a blank" : nil
         }
     }
 }
