@@ -26,7 +26,8 @@ import Testing
         "token show", "token test --yes", "token clear-failures", "token change-pin --new-pin-file pin",
         "slot add passphrase --new-passphrase-file pin", "slot add recovery-code --recovery-file second", "slot list",
         "slot remove \"$(keyhold slot list | awk '/passphrase/ { print $1 }')\" --yes", "doctor", "backup copy",
-        "restore copy --home restored --recovery-file code", "rekey --yes --recovery-file third",
+        "restore copy --home restored --recovery-file code", "key create later", "restore copy --in-place --yes",
+        "rekey --yes --recovery-file third",
         "recover --recovery-file third", "store move \"$DATABASE\"", "manual", "completions bash",
     ]
 

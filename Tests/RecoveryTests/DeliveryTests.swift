@@ -2,6 +2,7 @@ import Foundation
 import Harness
 import Keyhold
 import Testing
+import TokenSupport
 
 extension Recovering {
     @Suite struct DeliveryTests {
@@ -31,6 +32,28 @@ extension Recovering {
             let machine = try Workspace.recoverable()
             let outcome = try machine.attempt("keyhold key create release --json > /dev/full")
             #expect(outcome.status == 10 && outcome.errors.contains("made the p256 key"))
+        }
+
+        @Test("A failed init says what it has done to a token") func failedInit() throws {
+            let token = try RealToken(.softHSM)
+            defer { withExtendedLifetime(token) {} }
+            let machine = try Workspace.recoverable(initWith: nil, environment: token.environment)
+            let uri = "pkcs11:token=fresh?module-path=/usr/lib/softhsm/libsofthsm2.so"
+            let outcome = try machine.attempt(
+                "echo officer > so; keyhold init --token $1 --new-token --so-pin-file so --generate-pin pin > /dev/full",
+                [uri])
+            for words in ["is initialized by now", "stays on the token", "--pin-file"] {
+                #expect(outcome.errors.contains(words))
+            }
+            try machine.run("keyhold init --token $1 --pin-file pin", uri)
+        }
+
+        @Test("A failed recovery leaves no token behind") func failedRecovery() throws {
+            let machine = try Workspace.recoverable()
+            try machine.sql("ALTER TABLE slots RENAME TO kept; CREATE VIEW slots AS SELECT * FROM kept")
+            let entries = try machine.run("ls home")
+            #expect(try machine.attempt("keyhold recover --recovery-file code").status == 8)
+            #expect(try machine.run("ls home") == entries)
         }
 
         @Test("No output lands on a path that a keychain uses") func reservedPaths() throws {

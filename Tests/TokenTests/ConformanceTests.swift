@@ -47,6 +47,25 @@ import TokenSupport
         }
     }
 
+    @Test("The unlock key is replaced, and a lost store comes back", arguments: RealModule.thatMakeKeys(on: .v54))
+    func theUnlockKeyIsReplacedAndALostStoreComesBack(module: RealModule) throws {
+        try withKeychain(on: module) { user, _ in
+            try user.run(keyhold: "key", "create", "release", "--type", module.usualKeyType)
+            try user.keepsAPassword()
+            let keyID = { try user.run("grep keyID \"$KEYHOLD_HOME/settings.json\"") }
+            let (former, findings) = try (keyID(), user.run(keyhold: "doctor"))
+            try user.run(keyhold: "rekey", "--new-unlock-key", "--yes")
+            #expect(try keyID() != former)
+            try user.run(keyhold: "backup", "backup")
+            try FileSystem.remove("\(user.home)/store.db")
+            try user.run(keyhold: "restore", "backup", "--in-place")
+            #expect(try user.run(keyhold: "secret", "get", "db") == "plum orchard")
+            try user.signsCorrectly(with: "release", module.usualSigning)
+            // The former unlock key must not be offered for adoption.
+            #expect(try user.run(keyhold: "doctor") == findings)
+        }
+    }
+
     @Test("What a module cannot do is refused and leaves no key", arguments: RealModule.thatMakeKeys(on: .v43))
     func whatAModuleCannotDoIsRefusedAndLeavesNoKey(module: RealModule) throws {
         try withKeychain(on: module) { user, _ in

@@ -9,6 +9,7 @@ struct Enrolment {
     private let uri: TokenURI?
     private let credential: Credential?
     private let privateTokenName: String
+    private let hasMadeKey: Monitor<Bool> = Monitor(false)
 
     /// The token's PIN as it is to be used: read now if a new token is to take it, so that its absence changes nothing.
     static func pinReadInAdvance(_ pin: PINSource, setup: Keychain.Setup) throws -> PINSource {
@@ -74,7 +75,22 @@ struct Enrolment {
             try requireRecognizableToken()
             return Key(passphrase: try options.passphrase.secret(for: .newPassphrase))
         }
-        return try Key(on: login.token, uri: setup.unlockKey, pivSlot: setup.pivSlot, options: options)
+        let key = try Key(on: login.token, uri: setup.unlockKey, pivSlot: setup.pivSlot, options: options)
+        hasMadeKey.withLock { $0 = setup.unlockKey == nil }
+        return key
+    }
+
+    /// Runs the rest of the job. If that fails, the error says what has been done to a token outside the home.
+    func finishing<Result>(_ body: () throws -> Result) throws -> Result {
+        do {
+            return try body()
+        } catch let error as KeychainError where uri != nil {
+            let remarks = [
+                error.nextStep, setup.initializesToken ? "the token is initialized by now, and has the PIN" : nil,
+                hasMadeKey.withLock { $0 } ? "the unlock key that was made stays on the token" : nil,
+            ]
+            throw error.recoded(as: error.code, nextStep: remarks.compactMap { $0 }.joined(separator: "; "))
+        }
     }
 
     private func requireRecognizableToken() throws {

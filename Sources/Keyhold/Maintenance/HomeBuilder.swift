@@ -21,12 +21,14 @@ package struct HomeBuilder {
             // The store comes first, so that a database that cannot be reached leaves the token alone.
             try StoreLocation(database, in: home).create { backEnd in
                 let enrolment = try Enrolment(setup: setup, pin: pin, home: home, options: options)
-                let key = try enrolment.makeKey()
-                let store = try Store(creatingIn: backEnd, secret: key.secret)
-                if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
-                return (
-                    enrolment.settings(key: key, database: database, identity: try store.identity), (enrolment, key)
-                )
+                return try enrolment.finishing {
+                    let key = try enrolment.makeKey()
+                    let store = try Store(creatingIn: backEnd, secret: key.secret)
+                    if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
+                    return (
+                        enrolment.settings(key: key, database: database, identity: try store.identity), (enrolment, key)
+                    )
+                }
             }
         }
         return try enrolment.open(home, key: key)

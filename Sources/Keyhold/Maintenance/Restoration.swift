@@ -24,24 +24,8 @@ struct Restoration {
         let (enrolment, key) = try HomeBuilder(home).build {
             try StoreLocation(database, in: home).create { target in
                 let enrolment = try enrol(unpacking: tokenFiles, pin: pin)
-                let (source, ownKey) = try opener.store(with: enrolment)
-                try backup.reading {
-                    var fileCount = 0
-                    try source.copier.copy(to: target, keepsTokenSlots: false, progress: backup.progress) {
-                        []
-                    } visit: {
-                        if $0.fields.recordClass == .tokenFile { fileCount += 1 }
-                    }
-                    // The files were found through an index, for which the digest does not vouch.
-                    guard !takesToken || fileCount == tokenFiles.count else {
-                        throw KeychainError.damagedStore("its index misses some of the token's files")
-                    }
-                }
-                let key = try ownKey ?? enrolment.makeKey()
-                let store = try source.continued(in: target)
-                let identity = try store.slotEditor.add(for: key.secret).identity
-                if let owner = tokenFiles.first?.fields[.owner] {
-                    try handOver(keysOf: owner, to: identity.slotID, in: store)
+                let (key, identity) = try enrolment.finishing {
+                    try fill(target, from: opener, on: enrolment, tokenFiles: takesToken ? tokenFiles : nil)
                 }
                 return (enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
             }
@@ -49,6 +33,32 @@ struct Restoration {
         var recovery = try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)
         recovery.hasTokenFromBackup = !tokenFiles.isEmpty
         return recovery
+    }
+
+    /// `tokenFiles` are those that were unpacked, or `nil` if the backup's token is not wanted.
+    private func fill(
+        _ target: any StoreBackEnd, from opener: StoreOpener, on enrolment: Enrolment, tokenFiles: [Record]?
+    ) throws -> (Enrolment.Key, StoreIdentity) {
+        let (source, ownKey) = try opener.store(with: enrolment)
+        try backup.reading {
+            var fileCount = 0
+            try source.copier.copy(to: target, keepsTokenSlots: false, progress: backup.progress) {
+                []
+            } visit: {
+                if $0.fields.recordClass == .tokenFile { fileCount += 1 }
+            }
+            // The files were found through an index, for which the digest does not vouch.
+            guard tokenFiles?.count ?? fileCount == fileCount else {
+                throw KeychainError.damagedStore("its index misses some of the token's files")
+            }
+        }
+        let key = try ownKey ?? enrolment.makeKey()
+        let store = try source.continued(in: target)
+        let identity = try store.slotEditor.add(for: key.secret).identity
+        if let owner = tokenFiles?.first?.fields[.owner] {
+            try handOver(keysOf: owner, to: identity.slotID, in: store)
+        }
+        return (key, identity)
     }
 
     private func enrol(unpacking files: [Record], pin: PINSource) throws -> Enrolment {

@@ -35,13 +35,21 @@ struct TokenReplacement {
         if survivor == nil { try opener.requireCredential() }
         // A lost token's directory is left free, since it may come back there.
         let name = home.unusedPrivateTokenName(after: settings?.privateToken ?? Home.firstTokenName)
+        // A new private token holds nothing of the user's until the settings name it, so a failure takes it away.
+        defer {
+            if (try? Settings(surviving: home)?.privateToken != name) == true {
+                try? FileSystem.remove("\(home.path)/\(name)")
+            }
+        }
         let enrolment =
             try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
-        let (store, ownKey) = try opener.store(with: enrolment)
-        let key = try ownKey ?? enrolment.makeKey()
-        let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
-        let formerSettings = try HomeBuilder(home).replaceSettings(
-            with: enrolment.settings(key: key, database: settings?.database, identity: identity))
+        let (key, formerSettings) = try enrolment.finishing {
+            let (store, ownKey) = try opener.store(with: enrolment)
+            let key = try ownKey ?? enrolment.makeKey()
+            let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
+            let renewed = enrolment.settings(key: key, database: settings?.database, identity: identity)
+            return (key, try HomeBuilder(home).replaceSettings(with: renewed))
+        }
         return try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
     }
 }

@@ -27,7 +27,9 @@ struct UnlockSlots {
         guard try spare.login.token.openOwnSlot(in: core.store.backEnd, identity: core.settings.identity) == nil else {
             throw KeychainError(.duplicateItem, "that token has a slot already", nextStep: "name another token")
         }
-        return UnlockSlot(try core.store.slotEditor.add(for: spare.makeKey().secret).slot, in: core)
+        return try spare.finishing {
+            UnlockSlot(try core.store.slotEditor.add(for: spare.makeKey().secret).slot, in: core)
+        }
     }
 
     func remove(id: UnlockSlot.ID) throws {
