@@ -56,6 +56,13 @@ extension Recovering {
             #expect(try machine.run("ls home") == entries)
         }
 
+        @Test("A home below a directory whose name is not UTF-8 is refused") func misspeltHome() throws {
+            let machine = try Workspace.recoverable(initWith: nil)
+            let refusal = try machine.attempt("mkdir $'caf\\xe9'; cd caf*; keyhold init --home home")
+            #expect(refusal.status == 2 && refusal.errors.contains("UTF-8"))
+            #expect(try machine.run("ls -d caf* | wc -l; rmdir caf*") == "1\n")
+        }
+
         @Test("No output lands on a path that a keychain uses") func reservedPaths() throws {
             let machine = try Workspace.recoverable()
             try machine.run(

@@ -16,6 +16,7 @@ package struct Home: Sendable {
 
     /// `path`, or else `KEYHOLD_HOME`, or else `keyhold` in the XDG data directory.
     package init(_ path: String?) throws {
+        if path == nil { try ProcessEnvironment.requireUTF8Paths() }
         let data =
             ProcessEnvironment["XDG_DATA_HOME"].flatMap { $0.hasPrefix("/") ? $0 : nil }
             ?? ProcessEnvironment["HOME"].map { "\($0)/.local/share" }
@@ -27,6 +28,11 @@ package struct Home: Sendable {
                 nextStep: "name one with --home or KEYHOLD_HOME")
         }
         self.path = FileSystem.absolute(path)
+        // Swift has replaced the bytes that are not UTF-8, so this would be another directory.
+        guard self.path.contains("\u{FFFD}"), !path.contains("\u{FFFD}") else { return }
+        throw KeychainError(
+            .invalidInput, "\(path.quoted) leads through a directory whose name is not UTF-8",
+            nextStep: "rename that directory, or keep the keychain elsewhere")
     }
 
     var settingsPath: String { "\(path)/settings.json" }
