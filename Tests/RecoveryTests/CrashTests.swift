@@ -46,8 +46,10 @@ extension Recovering {
         @Test("A write survives a fault at each change to the disk", arguments: DiskFault.tried)
         func diskFaultsInWrites(fault: DiskFault) throws {
             for operation in fault.share(of: Workload.Operation.allCases) {
-                let workload = try Workload()
+                var workload = try Workload()
                 try fault.sweep("\(operation)", sampling: 30) { context, run in
+                    // Half-made keys pile up on the token, and each slows every later trial.
+                    if workload.step == 30 { workload = try Workload() }
                     try workload.perform(operation, context) { try run(workload.machine, $0, $1) }
                 }
             }

@@ -23,7 +23,7 @@ final class Workload {
     let machine: Workspace
     private var known = Contents(passwords: [:], keys: [:], currentKeys: [])
     private var codeFile = "code"
-    private var step = 0
+    private(set) var step = 0
 
     init() throws {
         machine = try Workspace.recoverable()
