@@ -89,6 +89,15 @@ extension Recovering {
             try machine.run("keyhold key rotate hardware; keyhold sign --key hardware; keyhold key public hardware@1")
         }
 
+        @Test(
+            "Damaged settings name the line or the member",
+            arguments: [("s/: 1,/: 1,,/", "line 2"), ("/epoch/d", "epoch")])
+        func settings(edit: String, words: String) throws {
+            let machine = try Workspace.recoverable()
+            let refusal = try machine.attempt("sed -i \"$1\" home/settings.json; keyhold key list", [edit])
+            #expect(refusal.status == 8 && refusal.errors.contains(words), "\(refusal.errors)")
+        }
+
         @Test("No refusal to store a key advises deleting one") func duplicates() throws {
             let machine = try Workspace.recoverable()
             let keychain = try machine.open()

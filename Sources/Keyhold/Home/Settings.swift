@@ -85,14 +85,7 @@ extension Settings {
                 nextStep: "run `keyhold init`, or name the right home")
         }
         try home.requireTrustworthy()
-        guard let settings = try SettingsFile.read(home.settingsPath) else {
-            throw KeychainError(
-                .storeDamaged, "the settings in \(home.settingsPath.quoted) are damaged",
-                nextStep:
-                    "undo the last edit, or run `keyhold recover` with this token's PIN, and its URI unless it is private"
-            )
-        }
-        self = settings
+        self = try SettingsFile.read(home.settingsPath)
     }
 }
 

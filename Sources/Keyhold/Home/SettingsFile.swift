@@ -8,18 +8,26 @@ import KeyholdStore
 enum SettingsFile {
     private static let currentFormat: Int = 1
 
-    /// `nil` if the file is damaged.
-    static func read(_ path: String) throws -> Settings? {
+    /// Throws `storeDamaged`, with the line or the member at fault, if the file is damaged.
+    static func read(_ path: String) throws -> Settings {
         let text = try SavedText.utf8(from: FileSystem.read(path, limit: 1 << 20), called: path.quoted)
-        guard let json = try? JSONReader.object(in: text), let format = json["format"].integer, format > 0 else {
-            return nil
+        do {
+            let json = try JSONReader.object(in: text)
+            let format = try json.required("format") { $0.integer.flatMap { $0 > 0 ? $0 : nil } }
+            guard format <= Self.currentFormat else {
+                throw KeychainError(
+                    .newerFormat,
+                    "the settings have format \(format), and this Keyhold reads format \(Self.currentFormat)",
+                    nextStep: "upgrade Keyhold")
+            }
+            return try settings(from: json)
+        } catch let error as KeychainError where error.code != .newerFormat {
+            throw error.concerning("the settings in \(path.quoted) are damaged").recoded(
+                as: .storeDamaged,
+                nextStep:
+                    "undo the last edit, or run `keyhold recover` with this token's PIN, and its URI unless it is private"
+            )
         }
-        guard format <= Self.currentFormat else {
-            throw KeychainError(
-                .newerFormat, "the settings have format \(format), and this Keyhold reads format \(Self.currentFormat)",
-                nextStep: "upgrade Keyhold")
-        }
-        return try? settings(from: json)
     }
 
     static func text(of settings: Settings) -> Bytes {
@@ -51,31 +59,29 @@ enum SettingsFile {
 
     private static func unlockMethod(from json: JSON) throws -> UnlockMethod {
         UnlockMethod(
-            kind: try json["kind"].required { $0.string.flatMap(UnlockMethod.Kind.init) },
-            keyID: try json["keyID"].optional(\.hexBytes), publicKey: try json["publicKey"].optional(\.hexBytes),
-            isVisible: try json["isVisible"].optional(\.flag), checkValue: try json["checkValue"].optional(\.hexBytes))
+            kind: try json.required("kind") { $0.string.flatMap(UnlockMethod.Kind.init) },
+            keyID: try json.optional("keyID", \.hexBytes), publicKey: try json.optional("publicKey", \.hexBytes),
+            isVisible: try json.optional("isVisible", \.flag), checkValue: try json.optional("checkValue", \.hexBytes))
     }
 
     private static func settings(from json: JSON) throws -> Settings {
         Settings(
-            token: try json["token"].optional(\.string), privateToken: try json["privateToken"].optional(\.string),
-            database: try json["database"].optional {
+            token: try json.optional("token", \.string), privateToken: try json.optional("privateToken", \.string),
+            database: try json.optional("database") {
                 PostgreSQLAddress(
-                    url: try $0["url"].required(\.string), keychain: Int64(try $0["keychain"].required(\.integer)))
+                    url: try $0.required("url", \.string), keychain: Int64(try $0.required("keychain", \.integer)))
             },
-            unlock: try unlockMethod(from: json["unlock"]), nextUnlock: try json["nextUnlock"].optional(unlockMethod),
+            unlock: try unlockMethod(from: json["unlock"]), nextUnlock: try json.optional("nextUnlock", unlockMethod),
             identity: StoreIdentity(
-                storeID: try json["storeID"].required(\.hexBytes), slotID: try json["slotID"].required(\.hexBytes),
-                epoch: try json["epoch"].required { $0.integer.flatMap { UInt64(exactly: $0) } },
-                proofHash: try json["proofHash"].required(\.hexBytes)),
-            move: try json["move"].optional(\.integer).map { Int64($0) },
-            cardKeys: try (json["cardKeys"].optional(\.items) ?? []).map {
-                KnownKey(id: try $0["id"].required(\.hexBytes), publicKey: try $0["publicKey"].required(\.hexBytes))
+                storeID: try json.required("storeID", \.hexBytes), slotID: try json.required("slotID", \.hexBytes),
+                epoch: try json.required("epoch") { $0.integer.flatMap { UInt64(exactly: $0) } },
+                proofHash: try json.required("proofHash", \.hexBytes)),
+            move: try json.optional("move", \.integer).map { Int64($0) },
+            cardKeys: try (json.optional("cardKeys", \.items) ?? []).map {
+                KnownKey(id: try $0.required("id", \.hexBytes), publicKey: try $0.required("publicKey", \.hexBytes))
             }, original: json)
     }
 }
-
-private struct MalformedMember: Error {}
 
 extension JSON {
     fileprivate var integer: Int? { if case .number(let value) = self { value } else { nil } }
@@ -84,13 +90,16 @@ extension JSON {
 
     fileprivate var hexBytes: Bytes? { string.flatMap { Bytes(hex: $0.utf8) } }
 
-    fileprivate func required<Value>(_ read: (JSON) throws -> Value?) throws -> Value {
-        guard let value = try read(self) else { throw MalformedMember() }
+    fileprivate func required<Value>(_ name: String, _ read: (JSON) throws -> Value?) throws -> Value {
+        guard let value = try read(self[name]) else {
+            throw KeychainError(
+                .invalidInput, "\(name.quoted) is missing, or has no value of its kind", nextStep: "mend it")
+        }
         return value
     }
 
-    fileprivate func optional<Value>(_ read: (JSON) throws -> Value?) throws -> Value? {
-        if case .null = self { nil } else { try required(read) }
+    fileprivate func optional<Value>(_ name: String, _ read: (JSON) throws -> Value?) throws -> Value? {
+        if case .null = self[name] { nil } else { try required(name, read) }
     }
 
     /// The object with these members in place of any that it had. One that is `null` is left out.

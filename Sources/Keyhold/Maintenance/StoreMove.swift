@@ -40,7 +40,7 @@ struct StoreMove {
             let backEnd = try current.openBackEnd(in: home, options: options)
             defer { backEnd.close() }
             // Otherwise that move failed, and its copy lacks whatever has been written since.
-            guard let moved = try SettingsFile.read(movedSettingsPath),
+            guard let moved = try unlessDamaged({ try SettingsFile.read(movedSettingsPath) }),
                 moved.identity.epoch >= current.identity.epoch,
                 let mark = moved.move, try Store.hasMoved(from: backEnd, mark: mark)
             else { return try FileSystem.remove(movedSettingsPath) }
