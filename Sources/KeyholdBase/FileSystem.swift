@@ -93,7 +93,7 @@ package enum FileSystem {
         let staging = "\(directory.path)/unfinished"
         do {
             try build(staging)
-        } catch let error as KeychainError where error.reason.contains(staging.quoted) {
+        } catch let error as KeychainError {
             throw error.naming(path, for: staging)
         }
         if Glibc.link(staging, path) != 0 {
@@ -184,7 +184,9 @@ package enum FileSystem {
 extension KeychainError {
     /// The same error about the file that the user knows, not its temporary name.
     fileprivate func naming(_ path: String, for staging: String) -> KeychainError {
-        KeychainError(code, reason.replacing(staging.quoted, with: path.quoted), nextStep: nextStep)
+        KeychainError(
+            code, reason.replacing(staging.quoted, with: path.quoted), nextStep: nextStep, tokenStatus: tokenStatus
+        ).marked(mark)
     }
 }
 

@@ -13,8 +13,15 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
     public let nextStep: String
     /// The PKCS#11 return value (`CKR_…`) behind the failure, if a token reported one.
     public let tokenStatus: UInt?
-    /// Whether the next step is to run the doctor, who must then give other advice.
-    package private(set) var refersToDoctor: Bool = false
+    package private(set) var mark: Mark?
+
+    /// What our own code needs to know of a failure beyond its code.
+    package enum Mark: Sendable {
+        /// The next step is to run the doctor, who must then give other advice.
+        case refersToDoctor
+        /// A signature failed only because it is padded in another way than was asked for.
+        case otherPadding
+    }
 
     /// Makes an error, for example to throw from a presence prompt or a PIN callback.
     public init(_ code: Code, _ reason: String, nextStep: String) {
@@ -40,15 +47,14 @@ extension KeychainError {
         KeychainError(.keychainClosed, "the keychain has been closed", nextStep: "open it again")
     }
 
-    /// Explains a failed system call. `action` completes "cannot …".
     package static func damagedStore(_ fault: String) -> KeychainError {
-        var error = KeychainError(
+        KeychainError(
             .storeDamaged, "the store is damaged: \(fault)",
-            nextStep: "keep the file, and run `keyhold doctor` to see what can be saved")
-        error.refersToDoctor = true
-        return error
+            nextStep: "keep the file, and run `keyhold doctor` to see what can be saved"
+        ).marked(.refersToDoctor)
     }
 
+    /// Explains a failed system call. `action` completes "cannot …".
     package static func system(_ action: String, errno number: Int32 = errno) -> KeychainError {
         let reason = "cannot \(action): \(String(cString: strerror(number)))"
         switch number {
@@ -68,6 +74,12 @@ extension KeychainError {
     /// The same reason under another code, for a caller that knows better what the failure means.
     package func recoded(as code: Code, nextStep: String? = nil) -> KeychainError {
         Self(code, reason, nextStep: nextStep ?? self.nextStep, tokenStatus: tokenStatus)
+    }
+
+    package func marked(_ mark: Mark?) -> KeychainError {
+        var error = self
+        error.mark = mark
+        return error
     }
 
     /// The same error, with the thing that it concerns named first.

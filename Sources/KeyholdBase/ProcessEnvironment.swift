@@ -2,14 +2,6 @@ internal import CLinux
 import Glibc
 
 package enum ProcessEnvironment {
-    /// The variables that name a file or a directory of ours.
-    private static let paths: [String] = [
-        "KEYHOLD_HOME", "XDG_DATA_HOME", "HOME", "XDG_CONFIG_HOME", "TMPDIR", "KEYHOLD_PIN_FILE",
-        "CREDENTIALS_DIRECTORY",
-        "KEYHOLD_SOFTHSM_MODULE", "KEYHOLD_YUBIKEY_MODULE", "KEYHOLD_TPM_MODULE", "SOFTHSM2_CONF",
-        "PCSCLITE_CSOCK_NAME",
-    ]
-
     /// The arguments after the program's name, each of them `nil` if it is not UTF-8.
     package static var arguments: [String?] {
         guard let table = keyhold_arguments() else { return [] }
@@ -17,10 +9,9 @@ package enum ProcessEnvironment {
             .map { $0.pointee.flatMap { String(validatingCString: $0) } }
     }
 
-    /// Swift replaces bytes that are not UTF-8, which would turn a path into another.
-    package static func requireUTF8Paths() throws {
-        guard let name = paths.first(where: { getenv($0).map { String(validatingCString: $0) == nil } == true })
-        else { return }
+    /// A variable that names a file or a directory. Swift replaces bytes that are not UTF-8, which would name another.
+    package static func path(_ name: String) throws -> String? {
+        guard let value = getenv(name), String(validatingCString: value) == nil else { return self[name] }
         throw KeychainError(
             .invalidInput, "the variable \(name) is not UTF-8",
             nextStep: "rename what it names, or unset it if this command does not need it")

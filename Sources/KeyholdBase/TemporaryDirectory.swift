@@ -13,7 +13,7 @@ package final class TemporaryDirectory: Sendable {
 
     /// With a `neighbour`, it is on the same file system as that path, so that a file in it can take that name.
     package convenience init(beside neighbour: String? = nil) throws {
-        let parent = neighbour.map(FileSystem.parent) ?? ProcessEnvironment["TMPDIR"] ?? "/tmp"
+        let parent = try neighbour.map(FileSystem.parent) ?? ProcessEnvironment.path("TMPDIR") ?? "/tmp"
         let name = "keyhold-\(Bytes(bigEndian: UInt64.random(in: 0 ... .max)).hex.prefix(10))"
         try self.init(
             path: "\(FileSystem.absolute(parent))/\(name)\(neighbour == nil ? "" : ".tmp")",

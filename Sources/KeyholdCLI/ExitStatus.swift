@@ -11,7 +11,6 @@ enum ExitStatus {
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()
-            try ProcessEnvironment.requireUTF8Paths()
             guard arguments.first != "-Y" else {
                 try GitSigning.run(arguments)
                 return 0

@@ -129,9 +129,10 @@ package final class Store: Sendable {
                 return try body(keys)
             } catch is StaleEpoch {
                 guard let newer = try StoreIdentity(keys).unlock(backEnd, with: secret, follower: follower),
-                    newer.keys.epoch > keys.epoch
+                    newer.keys.openedSlot != keys.openedSlot
                 else {
-                    throw KeychainError.damagedStore("its epoch has changed, and its unlock slot does not follow")
+                    throw KeychainError.damagedStore(
+                        "its epoch or its unlock slot has changed, and the slot no longer opens")
                 }
                 try follow(newer.keys, openedBy: newer.secret)
             }
@@ -144,7 +145,7 @@ package final class Store: Sendable {
     }
 
     func follow(_ newer: StoreKeys, openedBy secret: SlotSecret) throws {
-        unlocked.withLock { if $0?.keys.epoch ?? .max < newer.epoch { $0 = (newer, secret) } }
+        unlocked.withLock { if $0?.keys.epoch ?? .max <= newer.epoch { $0 = (newer, secret) } }
         follower?.didFollow(to: try StoreIdentity(newer), unlockKeyID: secret.unlockKeyID)
     }
 }

@@ -12,7 +12,7 @@ package enum RowSelection: Sendable {
     case indexHash(Bytes)
 }
 
-/// The store has been rekeyed since the keys in use were derived.
+/// The store has been rekeyed, or the slot in use written anew, since the keys in use were derived.
 struct StaleEpoch: Error {}
 
 package protocol BackEndReader {

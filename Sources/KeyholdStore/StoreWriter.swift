@@ -13,6 +13,16 @@ package final class StoreWriter {
         digest = try RecordDigest(opening: header, with: keys)
         reader = StoreReader(keys: keys, backEnd: backEnd, isInWrite: true)
         self.backEnd = backEnd
+        try requireSameSlot(as: keys)
+    }
+
+    /// A restore in place gives the slot a new device root within one epoch. What was sealed under the old one from
+    /// then on, nobody could open.
+    private func requireSameSlot(as keys: StoreKeys) throws {
+        guard let opened = keys.openedSlot, keys.checkedSlotsHash.withLock({ $0 }) != digest.slotsHash else { return }
+        let stored = try backEnd.slots().first { Slot(encoded: $0)?.id == keys.slotID }
+        guard stored ?? opened == opened else { throw StaleEpoch() }
+        keys.checkedSlotsHash.withLock { [hash = digest.slotsHash] in $0 = hash }
     }
 
     /// `nil`, with nothing written, if a record with the same primary key exists.

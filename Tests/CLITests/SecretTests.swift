@@ -58,12 +58,16 @@ import Testing
 
     @Test(
         "A variable that names a path and is not UTF-8 is refused",
-        arguments: ["KEYHOLD_HOME", "HOME", "XDG_DATA_HOME", "KEYHOLD_PIN_FILE", "TMPDIR"])
+        arguments: ["KEYHOLD_HOME", "HOME", "XDG_DATA_HOME", "KEYHOLD_PIN_FILE"])
     func undecodableVariable(name: String) throws {
         let user = try Workspace(initialized: false)
+        let variable = #""$1=$PWD/"$'caf\xE9'"#
         try user.expectFailure(
-            #"env "$1=$PWD/"$'caf\xE9' keyhold init"#, name, status: 2, saying: "\(name) is not UTF-8")
+            "env -u KEYHOLD_HOME -u KEYHOLD_PIN \(variable) keyhold init", name, status: 2,
+            saying: "\(name) is not UTF-8")
         #expect(try user.run("ls") == "file\n")
+        // One that is not used stops nothing.
+        try user.run("env \(variable) keyhold init --home home", name)
     }
 
     @Test("Arguments survive a preloaded library that sets a variable") func preloadedLibrary() throws {

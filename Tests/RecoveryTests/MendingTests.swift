@@ -47,8 +47,8 @@ extension Recovering {
             #expect(try machine.attempt("keyhold restore backup --in-place").errors.contains("the store is sound"))
             #expect(try machine.read("home/store.db") == store)
             let mending = try Keychain.restoreInPlace(
-                from: machine.path("backup"), home: machine.home, pin: .value(Secret(Workspace.pin))
-            ) { _ in true }
+                from: machine.path("backup"), home: machine.home, pin: .value(Secret(Workspace.pin)),
+                confirm: { $0.kind == .storeInUse }, deliverRecoveryCode: nil)
             #expect(mending.itemsOnlyInFormerStore.count == 3 && mending.unlistedKeys.map(\.label) == ["later"])
             try mending.keychain.adoptKey(at: mending.unlistedKeys[0].uri, named: "later").requireWorking()
             // A process that stayed open reads and writes the new store.
@@ -112,12 +112,71 @@ extension Recovering {
             )
         }
 
+        @Test("A process that stayed open seals under the new device root") func openProcess() throws {
+            let machine = try backedUp()
+            let server = try machine.open()
+            try server.set("before", to: "hand")
+            try machine.sql("DELETE FROM slots")
+            #expect(try machine.transcript("keyhold restore backup --in-place").errors.contains("those of the backup"))
+            var item = GenericPassword(account: "pinned", value: "here")
+            item.accessControl = AccessControl(.whenUnlockedThisDeviceOnly)
+            try server.add(item)
+            #expect(try machine.run("keyhold secret get pinned") == "here" && machine.diagnose().isHealthy)
+        }
+
+        @Test("A store that still opens keeps its slots, and so a recovery code that is newer than the backup")
+        func slots() throws {
+            let machine = try backedUp()
+            try machine.run(
+                """
+                old=$(keyhold slot list | awk '/recovery-code/ { print $1 }')
+                keyhold slot add recovery-code --recovery-file newer; keyhold slot remove $old --yes
+                sqlite3 home/store.db 'DELETE FROM records WHERE id = 1'
+                keyhold restore backup --in-place; keyhold backup second
+                keyhold restore second --recovery-file newer --home copy
+                """)
+            #expect(try machine.attempt("keyhold restore second --recovery-file code --home other").status == 5)
+        }
+
+        @Test(
+            "A rekey that the settings have not seen yet is not undone",
+            arguments: ["", "UPDATE header SET proofs = x''"])
+        func unseenRekey(harm: String) throws {
+            let machine = try backedUp()
+            try machine.run(
+                """
+                cp home/settings.json before; keyhold rekey --yes --new-unlock-key
+                python3 -c 'import json; old, new = (json.load(open(name)) for name in ("before", "home/settings.json"))
+                json.dump(old | {"nextUnlock": new["unlock"]}, open("home/settings.json", "w"))'
+                """)
+            try machine.sql(harm)
+            #expect(try machine.attempt("keyhold restore backup --in-place --yes").status == 5)
+        }
+
+        @Test("A passphrase that only the present store knows is checked too") func newerPassphrase() throws {
+            let machine = try backedUp()
+            try machine.run(
+                "echo right > right; echo wrong > wrong; keyhold recover --recovery-file code --use-passphrase --passphrase-file right"
+            )
+            #expect(
+                try machine.attempt(
+                    "keyhold restore backup --in-place --recovery-file code --passphrase-file wrong --yes"
+                ).status == 5)
+            try machine.run("keyhold secret get portable --passphrase-file right")
+        }
+
         @Test("With the settings lost too, the advice still leads to the token's keys") func onlyToken() throws {
             let machine = try backedUp()
-            try machine.run("rm home/store.db home/settings.json")
-            #expect(try machine.attempt("keyhold restore backup --in-place").errors.contains("keyhold recover"))
+            try machine.run("keyhold backup whole --with-token; echo junk > home/store.db; rm home/settings.json")
+            for line in ["key list", "restore whole --in-place"] {
+                #expect(try machine.attempt("keyhold \(line)").errors.contains("keyhold recover"))
+            }
+            #expect(try machine.attempt("keyhold recover").errors.contains("move store.db aside, copy a backup"))
+            try machine.run("mv home/store.db aside")
             #expect(try machine.attempt("keyhold recover").errors.contains("copy a backup to store.db"))
-            try machine.run("cp backup home/store.db; keyhold recover; keyhold sign --key hardware")
+            try machine.run("cp whole home/store.db; keyhold recover; keyhold sign --key hardware")
+            // The store has not kept the token that the backup held.
+            #expect(try machine.sql("SELECT count(*) FROM records") == "4\n")
         }
 
         @Test(

@@ -43,6 +43,18 @@ extension Recovering {
             #expect(try machine.diagnose().findings.isEmpty)
         }
 
+        @Test("Lost settings do not cost the keys of a keychain that opens with a passphrase") func lostWithPassphrase()
+            throws
+        {
+            let machine = try Workspace.recoverable(initWith: nil)
+            try machine.run(
+                """
+                echo phrase > phrase; keyhold() { command keyhold "$@" --passphrase-file phrase; }
+                keyhold init --use-passphrase; keyhold key create hardware; rm home/settings.json
+                keyhold recover --use-passphrase; keyhold sign --key hardware
+                """)
+        }
+
         @Test("A lost slot does not cost the token's keys") func lostSlot() throws {
             let machine = try Workspace.recoverable()
             try machine.stock()

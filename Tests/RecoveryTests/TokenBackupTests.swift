@@ -84,6 +84,10 @@ extension Recovering {
                 keyhold recover --recovery-file code --home scratch; keyhold doctor --salvage --home scratch
                 keyhold restore scratch/store.db --recovery-file code --home copy; keyhold sign --key hardware --home copy
                 """)
+            #expect(try machine.run("keyhold doctor --home scratch").contains("still holds the token"))
+            #expect(
+                try !machine.run("keyhold rekey --yes --home scratch; keyhold doctor --home scratch").contains(
+                    "still holds"))
         }
 
         @Test("Every key in a backup signs, although keys came and went while it was made") func busyToken() throws {

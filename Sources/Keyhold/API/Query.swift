@@ -108,11 +108,11 @@ extension Query where Item == InternetPassword {
 
     /// Matches the server and the protocol of `url`, and its port, path and user where it has them.
     ///
-    /// A scheme's default port also matches the passwords that were stored with no port.
+    /// If no password has the scheme's default port, that port matches those that were stored with none.
     public func url(_ url: URL) throws -> Query {
         let named = try Fields(url: url).removingEmptyValues
-        var query = narrowed { $0 = $0.overlaid(with: named.hasDefaultPort ? named.removing([.port]) : named) }
-        if named.hasDefaultPort { query.search.ports = [0, named[integer: .port] ?? 0] }
+        var query = narrowed { $0 = $0.overlaid(with: named) }
+        query.search.takesNoPortAsDefault = true
         return query
     }
 }

@@ -32,7 +32,7 @@ struct ItemDeletion {
         if !unchecked.isEmpty, try writer.core.token.needsManagementKey {
             throw Prerequisite.destructibility(unchecked)
         }
-        try PrivateKey.goingThroughMany { try lifecycle.checkDestructible(unchecked) }
+        try TokenListing.shared { try lifecycle.checkDestructible(unchecked) }
         for var key in keys {
             // Only the owner's intents are finished after a crash, and an adopted key is ours to destroy from now on.
             key.token?.owner = writer.core.owner

@@ -75,7 +75,6 @@ struct ItemReader {
         } visit: { record in
             try CallControl.checkpoint()
             guard policy.canSee(record.fields) else { return true }
-            guard search.ports?.contains(record.fields[integer: .port] ?? 0) ?? true else { return true }
             var match = Match(record: record)
             if let keySelection = search.keySelection {
                 match.key = try key(certifiedBy: record, matching: keySelection, in: store)
@@ -88,6 +87,13 @@ struct ItemReader {
             remaining -= 1
             return remaining > 0
         }
+        guard remaining == search.limit, search.takesNoPortAsDefault, selection.conditions.hasDefaultPort else {
+            return
+        }
+        var portless = search
+        portless.selection.conditions[integer: .port] = 0
+        try forEachMatch(
+            of: portless, in: store, withValues: withValues, includesGuarded: includesGuarded, visit: visit)
     }
 
     private func key(certifiedBy certificate: Record, matching selection: Search.Selection, in store: StoreReader)

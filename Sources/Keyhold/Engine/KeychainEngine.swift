@@ -69,8 +69,8 @@ struct Search: Hashable, Sendable {
     var selection: Selection = Selection()
     /// Set for identities, which count only together with a private key that meets this.
     var keySelection: Selection?
-    /// If set, an internet password must have one of these ports, where 0 is none.
-    var ports: [Int]?
+    /// Whether a search for the scheme's default port that finds nothing is made again for no port.
+    var takesNoPortAsDefault: Bool = false
     var limit: Int = .max
 
     /// Whether nothing singles out any item within its access group.

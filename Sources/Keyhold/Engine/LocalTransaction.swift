@@ -65,7 +65,7 @@ final class LocalTransaction: ItemTransaction {
                         ItemWriter(core: core, policy: policy, store: store, met: met), mayRestart: mayRestart)
                     return (try running.holding(transaction) { try body(transaction) }, transaction.destructions)
                 }
-                try PrivateKey.goingThroughMany { try lifecycle.finishDestructions(destructions, for: policy.caller) }
+                try TokenListing.shared { try lifecycle.finishDestructions(destructions, for: policy.caller) }
                 return result
             } catch Prerequisite.presence(let keychain, let caller) {
                 try Presence(caller: caller, options: keychain.options).prove(to: keychain)

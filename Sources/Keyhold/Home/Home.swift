@@ -16,11 +16,11 @@ package struct Home: Sendable {
 
     /// `path`, or else `KEYHOLD_HOME`, or else `keyhold` in the XDG data directory.
     package init(_ path: String?) throws {
-        if path == nil { try ProcessEnvironment.requireUTF8Paths() }
-        let data =
-            ProcessEnvironment["XDG_DATA_HOME"].flatMap { $0.hasPrefix("/") ? $0 : nil }
-            ?? ProcessEnvironment["HOME"].map { "\($0)/.local/share" }
-        guard let path = path ?? ProcessEnvironment["KEYHOLD_HOME"] ?? data.map({ "\($0)/keyhold" }), !path.isEmpty,
+        func usual() throws -> String? {
+            try ProcessEnvironment.path("XDG_DATA_HOME").flatMap { $0.hasPrefix("/") ? "\($0)/keyhold" : nil }
+                ?? ProcessEnvironment.path("HOME").map { "\($0)/.local/share/keyhold" }
+        }
+        guard let path = try path ?? ProcessEnvironment.path("KEYHOLD_HOME") ?? usual(), !path.isEmpty,
             !path.utf8.contains(0)
         else {
             throw KeychainError(
@@ -40,6 +40,8 @@ package struct Home: Sendable {
     /// The private token's directory. A recovery makes another beside it, which the settings then name.
     package var tokenPath: String { "\(path)/\((try? Settings(in: self))?.privateToken ?? Self.firstTokenName)" }
     package var privateToken: PrivateSoftHSM { PrivateSoftHSM(directory: tokenPath) }
+    /// Whether it has a store or a private token, with or without the settings.
+    var hasRemains: Bool { FileSystem.exists(storePath) || !privateTokenNames().isEmpty }
     package var holdsKeychain: Bool { FileSystem.exists(settingsPath) }
 
     func privateToken(named name: String) -> PrivateSoftHSM { PrivateSoftHSM(directory: "\(path)/\(name)") }

@@ -82,7 +82,9 @@ extension Settings {
             }
             throw KeychainError(
                 .keychainNotFound, "there is no keychain in \(home.path.quoted)",
-                nextStep: "run `keyhold init`, or name the right home")
+                nextStep: home.hasRemains && !FileSystem.exists("\(home.path)/settings.unfinished")
+                    ? "its settings.json is missing, so put that back, or run `keyhold recover`"
+                    : "run `keyhold init`, or name the right home")
         }
         try home.requireTrustworthy()
         self = try SettingsFile.read(home.settingsPath)

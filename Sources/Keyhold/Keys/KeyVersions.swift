@@ -1,5 +1,4 @@
 import FoundationEssentials
-import KeyholdPKCS11
 import KeyholdStore
 
 /// The keys that have had one name in one access group. At most one of them is current, and the rest are retired.
@@ -51,13 +50,6 @@ struct KeyVersions {
 
     private func all(ofNameIn fields: Fields) throws -> [Record] {
         try store.all(.privateKey, where: fields.keeping([.name, .accessGroup]))
-    }
-}
-
-extension PrivateKey {
-    /// Runs a job that uses or destroys many keys, such as the versions of a name, with one listing of the token.
-    package static func goingThroughMany<Result>(_ job: () throws -> Result) rethrows -> Result {
-        try ObjectDirectory.kept(during: job)
     }
 }
 

@@ -25,7 +25,7 @@ final class ResidentKey: KeyBackEnd {
         self.gate = gate
         self.listing = listing
         var key = try record.key(on: login.token)
-        key.absence = listing?.core.otherToken(of: record.token)
+        key.absence = listing.flatMap { KeyProvenance(core: $0.core).otherToken(of: record.token) }
         self.key = key
         unattended = key
         checksRecordAtEachUse = login.token.info.profile.keepsDestroyedKeys

@@ -41,7 +41,7 @@ struct TokenKeyLifecycle {
         let plannedID = try token.uniqueID(for: request)
         record.token = KeyRecord.TokenPlace(
             objectID: plannedID, owner: core.owner, presence: request.presence, isImported: imported != nil,
-            madeAt: core.placeAmongTwins)
+            madeAt: KeyProvenance(core: core).placeAmongTwins)
         if record.fields.needsPresenceKey { try Presence.key(of: core) }
         var intent = try store.makeIntent(
             .create, fields: record.fields.overlaid(with: Fields([.intentValue: Bytes(copying: value)])))

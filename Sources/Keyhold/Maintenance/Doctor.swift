@@ -72,7 +72,7 @@ extension KeychainError {
         if code == .tokenAbsent || code == .wrongToken {
             return recoded(as: code, nextStep: "\(nextStep); if it is lost for good, run `keyhold recover`")
         }
-        guard refersToDoctor else { return self }
+        guard mark == .refersToDoctor else { return self }
         return recoded(
             as: code, nextStep: "run `keyhold restore BACKUP --in-place`, which keeps this file and the token's keys")
     }

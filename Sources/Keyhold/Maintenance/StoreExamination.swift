@@ -10,6 +10,7 @@ struct StoreExamination {
     private struct Catalogue {
         var tokenKeys: [Fields] = []
         var strandedValueCount: Int = 0
+        var hasTokenFiles: Bool = false
     }
 
     let core: OpenKeychain
@@ -57,6 +58,7 @@ struct StoreExamination {
             if record.fields.isOnToken, record.fields.recordClass != .pivFiller {
                 catalogue.tokenKeys.append(record.fields)
             }
+            if record.fields.recordClass == .tokenFile { catalogue.hasTokenFiles = true }
             if record.value == nil { catalogue.strandedValueCount += 1 }
         }
         return (inspection, catalogue)
@@ -139,6 +141,13 @@ struct StoreExamination {
                 "the token holds \(leftovers) half key pairs, or keys of a type that Keyhold does not handle",
                 nextStep: "leave them: they do no harm, and another program may need them")
         }
+        if catalogue.hasTokenFiles {
+            diagnosis.note(
+                .records, "the store was a backup, and still holds the token that was sealed in it",
+                nextStep:
+                    "if you need that token's keys, `keyhold restore` this store.db into another home; then run `keyhold rekey`, which drops it"
+            )
+        }
         if hasPendingWork {
             diagnosis.note(
                 .catalogue, "a key is being made or destroyed, or waits for its token or management key",
@@ -157,7 +166,7 @@ struct StoreExamination {
         guard try core.store.read({ try $0.lists(key) }) else { return }
         try core.token.requireEveryKeyVisible()
         let rotation = "`keyhold key rotate` gives its name a new key"
-        if let cause = core.otherToken(of: key.token) {
+        if let cause = KeyProvenance(core: core).otherToken(of: key.token) {
             guard key.attributes.recordClass == .privateKey else { return }
             diagnosis.note(.catalogue, "the \(item): \(cause.reason)", nextStep: cause.nextStep)
         } else if key.token?.owner == nil {

@@ -6,10 +6,12 @@ import KeyholdStore
 /// The new store is made and checked beside the old one, and opens with the slot ID that the settings have, which is
 /// what makes the token's keys this keychain's own.
 struct StoreMending {
+    typealias Risk = Keychain.Mending.Risk
+
     let backup: Backup
     let home: Home
     let options: Keychain.Options
-    let confirm: (_ consequence: String) throws -> Bool
+    let confirm: (Risk) throws -> Bool
     let deliverRecoveryCode: ((RecoveryCode) throws -> Void)?
 
     func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
@@ -17,86 +19,67 @@ struct StoreMending {
         guard try Settings(surviving: home) != nil else {
             throw KeychainError(
                 .keychainNotFound, "\(home.path.quoted) has no usable settings, so there is no keychain to mend",
-                nextStep: FileSystem.exists(home.tokenPath) || FileSystem.exists(home.storePath)
+                nextStep: home.hasRemains
                     ? "to keep the token's keys, run `keyhold recover` first"
                     : "name the right home, or leave out --in-place")
         }
-        return try home.takingTurn { try mend(Settings(in: home), credential: credential, pin: pin) }
+        return try home.takingTurn { try mend(credential: credential, pin: pin) }
     }
 
-    private func mend(_ settings: Settings, credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
+    private func mend(credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
         let file = try backup.open()
-        guard try backup.reading({ try Store.storeID(of: file) }) == settings.identity.storeID else {
+        guard try backup.reading({ try Store.storeID(of: file) }) == Settings(in: home).identity.storeID else {
             throw KeychainError(
                 .invalidInput, "\(backup.path.quoted) is a backup of another keychain",
                 nextStep: "name one of this keychain, or restore it into another home")
         }
-        let login = try settings.logIn(from: home, pin: pin, options: options)
-        let secret = try settings.unlock.secret(on: login.token, options: options)
-        let replacement = StoreReplacement(at: settings.storeLocation(in: home))
-        let present = try replacement.present().flatMap { backEnd in
-            try unlessDamaged { try Store(backEnd, identity: settings.identity, secret: secret) } ?? nil
-        }
-        let identity = try present?.identity ?? settings.identity
-        let source = try backup.reading { try open(file, credential: credential, secret: secret, token: login.token) }
-        let isRevoked = try !identity.admits(source)
+        let former = try FormerStore(in: home, pin: pin, options: options)
+        let source = try backup.reading { try open(file, credential: credential, as: former) }
+        try former.requireRightSecret(orSlotIn: file)
+        let isRevoked = try former.hasRevoked(source)
         // Whoever had the older root could have written this backup, so the token's word is not enough.
-        if isRevoked, credential == nil, try source.slots().contains(where: { $0.kind == .recoveryCode }) {
-            throw Self.needsCredential("the backup is from before the last rekey")
-        }
-        // The new slot is made with this secret, so a mistyped passphrase would become the keychain's.
-        if secret.kind == .token {
-            try settings.unlock.requireKnownKey(on: login.token)
-        } else if present == nil, try source.slots().contains(where: { $0.id == identity.slotID }),
-            try Store(file, throughAnySlotWith: secret, identity: nil) == nil
+        if isRevoked, credential == nil,
+            try source.slots().contains(where: { $0.kind != .token && $0.id != former.identity.slotID })
         {
-            throw try settings.unlock.failure(on: login.token)
+            throw Self.needsCredential("the backup is from before the last rekey")
         }
 
         let directory = try TemporaryDirectory(replacing: "\(home.storePath)-restored")
         defer { directory.remove() }
         let draftPath = "\(directory.path)/store"
-        let draft = try makeDraft(of: source, at: draftPath, slotID: identity.slotID, secret: secret)
+        let (draft, keepsSlots) = try makeDraft(of: source, at: draftPath, replacing: former)
         defer { draft.close() }
-        let (leftBehind, isWhole) = try compare(present, with: draft)
-        present?.close()
-        if isWhole, !leftBehind.isEmpty {
-            try requireConsent(
-                "the store is sound, and would lose what the backup lacks or has otherwise: the \(leftBehind[0])"
-                    + (leftBehind.count > 1 ? " and \(leftBehind.count - 1) more" : ""))
+        var (leftBehind, isWhole) = try former.items(missingFrom: draft, progress: backup.progress)
+        let risks = [risk(ofLeaving: former, isWhole: isWhole, items: leftBehind), isRevoked ? Self.revocation : nil]
+            .compactMap { $0 }
+        for risk in risks where try !confirm(risk) {
+            throw KeychainError(.notPermitted, risk.description, nextStep: "confirm that you want it all the same")
         }
-        if isRevoked {
-            try requireConsent(
-                "the backup is from before the last rekey, so whoever had a slot then could have read or changed it")
-            // Going back to its root would let the revoked slots in again.
-            let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
-            try Rekey(of: draft, keeping: []).run(
-                adding: code?.slotSecret, after: identity.epoch, progress: backup.progress
-            ) {
-                if let code { try deliverRecoveryCode?(code) }
-            }
-        }
+        if isRevoked { try rekey(draft, after: former.epoch) }
+        // Others may have written while the user thought.
+        if !risks.isEmpty { leftBehind = try former.items(missingFrom: draft, progress: backup.progress).items }
 
-        let formerStore = try replacement.install(draft, from: draftPath)
-        var renewed = settings
-        renewed.identity = try draft.identity
-        let formerSettings = try isRevoked ? HomeBuilder(home).replaceSettings(with: renewed) : nil
+        former.store?.close()
+        let keptAt = try former.replacement.install(draft, from: draftPath)
+        var settings = former.settings
+        settings.identity = try draft.identity
+        let formerSettings = try isRevoked ? HomeBuilder(home).replaceSettings(with: settings) : nil
         var options = options
-        if case .passphrase(let passphrase) = secret { options.passphrase = .value(passphrase) }
-        let core = try OpenKeychain.open(home.path, pin: pin, options: options, login: login)
+        if case .passphrase(let passphrase) = former.secret { options.passphrase = .value(passphrase) }
+        let core = try OpenKeychain.open(home.path, pin: pin, options: options, login: former.login)
         let stranding = try Stranding(core)
+        let token = try core.token.info
         return Keychain.Mending(
-            keychain: Keychain(core), strandedItems: try stranding.items(), formerStore: formerStore,
-            formerSettingsPath: formerSettings, itemsOnlyInFormerStore: leftBehind,
+            keychain: Keychain(core), strandedItems: try stranding.items(), formerStore: keptAt,
+            formerSettingsPath: formerSettings, hasSlotsOfBackup: !keepsSlots && !isRevoked,
+            itemsOnlyInFormerStore: leftBehind,
             unlistedKeys: try stranding.unlistedKeys().filter { $0.publicKey != nil }.map {
                 Keychain.Mending.UnlistedKey(
-                    label: String(decoding: $0.label, as: UTF8.self), uri: $0.uri(on: login.token.info).description)
+                    label: String(decoding: $0.label, as: UTF8.self), uri: $0.uri(on: token).description)
             })
     }
 
-    private func open(_ file: SQLiteBackEnd, credential: SlotCredential?, secret: SlotSecret, token: Token) throws
-        -> Store
-    {
+    private func open(_ file: SQLiteBackEnd, credential: SlotCredential?, as former: FormerStore) throws -> Store {
         if let credential {
             let (given, enrolment) = try credential.resolved(against: file, home: home, options: options)
             defer { enrolment?.login.close() }
@@ -105,55 +88,66 @@ struct StoreMending {
             }
             return store
         }
-        // The backup may be from when the token had another unlock key.
-        guard
-            let store = try Store(file, throughAnySlotWith: secret, identity: nil)
-                ?? (secret.kind == .token ? token.openOwnSlot(in: file, identity: nil)?.store : nil)
-        else {
+        let isToken = former.secret.kind == .token
+        // The backup may be from when the token had another unlock key, so each of its slots is tried.
+        let store =
+            try isToken
+            ? former.login.token.openOwnSlot(in: file, identity: nil)?.store
+            : Store(file, throughAnySlotWith: former.secret, identity: nil)
+        guard let store else {
             throw Self.needsCredential(
-                "the keychain's own \(secret.kind == .token ? "token" : "passphrase") does not open the backup")
+                "the keychain's own \(isToken ? "token" : "passphrase") does not open the backup")
         }
         return store
     }
 
-    private func makeDraft(of source: Store, at draftPath: String, slotID: Bytes, secret: SlotSecret) throws -> Store {
-        let backEnd = try SQLiteBackEnd.create(path: draftPath)
+    /// The slots stay as they are if they can, since the user's recovery code may be newer than the backup.
+    private func makeDraft(of source: Store, at path: String, replacing former: FormerStore) throws -> (
+        Store, keepsSlots: Bool
+    ) {
+        let backEnd = try SQLiteBackEnd.create(path: path)
         try backup.reading {
             try source.copier.copy(to: backEnd, keepsTokenSlots: true, progress: backup.progress, visit: { _ in })
         }
-        let identity = try source.continued(in: backEnd).slotEditor.add(for: secret, id: slotID).identity
-        guard let draft = try Store(backEnd, identity: identity, secret: secret) else {
-            throw KeychainError.opensNoSlot(secret.kind)
+        let slots = try source.continued(in: backEnd).slotEditor
+        let keepsSlots = try former.store.map(slots.takeSlots) ?? false
+        let identity =
+            try keepsSlots ? former.identity : slots.add(for: former.secret, id: former.identity.slotID).identity
+        guard let draft = try Store(backEnd, identity: identity, secret: former.secret) else {
+            throw KeychainError.opensNoSlot(former.secret.kind)
         }
-        return draft
+        return (draft, keepsSlots)
     }
 
-    /// The whole items of the present store that the backup lacks or has otherwise, and whether that store is sound.
-    private func compare(_ present: Store?, with draft: Store) throws -> (items: [String], isWhole: Bool) {
-        var items: [String] = []
-        let inspection = try unlessDamaged {
-            try present?.inspect(progress: backup.progress) { record in
-                guard let recordClass = record.fields.recordClass, record.fields[.accessGroup] != nil,
-                    record.value != nil
-                else { return }
-                let marks: [Field] = [.nonce, .modified, .deviceRoot]
-                let copy = try draft.read { try $0.all(recordClass, id: record.id).first }
-                if copy?.fields.keeping(marks) != record.fields.keeping(marks) {
-                    items.append(record.fields.itemInWords)
-                }
-            }
+    /// Going back to the backup's root would let the revoked slots in again.
+    private func rekey(_ draft: Store, after epoch: UInt64) throws {
+        let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
+        try Rekey(of: draft, keeping: []).run(adding: code?.slotSecret, after: epoch, progress: backup.progress) {
+            if let code { try deliverRecoveryCode?(code) }
         }
-        return (items, inspection??.isWhole == true)
     }
 
-    private func requireConsent(_ consequence: String) throws {
-        guard try !confirm(consequence) else { return }
-        throw KeychainError(.notPermitted, consequence, nextStep: "confirm that you want it all the same")
+    private func risk(ofLeaving former: FormerStore, isWhole: Bool, items: [Keychain.Mending.Item]) -> Risk? {
+        if former.mayServeOthers {
+            return Risk(
+                kind: .storeInUse,
+                description: "this home cannot open the store in the database, which other machines may be using")
+        }
+        guard isWhole, let first = items.first else { return nil }
+        return Risk(
+            kind: .storeInUse,
+            description: "the store is sound, and would lose what the backup lacks or has otherwise: the \(first)"
+                + (items.count > 1 ? " and \(items.count - 1) more" : ""))
     }
+
+    private static let revocation: Risk = Risk(
+        kind: .backupBeforeRekey,
+        description: "the backup is from before the last rekey, so whoever had a slot then could have changed it, "
+            + "and every recovery code, passphrase and spare token will be dropped")
 
     private static func needsCredential(_ reason: String) -> KeychainError {
         KeychainError(
             .authenticationFailed, reason,
-            nextStep: "give the recovery code that the keychain had when the backup was made")
+            nextStep: "give a recovery code or a passphrase that the keychain had when the backup was made")
     }
 }

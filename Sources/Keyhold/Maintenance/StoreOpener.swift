@@ -51,6 +51,11 @@ struct StoreOpener {
                     != nil
                 // With both its settings and its slot, the keychain works, and the caller wants to leave the token.
                 if hasSlot == (settings == nil) { return candidate }
+                // A keychain that opens with a passphrase has no slot to know its token by.
+                if settings == nil, opened != nil, try !Store.slots(in: backEnd).contains(where: { $0.kind == .token })
+                {
+                    return candidate
+                }
                 candidate.login.close()
             } catch let error as KeychainError where ![.cancelled, .diskFull, .busy].contains(error.code) {
                 continue

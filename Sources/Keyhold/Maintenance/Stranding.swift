@@ -1,4 +1,3 @@
-import Glibc
 import KeyholdPKCS11
 import KeyholdStore
 
@@ -32,7 +31,7 @@ package struct Stranding {
         let causes = keys.map { fields -> Cause? in
             guard fields.isOnToken else { return fields[.deviceRoot] ?? core.owner == core.owner ? nil : .otherDevice }
             guard stranding?.tokenHolds(fields) == false else { return nil }
-            return core.otherToken(of: KeyRecord(fields).token) == nil ? .gone : .otherToken
+            return KeyProvenance(core: core).otherToken(of: KeyRecord(fields).token) == nil ? .gone : .otherToken
         }
         if causes.contains(where: { $0 == .gone || $0 == .otherToken }) { try core.token.requireEveryKeyVisible() }
         return causes
@@ -80,33 +79,6 @@ package struct Stranding {
                 }
             }
         }
-    }
-}
-
-extension OpenKeychain {
-    /// Names this copy of the home, where copies that share a store have nothing else to tell their tokens apart.
-    var placeAmongTwins: String? {
-        guard settings.mayHaveTwins else { return nil }
-        var system = utsname()
-        uname(&system)
-        let host = withUnsafeBytes(of: system.nodename) { String(decoding: $0.prefix { $0 != 0 }, as: UTF8.self) }
-        return "\(host):\(home.path)"
-    }
-
-    /// Why the token would not hold a key that the store lists, if the key was made on another.
-    func otherToken(of place: KeyRecord.TokenPlace?) -> KeychainError? {
-        let maker: String
-        if let madeAt = place?.madeAt, madeAt != placeAmongTwins {
-            maker = "the keychain in \(madeAt.quoted) made it, on a private token of its own"
-        } else if place?.owner ?? owner != owner {
-            maker = "it is on the token that the keychain had before a restore or a recovery, or on another machine's"
-        } else {
-            return nil
-        }
-        return KeychainError(
-            .itemNotFound, "the key is stranded: \(maker)",
-            nextStep:
-                "use it where that token is; `keyhold key rotate` gives its name a new key here, and keeps this one")
     }
 }
 

@@ -10,7 +10,13 @@ struct TokenReplacement {
     func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Recovery {
         try home.requireTrustworthy()
         guard FileSystem.exists(home.path) else { throw nothingToRecover }
-        return try home.takingTurn { try recover(using: credential, pin: pin) }
+        do {
+            return try home.takingTurn { try recover(using: credential, pin: pin) }
+        } catch let error as KeychainError where error.mark == .refersToDoctor && (try? Settings(in: home)) == nil {
+            // The doctor and a restore in place both need the settings.
+            throw error.recoded(
+                as: error.code, nextStep: "move store.db aside, copy a backup to store.db, and run this again")
+        }
     }
 
     private var nothingToRecover: KeychainError {
@@ -47,10 +53,19 @@ struct TokenReplacement {
             let (store, ownKey) = try opener.store(with: enrolment)
             let key = try ownKey ?? enrolment.makeKey()
             let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
+            if ownKey != nil { try dropTokenFiles(from: store) }
             let renewed = enrolment.settings(key: key, database: settings?.database, identity: identity)
             return (key, try HomeBuilder(home).replaceSettings(with: renewed))
         }
         return try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)
+    }
+
+    /// A backup that was put in the store's place may hold the very token that the keychain is back on.
+    private func dropTokenFiles(from store: Store) throws {
+        _ = try unlessDamaged {
+            guard try !store.read({ try $0.all(.tokenFile).isEmpty }) else { return }
+            try store.write { writer in try writer.reader.all(.tokenFile).forEach(writer.delete) }
+        }
     }
 }
 

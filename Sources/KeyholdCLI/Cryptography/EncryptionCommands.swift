@@ -68,7 +68,7 @@ extension Command {
                 "\(name.quoted) has \(keys.count) versions, and with \(algorithm) the wrong one gives wrong bytes, not an error",
                 nextStep: "name the one that it was encrypted to as NAME@VERSION; `keyhold key list` shows them")
         }
-        try PrivateKey.goingThroughMany {
+        try TokenListing.shared {
             try keys.firstSuccess(passingOver: .decryptionFailed) { try $0.decrypt(inPlace: &bytes, using: algorithm) }
         }
         try destination.deliver(value: bytes)

@@ -21,7 +21,7 @@ extension Array {
             }
         }
         // A version that could not be tried, or that nearly fitted, says more than one that is simply wrong.
-        throw failures.first { $0.code != code || $0.isAboutPadding } ?? failures.first
+        throw failures.first { $0.code != code || $0.mark == .otherPadding } ?? failures.first
             ?? KeychainError(.itemNotFound, "there is no key to try", nextStep: "name one with --key")
     }
 }

@@ -52,7 +52,7 @@ extension Command {
         if let label = invocation[.label] { query = query.label(label) }
         let columns = [
             "name", "version", "type", "location", "origin", "uses", "requires", "tag", "label", "group", "created",
-            "stranded",
+            "strandedBecause",
         ]
         try KeychainAccess(invocation).list(columns: columns, ifEmpty: "there are no such keys") {
             let keys = try $0.all(query)
@@ -112,7 +112,7 @@ extension Command {
         let reports = try zip(keys, strandings).map(JSON.init)
         // By reference, so that a key made under the name since the question was asked is safe.
         // The oldest goes first, so that an interruption leaves the current one.
-        try PrivateKey.goingThroughMany {
+        try TokenListing.shared {
             for (index, key) in keys.enumerated().reversed() {
                 guard let query = key.persistentReference.map(Query.privateKeys.persistentReference) else { continue }
                 do {
@@ -180,7 +180,7 @@ extension JSON {
                 "name": JSON(key.name), "version": JSON(key.version), "type": JSON(key.type.name),
                 "location": JSON(key.location.description),
                 "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
-                "origin": JSON(key.origin), "stranded": JSON(stranding?.rawValue),
+                "origin": JSON(key.origin), "strandedBecause": JSON(stranding?.rawValue),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
                 "fingerprint": JSON(try key.publicKey.fingerprint), "uri": JSON(key.uri),
                 // OpenSSL's pkcs11 engine refuses a URI that names a module.

@@ -121,15 +121,16 @@ extension Invocation {
             try Keychain.restoreInPlace(
                 from: operands[0], using: isGiven ? recoveryCredential() : nil, home: self[.home], pin: access.pin,
                 options: access.options,
-                confirm: { consequence in
-                    try confirm("Restore it all the same?", because: consequence)
+                confirm: { risk in
+                    try confirm("Restore it all the same?", because: risk.description)
                     return true
                 }, deliverRecoveryCode: { try delivery.deliver($0) }, progress: ProgressLine.showing("checked"))
         }
         let members: [(name: String, value: JSON)] = [
             ("home", JSON(mending.keychain.home)), ("stranded", JSON(mending.strandedItems)),
             ("formerStore", JSON(mending.formerStore)), ("formerSettings", JSON(mending.formerSettingsPath)),
-            ("onlyInFormerStore", JSON(mending.itemsOnlyInFormerStore)),
+            ("hasSlotsOfBackup", .bool(mending.hasSlotsOfBackup)),
+            ("onlyInFormerStore", .list(mending.itemsOnlyInFormerStore.map { ["item": JSON($0.description)] })),
             ("unlistedKeys", .list(mending.unlistedKeys.map { ["label": JSON($0.label), "uri": JSON($0.uri)] })),
         ]
         try report.done(
@@ -142,6 +143,11 @@ extension Invocation {
         report.name(
             mending.unlistedKeys.map { "\($0.label.quoted): \($0.uri)" },
             as: "the token also has these keys, which `keyhold key adopt NAME URI` lists again")
+        if mending.hasSlotsOfBackup, !report.isJSON {
+            Report.note(
+                "the ways into the store are those of the backup, so add again any recovery code, passphrase or spare token that is newer; `keyhold slot list` shows them"
+            )
+        }
         delivery.remind()
     }
 

@@ -21,7 +21,8 @@ struct Git {
     func allowedSignersPath() throws -> String {
         let directory =
             isGlobal
-            ? (ProcessEnvironment["XDG_CONFIG_HOME"] ?? "\(ProcessEnvironment["HOME"] ?? ".")/.config") + "/git"
+            ? (try ProcessEnvironment.path("XDG_CONFIG_HOME") ?? "\(ProcessEnvironment.path("HOME") ?? ".")/.config")
+                + "/git"
             : try Self.output(["rev-parse", "--git-common-dir"], nextStep: "run this in a repository, or add --global")
         guard let path = try value(of: "gpg.ssh.allowedSignersFile", isPath: true) else {
             return FileSystem.absolute(directory) + "/allowed_signers"

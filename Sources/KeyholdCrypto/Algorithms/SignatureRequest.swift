@@ -87,8 +87,9 @@ package struct SignatureRequest: Sendable {
             let expected = primitive == .rsaPKCS1 ? "PKCS#1 v1.5" : "one of \(saltLength ?? hash.digestSize)"
             throw KeychainError(
                 .verificationFailed,
-                "\(KeychainError.otherPadding) with a salt of \(found) bytes, where \(expected) is expected",
-                nextStep: "to accept that, verify with the algorithm \(fitting) (--algorithm)")
+                "the signature is this key's, but it is PSS with a salt of \(found) bytes, where \(expected) is expected",
+                nextStep: "to accept that, verify with the algorithm \(fitting) (--algorithm)"
+            ).marked(.otherPadding)
         }
         throw KeychainError(
             .verificationFailed,
@@ -108,11 +109,4 @@ package struct SignatureRequest: Sendable {
 extension KeyAlgorithm {
     /// The most that is read for a signature algorithm that does not hash its input piece by piece.
     package var wholeInputLimit: Int { self == .ed25519 ? 1 << 30 : 1 << 20 }
-}
-
-extension KeychainError {
-    fileprivate static let otherPadding: String = "the signature is this key's, but it is PSS"
-
-    /// Whether a signature failed only because it is padded in another way than was asked for.
-    package var isAboutPadding: Bool { reason.hasPrefix(Self.otherPadding) }
 }

@@ -97,7 +97,9 @@ package struct ForeignContent: Sendable {
     /// What a PEM block holds whose label Keyhold does not read. `nil` for one that only accompanies another.
     static func block(labelled label: String) -> ForeignContent? {
         switch label {
-        case "EC PARAMETERS", "PGP SIGNED MESSAGE", "PGP SIGNATURE": nil
+        case "EC PARAMETERS", "DH PARAMETERS", "X9.42 DH PARAMETERS", "DSA PARAMETERS", "PGP SIGNED MESSAGE",
+            "PGP SIGNATURE":
+            nil
         case "X509 CRL": revocationList
         case "CERTIFICATE REQUEST", "NEW CERTIFICATE REQUEST": request
         case "PGP PRIVATE KEY BLOCK", "PGP PUBLIC KEY BLOCK": openPGP

@@ -36,6 +36,7 @@ enum KeygenProgram {
             return result
         }
         let message = try contents(of: output).revealString()?.split(whereSeparator: \.isNewline).last ?? ""
+        // ssh-keygen exits with the same status for every failure, so only its words tell this one.
         if message.firstRange(of: "incorrect passphrase") != nil { throw EncryptedKeys.wrongPassphrase }
         throw KeychainError(
             .invalidInput, "ssh-keygen cannot rewrite the key: \(String(message).quoted)",

@@ -128,7 +128,7 @@ public struct WebKeySet: Sendable {
             do {
                 try entry.key.verify(decoded[2], for: token[..<parts[1].endIndex], using: algorithm.signature)
                 return (decoded[1], entry.key, algorithm)
-            } catch let error as KeychainError where error.isAboutPadding {
+            } catch let error as KeychainError where error.mark == .otherPadding {
                 throw WebToken.rejection(
                     error.reason, nextStep: "have its signer pad as RFC 7518 asks for \(algorithm)")
             } catch let error as KeychainError where error.code == .verificationFailed {

@@ -29,9 +29,9 @@ struct EnvironmentFile {
 
     /// An assignment that this reader and a shell both read back.
     static func line(name: String, value: String) -> Bytes {
-        guard value.utf8.contains(where: "'\r".utf8.contains) else { return Bytes("\(name)='\(value)'\n".utf8) }
+        guard value.utf8.contains(UInt8(ascii: "'")) else { return Bytes("\(name)='\(value)'\n".utf8) }
         let escaped = value.utf8.flatMap { (byte: UInt8) -> Bytes in
-            byte == 0x0D ? Bytes(#"\r"#.utf8) : (#""\$`"#.utf8.contains(byte) ? [0x5C, byte] : [byte])
+            #""\$`"#.utf8.contains(byte) ? [0x5C, byte] : [byte]
         }
         return Bytes("\(name)=\"".utf8) + escaped + Bytes("\"\n".utf8)
     }

@@ -108,6 +108,8 @@ package struct SecretExport {
         if record.service != service ?? "" { return "since a .env file holds the one service that --service names" }
         if record.fields[flag: .synchronizable] { return "which a .env file cannot mark as synchronizable" }
         if !SecretsFile.isName(record.name) { return "whose name is not a variable's" }
-        return record.value.revealString()?.utf8.contains(0) == false ? nil : "whose value is not text"
+        guard let text = record.value.revealString()?.utf8, !text.contains(0) else { return "whose value is not text" }
+        // A shell has no escape for it, and other readers take a bare one for a line end.
+        return text.contains(0x0D) ? "whose value has a carriage return" : nil
     }
 }

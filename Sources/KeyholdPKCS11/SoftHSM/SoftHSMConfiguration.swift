@@ -19,7 +19,7 @@ enum SoftHSMConfiguration {
     }
 
     static func libraryPath() throws -> String {
-        if let path = ProcessEnvironment["KEYHOLD_SOFTHSM_MODULE"] { return path }
+        if let path = try ProcessEnvironment.path("KEYHOLD_SOFTHSM_MODULE") { return path }
         let usual = [
             "/usr/lib/softhsm", "/usr/lib64/pkcs11", "/usr/lib/pkcs11", "/usr/lib64/softhsm", "/usr/local/lib/softhsm",
         ]

@@ -18,6 +18,8 @@ struct RecordDigest {
 
     var recordCount: Int { fields[integer: .recordCount] ?? 0 }
 
+    var slotsHash: Bytes? { fields[.slotsHash] }
+
     /// Raised by each change. A new record takes it as its ID.
     var writeCount: Int64 {
         get { Int64(fields[integer: .writeCount] ?? 0) }

@@ -58,7 +58,7 @@ package struct Slot: Sendable {
     package var kind: Kind? { fields[number: .slotKind].flatMap(Kind.init) }
     package var unlockKeyID: Bytes? { fields[.unlockKeyID] }
     package var created: Date { Date(timeIntervalSince1970: Double(fields[integer: .created] ?? 0) / 1e6) }
-    var epoch: UInt64 { fields[number: .epoch] ?? 0 }
+    package var epoch: UInt64 { fields[number: .epoch] ?? 0 }
     var encoded: Bytes { fields.encoded }
 
     /// The slot as a backup holds it. The two roots are wrapped apart so that this needs no secret.
@@ -80,7 +80,7 @@ package struct Slot: Sendable {
         }
         return try StoreKeys(
             roots: Roots(portable: portable, device: device), storeID: storeID, epoch: epoch, slotID: id,
-            slotKey: sealer)
+            opened: (encoded, sealer))
     }
 
     private func context(_ purpose: StoreKeys.Purpose, _ storeID: Bytes) -> Bytes {

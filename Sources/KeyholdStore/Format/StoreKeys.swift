@@ -1,5 +1,6 @@
 import KeyholdBase
 import KeyholdCrypto
+import Synchronization
 
 /// The root keys that an unlock slot holds. Every other key of the store is derived from them.
 package struct Roots: Sendable {
@@ -32,12 +33,15 @@ package final class StoreKeys: Sendable {
     let deviceValues: Sealer?
     /// The key of the slot that was opened, which the holders of the other slots do not have.
     let slotKey: Sealer?
+    /// That slot as it was stored, and the hash of all slots when it was last seen to be there still.
+    let openedSlot: Bytes?
+    let checkedSlotsHash: Mutex<Bytes?> = Mutex(nil)
     /// Shows knowledge of this epoch's root without giving it away.
     let proof: Bytes
     private let index: KeyedHash
     private let digest: KeyedHash
 
-    init(roots: Roots, storeID: Bytes, epoch: UInt64, slotID: Bytes, slotKey: Sealer? = nil) throws {
+    init(roots: Roots, storeID: Bytes, epoch: UInt64, slotID: Bytes, opened: (slot: Bytes, key: Sealer)? = nil) throws {
         func key(_ name: String, from root: Secret) throws -> Secret {
             try KeyDerivation.hkdf(root, salt: storeID, info: "keyhold \(name)")
         }
@@ -45,7 +49,7 @@ package final class StoreKeys: Sendable {
         self.storeID = storeID
         self.epoch = epoch
         self.slotID = slotID
-        self.slotKey = slotKey
+        (openedSlot, slotKey) = (opened?.slot, opened?.key)
         attributes = try Sealer(key: key("attributes", from: roots.portable))
         values = try Sealer(key: key("values", from: roots.portable))
         deviceValues = try roots.device.map { try Sealer(key: key("values", from: $0)) }

@@ -74,6 +74,10 @@ package struct Rekey {
             var digest = walk.expected?.emptied ?? RecordDigest()
             try writer.deleteIndexes()
             try walk.runVerifying(progress: progress) { record, row in
+                // A backup that was put in the store's place has these, and a store must not give a token away.
+                guard record.fields.recordClass != .tokenFile else {
+                    return try writer.delete(id: record.id, indexHashes: [])
+                }
                 let device = renewals.first { $0.old.slotID == record.fields[.deviceRoot] }
                 let sealed: (record: Record, row: RecordRow)
                 if let value = try record.value ?? device?.old.openValue(of: row, described: record.fields) {

@@ -22,6 +22,21 @@ package struct SlotEditor {
         }
     }
 
+    /// Takes the slots of another copy of the store in place of its own, and returns whether it could: that copy must
+    /// have the same root, and a digest that vouches for them.
+    package func takeSlots(of other: Store) throws -> Bool {
+        let slots = try unlessDamaged {
+            try other.read(asSnapshot: true) { source -> [Bytes]? in
+                let slots = try source.backEnd.slots()
+                let digest = try RecordDigest(opening: source.backEnd.header(), with: source.keys)
+                return try digest.covers(slots: slots) ? slots : nil
+            }
+        }
+        guard let slots = slots ?? nil, try other.identity.proofHash == store.identity.proofHash else { return false }
+        try store.withCurrentKeys { keys in try changeSlots(with: keys) { $0 = slots } }
+        return true
+    }
+
     package func remove(id: Bytes) throws {
         try store.withCurrentKeys { keys in
             try changeSlots(with: keys) { slots in

@@ -184,6 +184,7 @@ final class PostgreSQLConnection: @unchecked Sendable {
         switch state {
         case "25006" where isReadOnly:
             return KeychainError(.readOnly, reason, nextStep: "open the keychain for writing")
+        // PgBouncer gives one state for all its errors, so only its words tell this one.
         case "08P01" where reason.contains("statement pooling"):
             isLost = true
             return KeychainError(.unsupported, reason, nextStep: "put the pooler in transaction or session mode")

@@ -14,30 +14,6 @@ extension Keychain {
         package var hasTokenFromBackup: Bool = false
     }
 
-    /// A keychain whose store has been replaced by a backup's.
-    public struct Mending: Sendable {
-        /// A key on the token that the backup does not list, such as one that was made after it.
-        public struct UnlistedKey: Hashable, Sendable {
-            /// Its label on the token, which for a key that Keyhold made is the name that it first had.
-            public let label: String
-            /// What ``Keychain/adoptKey(at:named:options:)`` takes to list it again.
-            public let uri: String
-        }
-
-        /// The keychain, open.
-        public let keychain: Keychain
-        /// The items that it lists but cannot use.
-        public let strandedItems: [StrandedItem]
-        /// Where the store that was there is kept: a file, or a place in the database. `nil` if it was lost.
-        public let formerStore: String?
-        /// Where the former settings were kept, if the backup was from before a rekey.
-        public let formerSettingsPath: String?
-        /// In words, the items that could still be read in the former store, and that the backup lacks or has otherwise.
-        public let itemsOnlyInFormerStore: [String]
-        /// The keys that stay on the token without a record.
-        public let unlistedKeys: [UnlistedKey]
-    }
-
     /// Changes the token's PIN. Other processes need the new one the next time that they log in or reconnect.
     public func changePIN(to newPIN: PINSource) throws {
         try core.gate.pass(.changePIN, for: caller) { _ in
@@ -251,16 +227,15 @@ extension Keychain {
     ///   - home: The keychain's directory.
     ///   - pin: The PIN that its token has now.
     ///   - options: How the keychain behaves while it is open.
-    ///   - confirm: Is told if the store is sound and newer than the backup, or if the backup is from before a rekey,
-    ///     and agrees by returning true.
+    ///   - confirm: Gets each risk, if there is any, and accepts it by returning true.
     ///   - deliverRecoveryCode: Gets a new code if the backup is from before a rekey, since its slots are then dropped.
     ///   - progress: Told how far the work is.
     /// - Returns: The keychain, and how it differs from before.
     /// - Throws: `notPermitted` without consent, or `storeDamaged` for a damaged backup; either way nothing changes.
     public static func restoreInPlace(
         from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
-        options: Options = Options(), confirm: (_ consequence: String) throws -> Bool = { _ in false },
-        deliverRecoveryCode: ((RecoveryCode) throws -> Void)? = nil, progress: ProgressHandler? = nil
+        options: Options = Options(), confirm: (Mending.Risk) throws -> Bool = { _ in false },
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) throws -> Mending {
         try withoutActuallyEscaping(confirm) { confirm in
             try StoreMending(
@@ -274,8 +249,8 @@ extension Keychain {
     public static func restoreInPlace(
         from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
         options: Options = Options(),
-        confirm: @escaping @Sendable (_ consequence: String) throws -> Bool = { _ in false },
-        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)? = nil, progress: ProgressHandler? = nil
+        confirm: @escaping @Sendable (Mending.Risk) throws -> Bool = { _ in false },
+        deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) async throws -> Mending {
         try await Lane.maintenance.run {
             try restoreInPlace(

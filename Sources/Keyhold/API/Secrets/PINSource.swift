@@ -100,12 +100,11 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
             if request.isPIN, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
                 return try reading(request) { pin }
             }
-            try ProcessEnvironment.requireUTF8Paths()
-            let credential = request.credentialName.flatMap { name in
-                ProcessEnvironment["CREDENTIALS_DIRECTORY"].map { "\($0)/\(name)" }
+            let credential = try request.credentialName.flatMap { name in
+                try ProcessEnvironment.path("CREDENTIALS_DIRECTORY").map { "\($0)/\(name)" }
             }
             let paths = [
-                request.isPIN ? ProcessEnvironment["KEYHOLD_PIN_FILE"] : nil,
+                try request.isPIN ? ProcessEnvironment.path("KEYHOLD_PIN_FILE") : nil,
                 credential.flatMap { FileSystem.exists($0) ? $0 : nil },
                 request.uri?[text: .pinSource].map { String($0.trimmingPrefix("file://").trimmingPrefix("file:")) },
             ]
