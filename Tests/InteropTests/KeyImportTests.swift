@@ -48,7 +48,7 @@ extension Workspace {
             ("openssl req -new -key a.key -subj /CN=a", "certificate request"),
             ("openssl ca -gencrl -config ca.cnf -name ca -keyfile a.key -cert a.crt -crldays 1 -md sha256", "(CRL)"),
             ("openssl genpkey -algorithm ED448", "ED448"), ("printf 'AGE-SECRET-KEY-1%058d' 0", "an age identity"),
-            ("openssl genpkey -genparam -algorithm DH -pkeyopt group:ffdhe2048", "DH PARAMETERS"),
+            (#"echo '{"kty":"oct","k":"AAAA"}'"#, "JSON web key"),
         ])
     func leftovers(extra: String, named: String) throws {
         let output = try Workspace.withKeyTools().run(
@@ -62,13 +62,14 @@ extension Workspace {
         #expect(output == "0 0\n0 1\n1 1\n")
     }
 
-    @Test("A file is whole with its key twice, its public half, its curve and unrelated certificates") func whole()
+    @Test("A file is whole with its key twice, its public half, parameters and unrelated certificates") func whole()
         throws
     {
         let output = try Workspace.withKeyTools().run(
             #"""
             certify a; certify b; certify c
-            { openssl ecparam -name prime256v1; cat b.crt a.key a.key a.crt a.crt; openssl pkey -in a.key -pubout; } > file
+            { openssl ecparam -name prime256v1; openssl genpkey -genparam -algorithm DH -pkeyopt group:ffdhe2048
+              cat b.crt a.key a.key a.crt a.crt; openssl pkey -in a.key -pubout; } > file
             keyhold key import a file; stored; openssl x509 -in c.crt -pubkey | keyhold cert import; stored
             """#)
         #expect(output == "1 2\n1 3\n")
@@ -198,6 +199,7 @@ extension Workspace {
                 "pair FILE a EC -storetype JCEKS -keypass:file phrase", "(JCEKS)",
                 "-srcstorepass:file phrase -deststorepass:file phrase"
             ),
+            ("openssl genpkey -algorithm RSA-PSS -out FILE", "RSA-PSS", ""),
             ("openssl genrsa | openssl rsa -outform PVK -pvk-none -out FILE", "PVK", "-passout file:phrase"),
             ("openssl genrsa | openssl rsa -outform MSBLOB -out FILE", "key blob", "-passout file:phrase"),
         ])

@@ -49,7 +49,8 @@ extension Dice {
         try source.transaction { transaction in
             for number in 0..<150 {
                 guard format != .env else {
-                    try transaction.add(GenericPassword(account: "V\(number)", value: Secret(dice.text())))
+                    let value = Secret(dice.text().utf8.filter { $0 != 0x0D })
+                    try transaction.add(GenericPassword(account: "V\(number)", value: value))
                     continue
                 }
                 var generic = GenericPassword(service: dice.text(), account: dice.text(), value: dice.value())
@@ -101,7 +102,8 @@ extension Dice {
             printf hidden | keyhold secret set A --group other; printf b | keyhold secret set B; printf '\xff' | keyhold secret set C
             fails 9 '"here", which is for this device only' keyhold secret export -o out; test ! -e out
             fails 9 '"C", whose value is not text' keyhold secret export --format env
-            keyhold secret export --format env --partial
+            printf 'a\rb' | keyhold secret set R --service cr; fails 9 'carriage return' keyhold secret export --format env --service cr
+            keyhold secret delete R --service cr; keyhold secret export --format env --partial
             """#)
         #expect(run.text == "B='b'\n")
         for omission in [#""here""#, #""own""#, #""C""#, #"the access group "other""#] {
@@ -151,5 +153,8 @@ extension Dice {
             """#)
         #expect(run.text == "443 443 0 443 new")
         #expect(try user.keychain.count(.internetPasswords) == 3)
+        #expect(
+            try user.keychain.delete(.internetPasswords.url(#require(URL(string: "https://both.example:443")))) == 1)
+        #expect(try user.transcript("keyhold secret delete --url https://both.example").errors.contains(#""ada" for"#))
     }
 }

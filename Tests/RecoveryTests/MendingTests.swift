@@ -49,14 +49,15 @@ extension Recovering {
             let mending = try Keychain.restoreInPlace(
                 from: machine.path("backup"), home: machine.home, pin: .value(Secret(Workspace.pin)),
                 confirm: { $0.kind == .storeInUse }, deliverRecoveryCode: nil)
-            #expect(mending.itemsOnlyInFormerStore.count == 3 && mending.unlistedKeys.map(\.label) == ["later"])
+            #expect(mending.itemsOnlyInFormerStore.count == 2 && mending.unlistedKeys.map(\.label) == ["later"])
             try mending.keychain.adoptKey(at: mending.unlistedKeys[0].uri, named: "later").requireWorking()
             // A process that stayed open reads and writes the new store.
             #expect(try server.value(of: "portable") == "travels")
             try server.set("after", to: "wards")
             #expect(try machine.run("keyhold secret get after") == "wards")
-            try machine.run("cp home/store.db.damaged-1 home/store.db")
             #expect(try machine.run("keyhold secret get local") == "stays")
+            try machine.run("cp home/store.db.damaged-1 home/store.db")
+            #expect(try machine.run("keyhold secret get portable") == "new")
         }
 
         @Test(
@@ -110,6 +111,38 @@ extension Recovering {
             try machine.run(
                 "keyhold restore backup --in-place --passphrase-file right; keyhold sign --key hardware --passphrase-file right"
             )
+        }
+
+        @Test("A version that is newer than the backup takes its name back") func rotated() throws {
+            let machine = try backedUp()
+            try machine.run(
+                "keyhold key rotate hardware; keyhold encrypt --key hardware -o sealed code; rm home/store.db")
+            let uri = try #require(
+                try machine.transcript("keyhold restore backup --in-place").errors.firstMatch(of: #/pkcs11:\S+/#))
+            try machine.run(
+                "keyhold key rotate hardware --to $1; keyhold decrypt --key hardware@2 sealed; keyhold sign --key hardware@1",
+                String(uri.output))
+            #expect(try machine.open().first(.privateKeys.named("hardware"))?.version == 2)
+        }
+
+        @Test("A process that stayed open leaves the lost file for the restored one") func lostFile() throws {
+            let machine = try backedUp()
+            let server = try machine.open()
+            try machine.run(
+                "rm home/store.db; keyhold restore backup --in-place; keyhold key delete software --yes; sleep 0.2")
+            #expect(try server.first(.privateKeys.named("software")) == nil)
+            try server.set("after", to: "wards")
+        }
+
+        @Test("A restore waits for a writer without holding it up") func writer() throws {
+            let machine = try backedUp()
+            try machine.run(
+                """
+                printf 'BEGIN IMMEDIATE;\\n.shell touch began; sleep 3\\nCREATE TABLE note (text); COMMIT;\\n' |
+                    sqlite3 -bail -cmd '.timeout 5000' home/store.db &
+                until [ -e began ]; do sleep 0.05; done
+                keyhold restore backup --in-place --yes; wait $!
+                """)
         }
 
         @Test("A process that stayed open seals under the new device root") func openProcess() throws {

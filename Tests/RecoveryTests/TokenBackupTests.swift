@@ -109,7 +109,8 @@ extension Recovering {
             try machine.stock()
             try machine.run(
                 """
-                keyhold backup backup --with-token; rm -r home/softhsm
+                keyhold backup backup --with-token; rm -r home/softhsm/tokens/*
+                { keyhold doctor || true; } | grep -e --with-token; mv home/softhsm aside
                 keyhold restore backup --recovery-file code --home scratch; mv scratch/softhsm home/
                 keyhold sign --key hardware; keyhold doctor
                 """)

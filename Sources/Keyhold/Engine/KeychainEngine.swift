@@ -129,6 +129,8 @@ struct KeyRequest: Sendable {
         case adopted(uri: String)
         /// The next version of the name, like its current one.
         case successor
+        /// A key on the token, as the next version of the name.
+        case adoptedSuccessor(uri: String)
     }
 
     let source: Source

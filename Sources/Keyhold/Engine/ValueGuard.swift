@@ -12,6 +12,11 @@ struct ValueGuard {
         let control = record.fields.accessControl
         try policy.requireEnforceable(control)
         guard let value = record.value else {
+            guard record.fields[flag: .deviceRoot] else {
+                throw KeychainError(
+                    .wrongToken, "the item is for one device only, so the backup that it came from lacks its value",
+                    nextStep: "read it from the store that was backed up, if that is left, or give it a new value")
+            }
             throw KeychainError(
                 .wrongToken, "the item is tied to another token",
                 nextStep: "open the keychain with that token, or replace the item")

@@ -46,7 +46,22 @@ package struct Settings: Sendable {
         var policy = options.tokenPolicy(home: home)
         policy.knownKeys = knownKeys
         let address = try tokenAddress(in: home)
-        return try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+        return try explainingAbsence(in: home) {
+            try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+        }
+    }
+
+    /// A private token cannot be plugged in again, but a backup may have it.
+    func explainingAbsence<Result>(in home: Home, _ findToken: () throws -> Result) throws -> Result {
+        do {
+            return try findToken()
+        } catch let error as KeychainError where error.code == .tokenAbsent && hasPrivateToken {
+            throw error.recoded(
+                as: error.code,
+                nextStep:
+                    "put \(home.tokenPath.quoted) back from a copy; or restore a backup made --with-token into another home, and put its softhsm directory in that one's place"
+            )
+        }
     }
 
     func storeLocation(in home: Home) -> StoreLocation { StoreLocation(database, in: home) }

@@ -23,7 +23,14 @@ struct KeyMaker {
         case .adopted(let uri):
             return try adopt(TokenURI(uri), named: request.name, options: request.options)
         case .successor:
-            return try rotate(request.name ?? "")
+            return try rotate(request.name ?? "", making: makeSuccessor)
+        case .adoptedSuccessor(let uri):
+            return try rotate(request.name ?? "") { current in
+                var options = KeyOptions(accessControl: current.control, uses: current.uses)
+                options.fields = Self.inheritance(from: current)
+                options.requiresTouch = current.token?.presence.needsTouch == true
+                return try adopt(TokenURI(uri), named: request.name, options: options)
+            }
         }
     }
 
@@ -95,12 +102,12 @@ struct KeyMaker {
         return try store(ResidentKey(record, login: core.login, gate: core.gate))
     }
 
-    private func rotate(_ name: String) throws -> FoundItem {
+    private func rotate(_ name: String, making successor: (KeyRecord) throws -> FoundItem) throws -> FoundItem {
         try core.gate.requireWritable()
         while true {
             let current = try currentVersion(of: name)
             do {
-                return try makeSuccessor(of: KeyRecord(current.fields))
+                return try successor(KeyRecord(current.fields))
             } catch let error as KeychainError where error.code == .duplicateItem {
                 // Another rotation has come first, so this one starts again from the key that it made.
                 guard try currentVersion(of: name).id != current.id else { throw error }
@@ -112,14 +119,20 @@ struct KeyMaker {
         try current.type.requireGenerable()
         var record = KeyRecord(current.type)
         record.uses = current.uses
-        record.attributes = current.attributes.keeping([
-            .recordClass, .accessGroup, .synchronizable, .accessibility, .constraints, .label, .tag, .name,
-        ])
-        record.attributes[.replacedKey] = current.attributes[.nonce]
+        record.attributes = Self.inheritance(from: current)
         guard let place = current.token else { return try generateInStore(record) }
         var options = KeyOptions(uses: record.uses)
         options.requiresTouch = place.presence.needsTouch
         return try putOnToken(record, options: options)
+    }
+
+    /// What the next version takes over, and the note of which one it retires.
+    private static func inheritance(from current: KeyRecord) -> Fields {
+        var fields = current.attributes.keeping([
+            .recordClass, .accessGroup, .synchronizable, .accessibility, .constraints, .label, .tag, .name,
+        ])
+        fields[.replacedKey] = current.attributes[.nonce]
+        return fields
     }
 
     private func currentVersion(of name: String) throws -> Record {

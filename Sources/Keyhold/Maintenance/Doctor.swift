@@ -19,7 +19,9 @@ enum Doctor {
             diagnosis.ran(.settings, .permissions)
             checkPermissions(of: home, into: &diagnosis, repairing: treatment != .reportOnly)
             stage = .token
-            let token = try TokenSearch.only(settings.tokenAddress(in: home))
+            let token = try settings.explainingAbsence(in: home) {
+                try TokenSearch.only(settings.tokenAddress(in: home))
+            }
             diagnosis.ran(.module, .token)
             checkPINState(of: token, home: home, into: &diagnosis)
             stage = .slots
@@ -70,7 +72,8 @@ extension KeychainError {
     /// The usual advice for damage is to run the doctor, which has just given up.
     fileprivate var withAdviceBeyondDoctor: KeychainError {
         if code == .tokenAbsent || code == .wrongToken {
-            return recoded(as: code, nextStep: "\(nextStep); if it is lost for good, run `keyhold recover`")
+            return recoded(
+                as: code, nextStep: "\(nextStep); if it is lost for good, `keyhold recover` saves all but its keys")
         }
         guard mark == .refersToDoctor else { return self }
         return recoded(

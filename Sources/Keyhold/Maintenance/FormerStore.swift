@@ -57,6 +57,28 @@ struct FormerStore {
         throw try settings.unlock.failure(on: login.token)
     }
 
+    /// Gives the `ThisDeviceOnly` items of `draft` their values, which no backup holds, as far as they are whole here.
+    func handOverDeviceValues(to draft: Store) throws {
+        guard let store else { return }
+        try draft.write { writer in
+            for recordClass in RecordClass.allCases {
+                var emptied: [Record] = []
+                try writer.reader.forEach(recordClass, withValues: false) { record in
+                    if record.fields[.deviceRoot] != nil { emptied.append(record) }
+                    return true
+                }
+                for record in emptied {
+                    let found = try unlessDamaged {
+                        try store.read { try $0.all(recordClass, id: record.id, withValues: true) }
+                    }
+                    guard let own = found?.first, own.fields[.nonce] == record.fields[.nonce], let value = own.value
+                    else { continue }
+                    _ = try writer.replace(record, with: own.fields, value: value)
+                }
+            }
+        }
+    }
+
     /// Its whole items that `draft` lacks or has otherwise, and whether it is sound.
     func items(missingFrom draft: Store, progress: ProgressReport) throws -> (
         items: [Keychain.Mending.Item], isWhole: Bool

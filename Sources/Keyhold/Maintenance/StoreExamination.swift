@@ -155,8 +155,9 @@ struct StoreExamination {
         }
         guard catalogue.strandedValueCount > 0 else { return }
         diagnosis.note(
-            .records, "\(catalogue.strandedValueCount) ThisDeviceOnly items cannot be opened with this token",
-            nextStep: "read them where their token is, if it still exists; otherwise they need new values")
+            .records,
+            "\(catalogue.strandedValueCount) ThisDeviceOnly items belong to another token, or came from a backup",
+            nextStep: "read them with the token and the store that they were made with, or else give them new values")
     }
 
     /// No advice here is to delete the key: its record may be all that leads to it from another token or machine.

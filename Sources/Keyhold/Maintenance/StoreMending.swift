@@ -116,6 +116,7 @@ struct StoreMending {
         guard let draft = try Store(backEnd, identity: identity, secret: former.secret) else {
             throw KeychainError.opensNoSlot(former.secret.kind)
         }
+        try former.handOverDeviceValues(to: draft)
         return (draft, keepsSlots)
     }
 

@@ -13,6 +13,8 @@ extension Option {
         "location", "PLACE", choices: ["token", "store"], help: "Only the keys that live there")
     fileprivate static let algorithms: Option = Option("algorithms", help: "List the algorithms that the key supports")
     fileprivate static let destroy: Option = Option("destroy", help: "Destroy an adopted key on the token too")
+    fileprivate static let successor: Option = Option(
+        "to", "URI", help: "Adopt this key on the token as the next version, and make none")
     static let tag: Option = Option("tag", "TAG", help: "The tag, a mark that several keys may share")
 }
 
@@ -81,11 +83,14 @@ extension Command {
 
     static let keyRotate: Command = Command(
         name: "key rotate", summary: "Point a name at a new key; older versions still verify and decrypt",
-        operands: ["NAME"], example: "keyhold key rotate release"
+        operands: ["NAME"], options: [.successor], example: "keyhold key rotate release"
     ) { invocation in
-        let key = try KeychainAccess(invocation).open().rotateKey(named: invocation.operands[0])
+        let (keychain, name) = (try KeychainAccess(invocation).open(), invocation.operands[0])
+        let key =
+            try invocation[.successor].map { try keychain.rotateKey(named: name, to: $0) }
+            ?? keychain.rotateKey(named: name)
         try invocation.report.done(
-            "\(invocation.operands[0].quoted) is now version \(key.version ?? 1), a new \(key.type) key \(key.placeInWords)",
+            "\(name.quoted) is now version \(key.version ?? 1), \(key.isAdopted ? "an adopted" : "a new") \(key.type) key \(key.placeInWords)",
             JSON(key))
     }
 
@@ -129,10 +134,16 @@ extension Command {
                 "; of \(versions[index]) only the record went, since it is stranded (\($0.rawValue))"
             }
         }
+        let older =
+            keys.count == 1 && !keys[0].isRetired
+            ? (try? resolver.keys(keys[0].name ?? "", everyVersion: true))?.first : nil
         let isAnySpared = zip(keys, strandings).contains { isSpared($0) && $1 == nil }
         try invocation.report.done(
             "deleted the key \(name.quoted)\(remarks.joined())"
-                + (isAnySpared ? "; this keychain did not put it on the token, so it stays there" : ""),
+                + (isAnySpared ? "; this keychain did not put it on the token, so it stays there" : "")
+                + (older.map {
+                    "; the name has no current key now, but \(($0.name ?? "").printable)@\($0.version ?? 1) still works"
+                } ?? ""),
             ["deleted": .number(reports.count), "keys": .list(reports)])
     }
 }

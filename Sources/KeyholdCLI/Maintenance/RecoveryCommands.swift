@@ -76,7 +76,8 @@ extension Command {
     ) { invocation in
         let choice = try TokenChoice(invocation)
         let home = try Home(invocation[.home])
-        let hasOnlyLostSettings = (try? Settings(in: home)) == nil && !home.privateTokenNames().isEmpty
+        let hasLostSettings = (try? Settings(in: home)) == nil
+        let hasOnlyLostSettings = hasLostSettings && !home.privateTokenNames().isEmpty
         let recovery = try choice.during {
             try Keychain.recover(
                 using: invocation.recoveryCredential(isOptional: hasOnlyLostSettings), home: invocation[.home],
@@ -84,9 +85,17 @@ extension Command {
                 options: choice.options)
         }
         try invocation.report(recovery, on: choice, as: "recovered the keychain")
-        if hasOnlyLostSettings, !invocation.has(.json),
-            recovery.strandedItems.contains(where: { $0.reason == .tokenKey })
-        {
+        guard !invocation.has(.json) else { return }
+        guard hasLostSettings else {
+            guard let path = recovery.formerSettingsPath else { return }
+            return Report.note(
+                "should the former token turn up, copying \(path.quoted) to settings.json returns to it; if it was stolen, run `keyhold rekey`"
+            )
+        }
+        Report.note(
+            "if store.db is an older copy or a backup, its recovery codes work again and newer ones do not; then run `keyhold rekey`"
+        )
+        if hasOnlyLostSettings, recovery.strandedItems.contains(where: { $0.reason == .tokenKey }) {
             Report.note("if the PIN was only mistyped, move settings.json aside, and recover again with the right one")
         }
     }
@@ -142,7 +151,9 @@ extension Invocation {
             mending.itemsOnlyInFormerStore.map { "the \($0)" }, as: "only the former store has these as they were last")
         report.name(
             mending.unlistedKeys.map { "\($0.label.quoted): \($0.uri)" },
-            as: "the token also has these keys, which `keyhold key adopt NAME URI` lists again")
+            as:
+                "the token also has these keys, which `keyhold key adopt NAME URI` lists again, or `keyhold key rotate NAME --to URI` if it is a newer version"
+        )
         if mending.hasSlotsOfBackup, !report.isJSON {
             Report.note(
                 "the ways into the store are those of the backup, so add again any recovery code, passphrase or spare token that is newer; `keyhold slot list` shows them"
@@ -157,10 +168,6 @@ extension Invocation {
         ]
         try choice.report(recovery.keychain, as: action, adding: members, to: report)
         report.name(recovery.strandedItems, as: "these could not come along; their attributes and public keys are kept")
-        guard let path = recovery.formerSettingsPath, !report.isJSON else { return }
-        Report.note(
-            "should the former token turn up, copying \(path.quoted) to settings.json returns to it; if it was stolen, run `keyhold rekey`"
-        )
     }
 }
 

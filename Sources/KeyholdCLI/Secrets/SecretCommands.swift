@@ -1,6 +1,7 @@
 import FoundationEssentials
 import Glibc
 import Keyhold
+import KeyholdFormats
 
 extension Option {
     static let service: Option = Option(
@@ -116,11 +117,13 @@ extension Command {
     ) { invocation in
         let address = try SecretAddress(invocation)
         let keychain = try KeychainAccess(invocation).open()
-        let count =
-            try address.url.map { try keychain.delete(address.internetQuery($0, in: keychain)) }
-            ?? keychain.delete(address.genericQuery)
+        // A short URL may stand for a password with more to its address, and that is the one to name.
+        let site = try address.url.map { try address.internetQuery($0, in: keychain) }
+        let name =
+            try site.flatMap { try keychain.attributes(of: $0).first }.map { "\(SecretRecord($0))" } ?? "\(address)"
+        let count = try site.map { try keychain.delete($0) } ?? keychain.delete(address.genericQuery)
         guard count > 0 else { throw address.notFound(in: keychain) }
-        try invocation.report.done("deleted the secret \(address)", ["deleted": .number(count)])
+        try invocation.report.done("deleted the secret \(name)", ["deleted": .number(count)])
     }
 
     static let secretList: Command = Command(

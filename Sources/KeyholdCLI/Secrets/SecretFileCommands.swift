@@ -28,6 +28,7 @@ extension Command {
         let steps = try SecretImport(
             replaces: invocation.has(.replace), keepsBoth: invocation.has(.keepBoth), isDryRun: isDryRun
         ).run(file, in: KeychainAccess(invocation).open())
+        let keptCount = steps.count { $0.action == .keep }
         let rows: [JSON] = steps.map {
             [
                 "action": JSON($0.action.rawValue), "name": JSON($0.record.name), "service": JSON($0.record.service),
@@ -47,7 +48,8 @@ extension Command {
             for omission in file.omissions { Report.note("left out \(omission)") }
         }
         try invocation.report.done(
-            "\(isDryRun ? "nothing was stored; this would import" : "imported") \(counted(steps.count))",
+            "\(isDryRun ? "nothing was stored; this would import" : "imported") \(counted(steps.count))"
+                + (keptCount > 0 ? ", of which \(keptCount) \(keptCount == 1 ? "was" : "were") there already" : ""),
             [
                 "service": JSON(invocation[.service] ?? ""), "imported": JSON(isDryRun ? [] : steps.map(\.record.name)),
                 "secrets": .list(rows), "omitted": JSON(file.omissions),

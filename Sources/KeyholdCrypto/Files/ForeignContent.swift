@@ -72,6 +72,7 @@ package struct ForeignContent: Sendable {
         (["PuTTY-User-Key-File-"], "a PuTTY key (.ppk)", puttygen),
         (["BEGIN SSH2 ENCRYPTED PRIVATE KEY"], "an ssh.com private key", puttygen),
         (["AGE-SECRET-KEY-", "AGE-PLUGIN-"], "an age identity", keep),
+        (["\"kty\""], "a JSON web key amid other text or encoded", "give the JSON alone"),
     ]
 
     /// Formats with words near their start.
@@ -84,7 +85,6 @@ package struct ForeignContent: Sendable {
             (["Private-key-format:"], "a DNSSEC private key", keep),
             (["== ed25519v1-"], "a Tor key", keep),
             (["<RSAKeyValue"], "a .NET XML key", "convert it with .NET's FromXmlString and ExportPkcs8PrivateKeyPem"),
-            (["\"kty\""], "a JSON web key amid other text or encoded", "give the JSON alone"),
             (["-----BEGIN"], "PEM inside base64 or hex", "decode it once, as `base64 -d FILE` does"),
         ]
 

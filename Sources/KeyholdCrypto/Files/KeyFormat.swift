@@ -91,6 +91,7 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     private func wrap(_ der: Secret, as label: String) -> Secret { isPEM ? PEMBlock.encode(der, label: label) : der }
 
     private func mismatch(_ subject: String) -> KeychainError {
-        KeychainError(.unsupported, "the format \(self) cannot hold a \(subject)", nextStep: "use pem or der")
+        KeychainError(
+            .unsupported, "the format \(self) cannot hold a \(subject)", nextStep: "use another format, such as pem")
     }
 }

@@ -116,8 +116,9 @@ package final class KeyMaterial: @unchecked Sendable {
     static func unsupported(_ kind: String) -> KeychainError {
         KeychainError(
             .unsupported, "\(kind) keys are not supported",
-            nextStep:
-                "no command converts a key to another type, so keep this one, and use P-256, P-384, P-521, RSA of 1024 to 8192 bits, Ed25519 or X25519"
+            nextStep: kind == "RSA-PSS"
+                ? "if it need not be kept to PSS, convert it with `openssl rsa -in FILE -traditional -outform der -out NEW`"
+                : "no command converts a key to another type, so keep this one, and use P-256, P-384, P-521, RSA of 1024 to 8192 bits, Ed25519 or X25519"
         )
     }
 }

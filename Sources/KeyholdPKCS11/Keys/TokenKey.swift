@@ -63,7 +63,6 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
 
     /// Fails now for whatever would make ``destroy(managementKey:)`` fail, while nothing has been changed yet.
     package func checkDestructible(isAdopted: Bool = false, managementKey: () throws -> Secret) throws {
-        try token.requireEveryKeyVisible()
         try token.provisioner.checkDestructible(self, isAdopted: isAdopted, managementKey: managementKey)
     }
 

@@ -121,8 +121,9 @@ struct GenericProvisioner: KeyProvisioner {
                     $0.isReserved && $0.publicKey == key.publicKey
                 })
             else { throw KeychainError.reservedKey }
-            for handle in try session.objects(CKO_PRIVATE_KEY, withID: key.id)
-            where try session.flag(CKA_DESTROYABLE, of: handle) == false {
+            let handles = try session.objects(CKO_PRIVATE_KEY, withID: key.id)
+            if handles.isEmpty { try token.requireEveryKeyVisible() }
+            for handle in handles where try session.flag(CKA_DESTROYABLE, of: handle) == false {
                 throw KeychainError.indestructibleKey
             }
         }

@@ -28,8 +28,9 @@ extension StoreKeys {
     func seal(id: Int64, fields: Fields, value: Secret) throws -> (record: Record, row: RecordRow) {
         guard let sealer = valueSealer(for: fields) else {
             throw KeychainError(
-                .unsupported, "only a keychain that its token unlocks can tie an item to this device",
-                nextStep: "choose an accessibility without ThisDeviceOnly")
+                .unsupported, "the keychain's slot has no device root to tie an item to this device",
+                nextStep:
+                    "if its token unlocks it, `keyhold rekey` makes one; with a passphrase, do without ThisDeviceOnly")
         }
         var sealed = try seal(id: id, fields: fields, sealedValue: sealer.seal(value, context: context(.value, id)))
         sealed.record.value = value

@@ -35,7 +35,7 @@ package struct StoreReplacement {
         defer { withExtendedLifetime(file) {} }
         var locked = try unlessUnusable {
             let connection = try SQLiteConnection(path: path, isReadOnly: false)
-            try connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+            try connection.lockUntilClosed()
             return connection
         }
         if let keptPath {

@@ -69,7 +69,7 @@ package final class SQLiteBackEnd: StoreBackEnd {
     // reading the old one.
     package func rebuild(_ fill: (any BackEndReader, any BackEndWriter) throws -> Void) throws -> String {
         let store = try SQLiteConnection(path: path, isReadOnly: isReadOnly)
-        try store.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+        try store.lockUntilClosed()
         let directory = try TemporaryDirectory(replacing: "\(path)-rebuilt")
         defer { directory.remove() }
         let scratchPath = "\(directory.path)/store"
@@ -97,7 +97,9 @@ package final class SQLiteBackEnd: StoreBackEnd {
             guard idle != nil else { throw KeychainError.closed }
             return idle?.popLast()
         }
-        let connection = try spare ?? SQLiteConnection(path: path, isReadOnly: isReadOnly)
+        let connection =
+            try spare.flatMap { $0.hasBeenReplaced() ? nil : $0 }
+            ?? SQLiteConnection(path: path, isReadOnly: isReadOnly)
         defer {
             if connection.isInTransaction { try? connection.run("ROLLBACK") }
             if !connection.isInTransaction {

@@ -29,6 +29,7 @@ final class SQLiteConnection: @unchecked Sendable {
     /// Statements that are not running. One that is needed again while it runs is prepared a second time.
     private var idleStatements: [String: OpaquePointer] = [:]
     private var backOff: BackOff?
+    private var lastCheckOfName: Duration = .sinceBoot
     /// The store as it was before a writer crashed, and what that writer's journal is known by.
     private var rolledBack: (copy: SQLiteConnection, journal: [Int])?
 
@@ -58,6 +59,23 @@ final class SQLiteConnection: @unchecked Sendable {
     }
 
     var isInTransaction: Bool { sqlite3_get_autocommit(handle) == 0 }
+
+    /// Keeps everyone else out until the connection closes.
+    func lockUntilClosed() throws {
+        // In the other order it would keep its read lock while it waited, and a writer would wait for that in turn.
+        try execute("BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; ROLLBACK")
+    }
+
+    /// Whether another file has taken this one's name, as when a lost store is restored. Asking the system would cost
+    /// a look-up a twentieth of its time, so it is asked ten times a second at most.
+    func hasBeenReplaced() -> Bool {
+        let now = Duration.sinceBoot
+        guard now - lastCheckOfName > .milliseconds(100) else { return false }
+        lastCheckOfName = now
+        var hasMoved: Int32 = 0
+        sqlite3_file_control(handle, "main", SQLITE_FCNTL_HAS_MOVED, &hasMoved)
+        return hasMoved != 0 && FileSystem.exists(path)
+    }
 
     /// It is so too where the file cannot be written, whatever was asked for.
     var isReadOnly: Bool { sqlite3_db_readonly(handle, "main") == 1 }

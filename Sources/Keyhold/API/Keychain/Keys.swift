@@ -77,6 +77,16 @@ extension Keychain {
         try await lane(for: .slowChange).run { try rotateKey(named: name) }
     }
 
+    /// Adopts the token's key at `uri` as the next version of a name, with the uses, attributes and guards of its current one.
+    @discardableResult public func rotateKey(named name: String, to uri: String) throws -> PrivateKey {
+        try makeKey(KeyRequest(source: .adoptedSuccessor(uri: uri), name: name))
+    }
+
+    /// Adopts the token's key at `uri` as the next version of a name.
+    @discardableResult public func rotateKey(named name: String, to uri: String) async throws -> PrivateKey {
+        try await lane(for: .slowChange).run { try rotateKey(named: name, to: uri) }
+    }
+
     /// The token key that gave this ``PrivateKey/dataRepresentation``.
     ///
     /// - Throws: `itemNotFound` if the key has been deleted, or belongs to another token.
