@@ -19,9 +19,10 @@ public final class SSHAgent: Sendable {
     /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
-    public convenience init(keys: [PrivateKey], socketPath: String) throws {
+    public init(keys: [PrivateKey], socketPath: String) throws {
         for key in keys { try key.requireFitForSSHAgent() }
-        try self.init(socketPath: socketPath) { keys }
+        self.keys = AgentKeys { keys }
+        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), AgentSocket(path: socketPath))
     }
 
     /// Makes an agent that follows a keychain: each request is served by the keys that have these names then.
@@ -35,9 +36,7 @@ public final class SSHAgent: Sendable {
 
     package init(socketPath: String, keys: @escaping @Sendable () throws -> [PrivateKey]) throws {
         self.keys = AgentKeys(current: keys)
-        replyEvent = try PollableEvent()
-        stopEvent = try PollableEvent()
-        socket = try AgentSocket(path: socketPath)
+        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), AgentSocket(path: socketPath))
     }
 
     /// Serves until ``stop()`` is called, and then removes the socket. An agent runs only once.
