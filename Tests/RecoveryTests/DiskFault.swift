@@ -72,6 +72,12 @@ enum DiskFault: String, CaseIterable {
         if Effort.isExhaustive { print("figure: \(subject), \(self): \(cutsPower ? trials : strikes) faults") }
     }
 
+    /// Runs the program with the fault at one change.
+    func strike(_ arguments: [String], on machine: Workspace, at position: Int) throws {
+        var cut: PowerCut?
+        _ = try run(arguments, input: "", on: machine, at: position, cut: &cut)
+    }
+
     private func remains(using random: inout Dice) -> [PowerCut.Remains?] {
         guard cutsPower else { return [nil] }
         guard self == .powerCut, Effort.isExhaustive else {

@@ -84,6 +84,30 @@ extension Recovering {
             }
         }
 
+        @Test("A key whose maker was killed just before it was whole is passed over") func halfMadeKey() throws {
+            let machine = try Workspace.recoverable()
+            var count = 0
+            func isListed(afterKillAt position: Int) throws -> Bool {
+                count += 1
+                try DiskFault.kill.strike(["key", "create", "key-\(count)-x"], on: machine, at: position)
+                return try machine.run("keyhold key list").contains("key-\(count)-x")
+            }
+            var (absent, listed) = (0, 512)
+            while listed - absent > 1 {
+                let middle = (absent + listed) / 2
+                if try isListed(afterKillAt: middle) { listed = middle } else { absent = middle }
+            }
+            for position in listed - 3..<listed { #expect(try !isListed(afterKillAt: position)) }
+            #expect(try machine.sql("SELECT count(*) FROM intents") == "0\n")
+            #expect(try machine.diagnose().isHealthy)
+        }
+
+        @Test("A key whose lock file was lost can be deleted") func lostLockFile() throws {
+            let machine = try Workspace.recoverable()
+            try machine.run("keyhold key create gone; rm home/softhsm/tokens/*/*.lock; keyhold key delete gone --yes")
+            #expect(try !machine.run("keyhold token show").contains("gone"))
+        }
+
         @Test("A signal leaves no part of a file", arguments: ["backup out", "secret get local -o out"])
         func signals(line: String) throws {
             let machine = try Workspace.recoverable()

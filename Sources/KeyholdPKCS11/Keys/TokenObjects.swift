@@ -99,12 +99,18 @@ extension TokenSession {
         try keys.contains { try keysBeforeLogin(id: $0.id)?.contains($0) ?? true }
     }
 
+    /// SoftHSM writes a new key's attributes first and its numbers last, and crashes on the use of one without them.
+    private func isHalfMade(_ privateKey: CK_OBJECT_HANDLE) throws -> Bool {
+        try token.model.hasPrefix("SoftHSM")
+            && [CKA_EC_PARAMS, CKA_MODULUS].allSatisfy { try bytes($0, of: privateKey)?.isEmpty != false }
+    }
+
     private func describe(privateKey object: CK_OBJECT_HANDLE, halves: PublicHalves, mechanisms: [CK_MECHANISM_TYPE])
         throws -> TokenKeyInfo
     {
         let id = try bytes(CKA_ID, of: object) ?? []
         let label = try bytes(CKA_LABEL, of: object) ?? []
-        let publicKey = try publicKey(of: object) ?? halves.key(id: id, label: label)
+        let publicKey = try isHalfMade(object) ? nil : publicKey(of: object) ?? halves.key(id: id, label: label)
         let uses = TokenKeyUses(
             signs: try flag(CKA_SIGN, of: object) ?? true, decrypts: try flag(CKA_DECRYPT, of: object) ?? false,
             agrees: try flag(CKA_DERIVE, of: object) ?? false)

@@ -81,11 +81,7 @@ struct GuardedTokenFile {
         let copy = try OpenFile(path: copyPath, flags: O_WRONLY | O_CREAT | O_EXCL)
         // Whoever may use the token must be able to mend it, and nobody else may read its PIN blobs.
         var status = stat()
-        if fstat(original.descriptor, &status) == 0,
-            fchown(copy.descriptor, geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid) == 0
-        {
-            fchmod(copy.descriptor, status.st_mode & 0o666)
-        }
+        if fstat(original.descriptor, &status) == 0 { copy.giveAccess(like: status) }
         try copy.write(contents.contentsWithNewCounter)
         try copy.sync()
         try FileSystem.sync(FileSystem.parent(of: copyPath))
@@ -109,5 +105,13 @@ struct GuardedTokenFile {
         throw KeychainError(
             .diskFull, "SoftHSM rewrites its token at every login, and the limit on file sizes would leave it empty",
             nextStep: "raise the limit (`ulimit -f`), then try again")
+    }
+}
+
+extension OpenFile {
+    /// Gives a new file another's owner, group and mode, as far as this process may.
+    func giveAccess(like status: stat) {
+        guard fchown(descriptor, geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid) == 0 else { return }
+        fchmod(descriptor, status.st_mode & 0o666)
     }
 }

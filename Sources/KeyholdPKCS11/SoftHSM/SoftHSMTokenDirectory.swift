@@ -43,6 +43,7 @@ struct SoftHSMTokenDirectory: Sendable {
     /// SoftHSM never syncs, so a key that it has just reported would not survive a power cut.
     func syncingNewFiles<Result>(_ body: () throws -> Result) throws -> Result {
         let before = Set(try files())
+        replaceLostLocks(among: before)
         let result = try body()
         let made = try files().filter { !before.contains($0) }
         guard !made.contains(where: { $0.hasSuffix(".object") && FileSystem.status(of: $0)?.st_size == 0 }) else {
@@ -54,6 +55,17 @@ struct SoftHSMTokenDirectory: Sendable {
 
     /// For what a killed process made or removed, and did not get to sync.
     func syncAllFiles() throws { try sync(files().filter { access($0, R_OK) == 0 }) }
+
+    /// SoftHSM fails to destroy an object that has no lock file, which a power cut or a copy may have left out.
+    private func replaceLostLocks(among files: Set<String>) {
+        for object in files where object.hasSuffix(".object") {
+            let lockPath = "\(object.dropLast("object".count))lock"
+            guard !files.contains(lockPath), let status = FileSystem.status(of: object),
+                let lock = try? OpenFile(path: lockPath, flags: O_WRONLY | O_CREAT | O_EXCL)
+            else { continue }
+            lock.giveAccess(like: status)
+        }
+    }
 
     private func sync(_ files: [String]) throws {
         for file in files where !file.hasSuffix(".lock") { try FileSystem.sync(file) }
