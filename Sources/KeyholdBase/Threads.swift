@@ -6,7 +6,7 @@ private final class ThreadBody {
 }
 
 /// Runs `body` on a new thread that nobody waits for. Returns false if there is none to be had.
-func startThread(_ body: @escaping @Sendable () -> Void) -> Bool {
+package func startThread(_ body: @escaping @Sendable () -> Void) -> Bool {
     let argument = Unmanaged.passRetained(ThreadBody(body))
     var thread = pthread_t()
     let status = pthread_create(

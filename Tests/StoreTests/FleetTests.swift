@@ -119,11 +119,15 @@ import TokenSupport
             try await WorkerPool.general.run(.awaitOutcome) {
                 defer { try? FileSystem.replace(shared.path + "/stop", with: Bytes()) }
                 for crash in 1...3 {
-                    var backOff = BackOff(from: .milliseconds(50), to: .milliseconds(50), givingUpAfter: .seconds(60))
-                    while lines("acknowledged").count < 6 * crash, try backOff.wait() {}
+                    func wait(until isOver: () -> Bool) throws {
+                        var backOff = BackOff(
+                            from: .milliseconds(50), to: .milliseconds(50), givingUpAfter: .seconds(60))
+                        while !isOver(), try backOff.wait() {}
+                    }
+                    try wait { lines("acknowledged").count >= 6 * crash }
                     try server.stop()
                     // On a busy machine, a quick restart could pass unnoticed.
-                    while !hasSeenOutage(), try backOff.wait() {}
+                    try wait(until: hasSeenOutage)
                     try server.start()
                 }
             }

@@ -90,7 +90,7 @@ public final class SSHAgent: Sendable {
 
     private func answer(_ request: AgentRequest, of client: AgentClient, id: Int) {
         guard request != .refused else { return client.reply(AgentKeys.failure) }
-        client.answering = Task {
+        client.answering = Task(executorPreference: OwnThreads.shared) { [self] in
             let reply = await keys.reply(to: request)
             replies.withLock { $0[id] = reply }
             replyEvent.signal()
@@ -113,6 +113,17 @@ public final class SSHAgent: Sendable {
             clients[dropped.key] = nil
         }
         clients[id] = file.map(AgentClient.init)
+    }
+}
+
+/// Runs the steps of an answer, so that clients are served even while the program keeps Swift's shared threads busy.
+private final class OwnThreads: TaskExecutor {
+    static let shared: OwnThreads = OwnThreads()
+
+    func enqueue(_ job: UnownedJob) {
+        if !startThread({ job.runSynchronously(on: self.asUnownedTaskExecutor()) }) {
+            globalConcurrentExecutor.enqueue(job)
+        }
     }
 }
 
