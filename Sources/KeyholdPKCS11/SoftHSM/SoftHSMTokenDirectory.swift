@@ -33,8 +33,8 @@ struct SoftHSMTokenDirectory: Sendable {
         guard restored.isEmpty else { throw failedWrite }
         let marks = tokens.map(\.mendedMark).filter(FileSystem.exists)
         if case .failure(let error as KeychainError) = result, error.code == .incorrectPIN, !marks.isEmpty {
-            throw error.concerning("the token's file was damaged, and has been put back from a copy").recoded(
-                as: error.code, nextStep: "check the PIN; if it was changed just before, use the former one")
+            throw error.concerning(
+                "the token's damaged file was put back from a copy, so if its PIN had just changed, use the former one")
         }
         if case .success = result { for mark in marks { unlink(mark) } }
         return try result.get()
