@@ -31,7 +31,7 @@ extension Keychain {
         public struct UnlistedKey: Hashable, Sendable {
             /// Its label on the token, which for a key that Keyhold made is the name that it first had.
             public let label: String
-            /// What ``Keychain/adoptKey(at:named:options:)`` takes to list it again.
+            /// What `adoptKey(at:)` and `rotateKey(named:to:)` take to list it again.
             public let uri: String
         }
 

@@ -70,7 +70,7 @@ public struct Identity: CertificateItem {
     }
 
     /// The key, its certificate and `issuers` as a PKCS#12 file. The entry has the key's name, or else the
-    /// certificate's label. ``Keychain/issuers(of:)`` finds the stored issuers.
+    /// certificate's label. `Keychain.issuers(of:)` finds the stored issuers.
     ///
     /// - Throws: `notExportable` for a token key.
     public func exportPKCS12(issuers: [X509Certificate] = [], passphrase: Secret) throws -> Secret {

@@ -113,7 +113,7 @@ extension Keychain {
     /// Rekeys, and gives the slot in use another unlock key, so that an old copy of the token opens no later store.
     ///
     /// The former key stays on the token, where it opens the older backups. The other parameters are those of
-    /// ``rekey(keeping:confirmDropping:deliverRecoveryCode:progress:)``.
+    /// a rekey that keeps the unlock key.
     public func rekey(
         to unlockKey: NewUnlockKey, keeping kept: [SlotCredential] = [],
         confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
