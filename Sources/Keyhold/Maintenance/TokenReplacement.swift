@@ -42,8 +42,9 @@ struct TokenReplacement {
         // A lost token's directory is left free, since it may come back there.
         let name = home.unusedPrivateTokenName(after: settings?.privateToken ?? Home.firstTokenName)
         // A new private token holds nothing of the user's until the settings name it, so a failure takes it away.
+        let isNew = !FileSystem.exists("\(home.path)/\(name)")
         defer {
-            if (try? Settings(surviving: home)?.privateToken != name) == true {
+            if isNew, (try? Settings(surviving: home)?.privateToken != name) == true {
                 try? FileSystem.remove("\(home.path)/\(name)")
             }
         }
