@@ -76,6 +76,9 @@ extension KeychainError {
         Self(code, reason, nextStep: nextStep ?? self.nextStep, tokenStatus: tokenStatus)
     }
 
+    /// The same error, with more to its next step.
+    package func advising(_ remark: String) -> KeychainError { recoded(as: code, nextStep: "\(nextStep); \(remark)") }
+
     package func marked(_ mark: Mark?) -> KeychainError {
         var error = self
         error.mark = mark

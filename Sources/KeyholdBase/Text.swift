@@ -77,9 +77,7 @@ package enum SavedText {
             if text == raw { try refuseWideValue(raw) }
             try refuseBlankLine(round: value)
         } catch let error as KeychainError {
-            throw error.recoded(
-                as: error.code,
-                nextStep: "\(error.nextStep); or if it was set from this very text, set KEYHOLD_PIN_VERBATIM=1")
+            throw error.advising("or if it was set from this very text, set KEYHOLD_PIN_VERBATIM=1")
         }
         return Secret(value)
     }

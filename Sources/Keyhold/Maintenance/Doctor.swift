@@ -72,8 +72,7 @@ extension KeychainError {
     /// The usual advice for damage is to run the doctor, which has just given up.
     fileprivate var withAdviceBeyondDoctor: KeychainError {
         if code == .tokenAbsent || code == .wrongToken {
-            return recoded(
-                as: code, nextStep: "\(nextStep); if it is lost for good, `keyhold recover` saves all but its keys")
+            return advising("if it is lost for good, `keyhold recover` saves all but its keys")
         }
         guard mark == .refersToDoctor else { return self }
         return recoded(

@@ -42,11 +42,9 @@ struct Restoration {
         let (source, ownKey) = try opener.store(with: enrolment)
         try backup.reading {
             var fileCount = 0
-            try source.copier.copy(to: target, keepsTokenSlots: false, progress: backup.progress) {
-                []
-            } visit: {
-                if $0.fields.recordClass == .tokenFile { fileCount += 1 }
-            }
+            try source.copier.copy(
+                to: target, keepsTokenSlots: false, progress: backup.progress,
+                visit: { if $0.fields.recordClass == .tokenFile { fileCount += 1 } })
             // The files were found through an index, for which the digest does not vouch.
             guard tokenFiles?.count ?? fileCount == fileCount else {
                 throw KeychainError.damagedStore("its index misses some of the token's files")

@@ -55,7 +55,11 @@ struct StoreMending {
         for risk in risks where try !confirm(risk) {
             throw KeychainError(.notPermitted, risk.description, nextStep: "confirm that you want it all the same")
         }
-        if isRevoked { try rekey(draft, after: former.epoch) }
+        // Going back to the backup's root would let the revoked slots in again.
+        if isRevoked {
+            try Rekey(of: draft, keeping: []).run(
+                deliveringCode: deliverRecoveryCode, after: former.epoch, progress: backup.progress)
+        }
         // Others may have written while the user thought.
         if !risks.isEmpty { leftBehind = try former.items(missingFrom: draft, progress: backup.progress).items }
 
@@ -80,14 +84,9 @@ struct StoreMending {
     }
 
     private func open(_ file: SQLiteBackEnd, credential: SlotCredential?, as former: FormerStore) throws -> Store {
-        if let credential {
-            let (given, enrolment) = try credential.resolved(against: file, home: home, options: options)
-            defer { enrolment?.login.close() }
-            guard let store = try Store(file, throughAnySlotWith: given, identity: nil) else {
-                throw KeychainError.opensNoSlot(given.kind)
-            }
-            return store
-        }
+        let opener = try StoreOpener(
+            file, credential: credential, identity: nil, home: home, setup: Keychain.Setup(), options: options)
+        if let store = opener.opened { return store }
         let isToken = former.secret.kind == .token
         // The backup may be from when the token had another unlock key, so each of its slots is tried.
         let store =
@@ -118,14 +117,6 @@ struct StoreMending {
         }
         try former.handOverDeviceValues(to: draft)
         return (draft, keepsSlots)
-    }
-
-    /// Going back to the backup's root would let the revoked slots in again.
-    private func rekey(_ draft: Store, after epoch: UInt64) throws {
-        let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
-        try Rekey(of: draft, keeping: []).run(adding: code?.slotSecret, after: epoch, progress: backup.progress) {
-            if let code { try deliverRecoveryCode?(code) }
-        }
     }
 
     private func risk(ofLeaving former: FormerStore, isWhole: Bool, items: [Keychain.Mending.Item]) -> Risk? {

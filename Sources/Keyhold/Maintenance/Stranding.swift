@@ -43,9 +43,9 @@ package struct Stranding {
     }
 
     /// The items that are listed and cannot be used. Damage is for the doctor to report, and is passed over.
-    func items(of classes: [RecordClass] = RecordClass.allCases) throws -> [StrandedItem] {
+    func items() throws -> [StrandedItem] {
         var stranded: [StrandedItem] = []
-        try forEachRecord(of: classes) { record in
+        try forEachRecord(of: RecordClass.allCases) { record in
             let isUsable =
                 record.fields.isOnToken ? tokenHolds(record.fields) : record.fields[.deviceRoot] == core.owner
             if !isUsable, let item = StrandedItem(record) { stranded.append(item) }

@@ -62,15 +62,12 @@ struct UnlockSlots {
                 "a rekey would drop these slots: \(dropped.map { "\($0.id) (\($0.kind))" }.joined(separator: ", "))",
                 nextStep: "present their secrets to keep them, or agree to lose them")
         }
-        let code = try deliverRecoveryCode.map { _ in try RecoveryCode.generate() }
         let replacement = try newUnlockKey.map(announce)
         do {
-            try plan.run(adding: code?.slotSecret, replacement: replacement, progress: progress ?? { _, _ in }) {
-                if let code { try deliverRecoveryCode?(code) }
-            }
+            try plan.run(
+                deliveringCode: deliverRecoveryCode, replacement: replacement, progress: progress ?? { _, _ in })
         } catch let error as KeychainError where newUnlockKey != nil && newUnlockKey?.uri == nil {
-            throw error.recoded(
-                as: error.code, nextStep: "\(error.nextStep); the unlock key that was made stays on the token")
+            throw error.advising("the unlock key that was made stays on the token")
         }
     }
 
@@ -93,5 +90,19 @@ extension Store {
     @discardableResult func addRecoveryCode(_ deliver: (RecoveryCode) throws -> Void) throws -> Slot {
         let code = try RecoveryCode.generate()
         return try slotEditor.add(for: code.slotSecret) { try deliver(code) }.slot
+    }
+}
+
+extension Rekey {
+    /// Rekeys with a new recovery code, if there is a `deliver` to take it.
+    func run(
+        deliveringCode deliver: ((RecoveryCode) throws -> Void)?, replacement: SlotSecret? = nil,
+        after epoch: UInt64 = 0,
+        progress: ProgressReport
+    ) throws {
+        let code = try deliver.map { _ in try RecoveryCode.generate() }
+        try run(adding: code?.slotSecret, replacement: replacement, after: epoch, progress: progress) {
+            if let code { try deliver?(code) }
+        }
     }
 }

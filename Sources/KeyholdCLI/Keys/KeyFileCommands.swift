@@ -143,9 +143,7 @@ extension Invocation {
             return (stored, missing.isEmpty ? 0 : try keychain.transaction { try $0.addMissing(missing).count })
         } catch let error as KeychainError {
             throw error.concerning("the key \(operands[0].quoted) is on the token now, but as for its certificates")
-                .recoded(
-                    as: error.code,
-                    nextStep: "\(error.nextStep); then run `keyhold cert import --only-certificates FILE`")
+                .advising("then run `keyhold cert import --only-certificates FILE`")
         }
     }
 

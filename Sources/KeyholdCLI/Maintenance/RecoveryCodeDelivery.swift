@@ -27,9 +27,7 @@ final class RecoveryCodeDelivery: Sendable {
         do {
             return try work()
         } catch let error as KeychainError where isDelivered.withLock({ $0 }) {
-            throw error.recoded(
-                as: error.code,
-                nextStep: "\(error.nextStep); the new recovery code may open nothing, so keep any older one too")
+            throw error.advising("the new recovery code may open nothing, so keep any older one too")
         }
     }
 

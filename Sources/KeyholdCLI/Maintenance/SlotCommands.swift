@@ -107,15 +107,9 @@ extension Command {
         }
         let (keychain, progress) = (try KeychainAccess(invocation).openWhole(), ProgressLine.showing("rekeyed"))
         try delivery.during {
-            if replacesKey {
-                try keychain.rekey(
-                    to: unlockKey, keeping: kept.compactMap { $0 }, confirmDropping: confirm,
-                    deliverRecoveryCode: deliver, progress: progress)
-            } else {
-                try keychain.rekey(
-                    keeping: kept.compactMap { $0 }, confirmDropping: confirm, deliverRecoveryCode: deliver,
-                    progress: progress)
-            }
+            try keychain.rekey(
+                newUnlockKey: replacesKey ? unlockKey : nil, keeping: kept.compactMap { $0 }, confirmDropping: confirm,
+                deliverRecoveryCode: deliver, progress: progress)
         }
         try invocation.report.done(
             "the store has new keys\(replacesKey ? " and a new unlock key" : ""); older backups still open only with the older slots, so make a new one",

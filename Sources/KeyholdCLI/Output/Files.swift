@@ -16,10 +16,12 @@ enum Input {
         }
     }
 
-    /// Reads a key, certificate or signature file, and names it in whatever `parse` finds wrong.
-    static func parse<Result>(_ path: String?, _ parse: (Secret) throws -> Result) throws -> Result {
+    /// Reads a whole file, such as a key or a signature, and names it in whatever `parse` finds wrong.
+    static func parse<Result>(_ path: String?, limit: Int = KeyFile.sizeLimit, _ parse: (Secret) throws -> Result)
+        throws -> Result
+    {
         let file = try open(path)
-        let contents = try file.readAll(limit: KeyFile.sizeLimit)
+        let contents = try file.readAll(limit: limit)
         do {
             return try parse(contents)
         } catch let error as KeychainError {

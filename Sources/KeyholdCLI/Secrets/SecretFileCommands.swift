@@ -96,13 +96,7 @@ extension Invocation {
         if let path = operand(0), FileSystem.status(of: path)?.isDirectory == true {
             return try PassStore.read(path, service: service, isPartial: has(.partialImport))
         }
-        let file = try Input.open(operand(0))
-        let contents = try file.readAll(limit: SecretsFile.sizeLimit)
-        do {
-            return try SecretsFile(contents, service: service)
-        } catch let error as KeychainError {
-            throw error.concerning(file.name)
-        }
+        return try Input.parse(operand(0), limit: SecretsFile.sizeLimit) { try SecretsFile($0, service: service) }
     }
 }
 

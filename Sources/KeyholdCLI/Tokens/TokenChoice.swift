@@ -61,10 +61,7 @@ struct TokenChoice {
             return try work()
         } catch let error as KeychainError {
             guard let pinPath, chosenPIN.withLock({ $0 != nil }) else { throw error }
-            throw error.recoded(
-                as: error.code,
-                nextStep:
-                    "\(error.nextStep); the PIN was written to \(pinPath.quoted), so give that as --pin-file next time")
+            throw error.advising("the PIN was written to \(pinPath.quoted), so give that as --pin-file next time")
         }
     }
 

@@ -89,12 +89,9 @@ extension Keychain {
         keeping kept: [SlotCredential] = [], confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
         deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) throws {
-        try changingSlots(as: .rekey) {
-            try $0.rekey(
-                newUnlockKey: nil, keeping: kept, confirmDropping: confirmDropping,
-                deliverRecoveryCode: deliverRecoveryCode,
-                progress: progress)
-        }
+        try rekey(
+            newUnlockKey: nil, keeping: kept, confirmDropping: confirmDropping,
+            deliverRecoveryCode: deliverRecoveryCode, progress: progress)
     }
 
     /// Replaces the store's roots and seals everything again, all or nothing.
@@ -119,11 +116,9 @@ extension Keychain {
         confirmDropping: ([UnlockSlot]) throws -> Bool = { _ in false },
         deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) throws {
-        try changingSlots(as: .rekey) {
-            try $0.rekey(
-                newUnlockKey: unlockKey, keeping: kept, confirmDropping: confirmDropping,
-                deliverRecoveryCode: deliverRecoveryCode, progress: progress)
-        }
+        try rekey(
+            newUnlockKey: unlockKey, keeping: kept, confirmDropping: confirmDropping,
+            deliverRecoveryCode: deliverRecoveryCode, progress: progress)
     }
 
     /// Rekeys, and gives the slot in use another unlock key.
@@ -336,6 +331,18 @@ extension Keychain {
     package func strandings(of keys: [PrivateKey]) throws -> [Stranding.Cause?] {
         try core.gate.pass(.read, for: caller) { _ in
             try Stranding.causes(for: keys.map(\.attributes.fields), in: core)
+        }
+    }
+
+    /// Both kinds of rekey.
+    package func rekey(
+        newUnlockKey: NewUnlockKey?, keeping kept: [SlotCredential], confirmDropping: ([UnlockSlot]) throws -> Bool,
+        deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler?
+    ) throws {
+        try changingSlots(as: .rekey) {
+            try $0.rekey(
+                newUnlockKey: newUnlockKey, keeping: kept, confirmDropping: confirmDropping,
+                deliverRecoveryCode: deliverRecoveryCode, progress: progress)
         }
     }
 
