@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -21,6 +22,8 @@ int keyhold_lock_byte(int descriptor, int64_t offset) {
 }
 
 int keyhold_pipe(int *descriptors) { return pipe2(descriptors, O_CLOEXEC); }
+
+int keyhold_accept(int listener) { return accept4(listener, 0, 0, SOCK_CLOEXEC | SOCK_NONBLOCK); }
 
 int keyhold_pseudo_terminal_number(int descriptor) {
     const unsigned pseudo_terminals = 136;

@@ -4,6 +4,8 @@ extension KeychainError {
         /// Stable across releases, so scripts can match on it.
         public let name: String
 
+        package init(name: String) { self.name = name }
+
         /// The same text as ``name``.
         public var description: String { name }
 
@@ -49,7 +51,9 @@ extension KeychainError {
         public static let tokenFailed: Code = Code(name: "token-failed")
         /// The store cannot be reached, read or written.
         public static let storeUnavailable: Code = Code(name: "store-unavailable")
-        /// The database went away during a commit and has not come back, so the write may or may not be stored.
+        /// No daemon listens at the socket, or the connection to it is lost.
+        public static let daemonUnavailable: Code = Code(name: "daemon-unavailable")
+        /// The database or the daemon went away during a commit, so the write may or may not be stored.
         public static let outcomeUnknown: Code = Code(name: "outcome-unknown")
         /// The store or the settings are damaged, forged or rolled back.
         public static let storeDamaged: Code = Code(name: "store-damaged")

@@ -50,7 +50,7 @@ enum ExitStatus {
         case .incorrectPIN, .missingPIN, .authenticationFailed, .interactionNotAllowed: 5
         case .pinLocked, .keychainLocked: 6
         case .moduleUnavailable, .tokenAbsent, .wrongToken, .tokenFailed, .storeUnavailable, .outcomeUnknown, .busy,
-            .timedOut:
+            .timedOut, .daemonUnavailable:
             7
         case .storeDamaged: 8
         case .unsupported, .notExportable, .notPermitted, .readOnly, .newerFormat: 9

@@ -266,7 +266,7 @@ import Testing
             keyhold key create id; keyhold key create unserved; keyhold key create rsa --type rsa2048
             for name in id unserved rsa; do keyhold key public $name --format ssh > $name.pub; done
             agent id; kill -KILL $!; wait $! || :
-            agent id rsa; fails 4 'another agent' keyhold ssh agent --socket agent.sock id
+            agent id rsa; fails 4 'another program' keyhold ssh agent --socket agent.sock id
             fails 4 exists keyhold ssh agent --socket id.pub id; fails 3 'no key' keyhold ssh agent --socket other absent
             /usr/bin/python3 clients.py
             """#)

@@ -16,6 +16,9 @@ int keyhold_lock_byte(int descriptor, int64_t offset);
 /// Makes a pipe whose ends close on exec. Returns 0, or -1.
 int keyhold_pipe(int *descriptors);
 
+/// Accepts a connection whose descriptor closes on exec and never blocks. Returns it, or -1.
+int keyhold_accept(int listener);
+
 /// The N of the /dev/pts/N that a terminal's descriptor leads to, even one of /dev/tty. Returns -1 for any other.
 int keyhold_pseudo_terminal_number(int descriptor);
 

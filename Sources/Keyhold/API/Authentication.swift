@@ -29,6 +29,8 @@ public struct Authentication: Sendable {
 
 /// A request that the user show that they are there, as ``Keychain/Options/presencePrompt`` gets it.
 public struct PresenceRequest: Hashable, Sendable {
+    /// Which program asks, and what it wants to do with which item, as a sentence that is safe to show.
+    public let summary: String
     /// The caller's ``Authentication/reason``.
     public let reason: String?
     /// The label of the token that asks.

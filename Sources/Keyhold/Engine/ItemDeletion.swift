@@ -8,6 +8,9 @@ struct ItemDeletion {
     init(of search: Search, reach: DeletionReach, by writer: ItemWriter) throws {
         let store = writer.store
         let matches = try writer.reader.matches(of: search, in: store.reader, withValues: false, includesGuarded: true)
+        for record in matches.map(\.record) + matches.compactMap(\.key) {
+            try writer.policy.require(.write, to: record.fields)
+        }
         guard reach != .adopted || matches.count <= 1 else {
             throw KeychainError(
                 .ambiguous, "the query matches \(matches.count) keys", nextStep: "narrow it to the one to destroy")

@@ -31,13 +31,16 @@ struct ItemReader {
         return count
     }
 
-    /// `provePresence` runs once if any of the values needs the user. A private key's guards wait for each use of it.
-    func items(from matches: [Match], withValues: Bool, provePresence: () throws -> Void) throws -> [FoundItem] {
+    /// `provePresence` runs once, with the values that need the user. A private key's guards wait for each use of it.
+    func items(from matches: [Match], withValues: Bool, provePresence: ([Fields]) throws -> Void) throws -> [FoundItem]
+    {
         guard withValues else { return matches.map { FoundItem(attributes: attributes(of: $0.record)) } }
-        if matches.contains(where: {
-            $0.record.fields.recordClass != .privateKey && $0.record.fields.accessControl.needsPresence
-        }) {
-            try provePresence()
+        for match in matches { try policy.requireReadableValue(of: match.record.fields) }
+        let guarded = matches.map(\.record.fields).filter {
+            $0.recordClass != .privateKey && $0.accessControl.needsPresence
+        }
+        if !guarded.isEmpty {
+            try provePresence(guarded)
             // The keychain may have been locked while the user thought.
             for match in matches { try policy.requireAccessible(match.record.fields.accessControl) }
         }
@@ -74,7 +77,7 @@ struct ItemReader {
             report(damage)
         } visit: { record in
             try CallControl.checkpoint()
-            guard policy.canSee(record.fields) else { return true }
+            guard try policy.canSee(record.fields, in: store) else { return true }
             var match = Match(record: record)
             if let keySelection = search.keySelection {
                 match.key = try key(certifiedBy: record, matching: keySelection, in: store)
@@ -105,7 +108,7 @@ struct ItemReader {
         let conditions = selection.conditions.removing(ignored).overlaid(
             with: certificate.fields.keeping([.publicKeyHash]))
         return try store.all(.privateKey, where: conditions, id: selection.recordID, withValues: true).first {
-            policy.canSee($0.fields)
+            try policy.canSee($0.fields, in: store)
         }
     }
 }

@@ -6,6 +6,7 @@ struct ItemWriter {
     /// What the keychain keeps for itself, and takes from no caller.
     private static let bookkeeping: [Field] = [
         .created, .modified, .nonce, .valueHash, .deviceRoot, .passwordSalt, .version, .isRetired, .highestVersion,
+        .firstVersionNonce,
     ]
 
     let core: OpenKeychain
@@ -16,7 +17,9 @@ struct ItemWriter {
     var reader: ItemReader { ItemReader(core: core, policy: policy) }
 
     func open(_ matches: [ItemReader.Match], withValues: Bool = true) throws -> [FoundItem] {
-        try reader.items(from: matches, withValues: withValues) { try requirePresence(at: core, of: policy.caller) }
+        try reader.items(from: matches, withValues: withValues) {
+            try requirePresence(at: core, Presence(policy: policy, items: $0))
+        }
     }
 
     func store(_ drafts: [Draft], noun: String, replacing: Bool) throws -> FoundItem {
@@ -58,6 +61,7 @@ struct ItemWriter {
 
     func update(_ search: Search, _ change: (FoundItem) throws -> Draft) throws -> Int {
         let matches = try reader.matches(of: search, in: store.reader, withValues: true, includesGuarded: true)
+        for match in matches { try policy.require([.read, .write], to: match.record.fields) }
         var moved: [Fields] = []
         for (match, item) in zip(matches, try open(matches)) {
             var draft = try change(item)
@@ -74,9 +78,9 @@ struct ItemWriter {
         return matches.count
     }
 
-    func requirePresence(at keychain: OpenKeychain, of caller: Caller) throws {
+    func requirePresence(at keychain: OpenKeychain, _ presence: Presence) throws {
         guard !met.presence.contains(ObjectIdentifier(keychain)) else { return }
-        throw Prerequisite.presence(keychain, caller)
+        throw Prerequisite.presence(keychain, presence)
     }
 
     /// Passes those of a record's guards that storing its item anew under `control` would get round.
@@ -88,7 +92,9 @@ struct ItemWriter {
             _ = try ValueGuard(policy: policy).open(stored)
         }
         let dropsPresence = !current.constraints.subtracting(control.constraints).isDisjoint(with: .presence)
-        if record.fields.needsPresenceKey, dropsPresence { try requirePresence(at: core, of: policy.caller) }
+        if record.fields.needsPresenceKey, dropsPresence {
+            try requirePresence(at: core, Presence(policy: policy, items: [record.fields]))
+        }
     }
 
     // MARK: Duplicates
@@ -142,6 +148,7 @@ struct ItemWriter {
         -> Record
     {
         if case .privateKey(let key) = draft.content { try requireNoLoss(of: old.fields, to: key) }
+        try requireOwnerForNewTerms(from: old.fields, to: draft.fields)
         var fields = try attributes(draft.fields, succeeding: old.fields)
         let value: Secret
         switch draft.content {
@@ -156,6 +163,16 @@ struct ItemWriter {
             throw KeychainError.duplicate(noun, fields)
         }
         return record
+    }
+
+    /// Grants go by an item's group and name, so changing those, or shedding a guard, would turn writing into reading.
+    private func requireOwnerForNewTerms(from old: Fields, to new: Fields) throws {
+        let place: [Field] = [.accessGroup, .name]
+        guard
+            old.keeping(place).removingEmptyValues != new.keeping(place).removingEmptyValues
+                || old.accessControl != new.accessControl || old.keyUses != new.keyUses
+        else { return }
+        try policy.requireOwner(to: "change an item's access group, name, guards or uses")
     }
 
     /// A token key cannot be had again, and programs rely on the key that a name stands for.

@@ -45,6 +45,8 @@ struct Caller: Sendable {
     var authentication: Authentication = Authentication()
     /// If set, a query reports each damaged item here and goes on, where it would throw.
     var onDamagedItem: (@Sendable (KeychainError) -> Void)?
+    /// Set where the daemon makes the call for another process.
+    var visitor: Visitor?
 
     func canAccess(_ group: String) -> Bool { accessGroups?.contains { $0.utf8.elementsEqual(group.utf8) } ?? true }
 

@@ -56,7 +56,9 @@ final class LocalEngine: KeychainEngine {
             let reader = ItemReader(core: core, policy: policy)
             let matches = try core.store.read { try reader.matches(of: search, in: $0, withValues: withValues) }
             // The user is asked only now that the store has been let go.
-            return try reader.items(from: matches, withValues: withValues) { try Presence(policy).prove(to: core) }
+            return try reader.items(from: matches, withValues: withValues) {
+                try Presence(policy: policy, items: $0).prove(to: core)
+            }
         }
     }
 

@@ -3,7 +3,7 @@ import KeyholdStore
 /// Something that a write needs, and that cannot be had while the store is locked against other writers.
 enum Prerequisite: Error {
     /// A person, at the token of the keychain that guards the item.
-    case presence(OpenKeychain, Caller)
+    case presence(OpenKeychain, Presence)
     case presenceKey
     /// Proof that the token will destroy these keys, which may take the management key.
     case destructibility([KeyRecord])
@@ -56,7 +56,8 @@ final class LocalTransaction: ItemTransaction {
         throws -> Result
     {
         try core.gate.requireWritable()
-        let lifecycle = TokenKeyLifecycle(core: core)
+        try policy.requireWriter()
+        let lifecycle = TokenKeyLifecycle(core: core, options: policy.options)
         var met = PrerequisitesMet()
         while true {
             do {
@@ -67,11 +68,11 @@ final class LocalTransaction: ItemTransaction {
                 }
                 try TokenListing.shared { try lifecycle.finishDestructions(destructions, for: policy.caller) }
                 return result
-            } catch Prerequisite.presence(let keychain, let caller) {
-                try Presence(caller: caller, options: keychain.options).prove(to: keychain)
+            } catch Prerequisite.presence(let keychain, let presence) {
+                try presence.prove(to: keychain)
                 met.presence.insert(ObjectIdentifier(keychain))
             } catch Prerequisite.presenceKey {
-                try Presence.key(of: core)
+                try Presence.key(of: core, options: policy.options)
             } catch Prerequisite.destructibility(let keys) {
                 try lifecycle.checkDestructible(keys)
                 met.destructibility.formUnion(keys.compactMap(\.publicBytes))

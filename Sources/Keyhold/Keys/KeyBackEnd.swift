@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KeyholdStore
 import Synchronization
 
@@ -17,6 +18,9 @@ protocol KeyBackEnd: AnyObject, Sendable {
     /// Passes the key's guards for one use.
     func primitives(for algorithm: KeyAlgorithm, under policy: AccessPolicy) throws -> any PrivateKeyPrimitives
 
+    func signature(for request: SignatureRequest, using algorithm: KeyAlgorithm, under policy: AccessPolicy) throws
+        -> Data
+
     func exportableMaterial(under policy: AccessPolicy) throws -> KeyMaterial
 
     /// What a record with these fields holds as the key's value. Storing a key anew could shed its guards, so they are
@@ -33,6 +37,14 @@ protocol KeyBackEnd: AnyObject, Sendable {
 }
 
 extension KeyBackEnd {
+    func signature(for request: SignatureRequest, using algorithm: KeyAlgorithm, under policy: AccessPolicy) throws
+        -> Data
+    {
+        try request.signature(by: primitives(for: algorithm, under: policy))
+    }
+
+    func presence(under policy: AccessPolicy) -> Presence { Presence(policy: policy, items: [record.attributes]) }
+
     func supports(_ operation: KeyOperation, _ algorithm: KeyAlgorithm) -> Bool {
         record.uses.allows(operation) && algorithm.suits(operation, with: record.type) && performs(algorithm)
     }
@@ -75,11 +87,11 @@ extension SoftwareKey {
     }
 
     func exportableMaterial(under policy: AccessPolicy) throws -> KeyMaterial {
-        try material(under: policy) { try Presence(policy).prove(to: $0) }
+        try material(under: policy) { try presence(under: policy).prove(to: $0) }
     }
 
     func value(forStoringAs fields: Fields, by writer: ItemWriter, under policy: AccessPolicy) throws -> Secret {
-        try material(under: policy) { try writer.requirePresence(at: $0, of: policy.caller) }.privateBytes()
+        try material(under: policy) { try writer.requirePresence(at: $0, presence(under: policy)) }.privateBytes()
     }
 
     func exists() -> Bool { true }

@@ -34,15 +34,28 @@ final class KeyHandle: Sendable {
     func sign(using chosen: KeyAlgorithm?, _ request: (KeyAlgorithm) throws -> SignatureRequest) throws -> Data {
         try pass(.sign) { policy in
             let algorithm = try (chosen == nil ? usualSignature : nil) ?? backEnd.algorithm(chosen, for: .sign)
-            return try request(algorithm).signature(by: backEnd.primitives(for: algorithm, under: policy))
+            let request = try request(algorithm)
+            if caller.visitor != nil { try policy.requireUse(of: backEnd.record, with: algorithm, signing: request) }
+            return try backEnd.signature(for: request, using: algorithm, under: policy)
         }
     }
 
     func decrypt(inPlace bytes: inout Bytes, using chosen: KeyAlgorithm?) throws {
         try pass(.decrypt) { policy in
             let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
+            try policy.requireUse(of: backEnd.record, with: algorithm)
             try publicKey.decrypt(
                 inPlace: &bytes, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
+        }
+    }
+
+    /// The part of an ECIES decryption that takes the private key, for a caller who keeps the ciphertext.
+    func secret(sharedWithSender sender: KeyMaterial, using chosen: KeyAlgorithm) throws -> Secret {
+        try pass(.decrypt) { policy in
+            let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
+            try policy.requireUse(of: backEnd.record, with: algorithm)
+            try requireOwnType(of: sender)
+            return try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: sender)
         }
     }
 
@@ -51,11 +64,8 @@ final class KeyHandle: Sendable {
     {
         try pass(.keyAgreement) { policy in
             let algorithm = try backEnd.algorithm(chosen, for: .keyAgreement)
-            guard peer.type == publicKey.type else {
-                throw KeychainError(
-                    .invalidInput, "the peer's key is \(peer.type), and this one is \(publicKey.type)",
-                    nextStep: "use keys of one type")
-            }
+            try policy.requireUse(of: backEnd.record, with: algorithm)
+            try requireOwnType(of: peer)
             func agree() throws -> Secret {
                 try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: peer)
             }
@@ -75,10 +85,20 @@ final class KeyHandle: Sendable {
     }
 
     func export(by encode: (KeyMaterial) throws -> Secret) throws -> Secret {
-        try pass(.exportKey) { try encode(backEnd.exportableMaterial(under: $0)) }
+        try pass(.exportKey) { policy in
+            try policy.require(.read, to: backEnd.record.attributes)
+            return try encode(backEnd.exportableMaterial(under: policy))
+        }
     }
 
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
+
+    private func requireOwnType(of peer: KeyMaterial) throws {
+        guard peer.type != publicKey.type else { return }
+        throw KeychainError(
+            .invalidInput, "the peer's key is \(peer.type), and this one is \(publicKey.type)",
+            nextStep: "use keys of one type")
+    }
 
     @inline(__always) private func pass<Result>(
         _ operation: KeychainEvent.Operation, _ body: (AccessPolicy) throws -> Result

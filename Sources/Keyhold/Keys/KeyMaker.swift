@@ -41,7 +41,7 @@ struct KeyMaker {
         var fields = try policy.placed(record.fields)
         try policy.requireStorable(fields)
         let value = try ValueGuard(policy: policy).seal("", fields: &fields, deviceRoot: core.owner)
-        let stored = try TokenKeyLifecycle(core: core).create(
+        let stored = try TokenKeyLifecycle(core: core, options: policy.options).create(
             KeyRecord(fields), value: value, options: options, imported: imported)
         return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
     }

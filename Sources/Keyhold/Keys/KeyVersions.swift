@@ -14,10 +14,12 @@ struct KeyVersions {
     /// Makes the key the newest version of its name, and throws if the name has a current key.
     func assignNext(to fields: inout Fields) throws {
         (fields[.version], fields[.isRetired], fields[.highestVersion]) = (nil, nil, nil)
+        fields[.firstVersionNonce] = nil
         guard fields[flag: .name] else { return }
         let versions = try all(ofNameIn: fields)
         guard versions.allSatisfy({ $0.fields[flag: .isRetired] }) else { throw KeychainError.nameInUse(fields) }
         fields[integer: .version] = 1 + (versions.map(\.fields.highestVersion).max() ?? 0)
+        fields[.firstVersionNonce] = versions.last?.fields.lineage
     }
 
     /// Has a remaining version remember the number of a key that has left its name, so that no other key gets it.
@@ -54,6 +56,9 @@ struct KeyVersions {
 }
 
 extension Fields {
+    /// What the versions of one name share, and a later key of that name does not.
+    package var lineage: Bytes { self[.firstVersionNonce] ?? self[.nonce] ?? [] }
+
     /// The highest number that this key knows its name to have given.
     fileprivate var highestVersion: Int { max(self[integer: .version] ?? 0, self[integer: .highestVersion] ?? 0) }
 }

@@ -6,15 +6,18 @@ import KeyholdStore
 /// PKCS#11 can demand a PIN only for signing and RSA decryption. So everything else that needs a person first signs
 /// with the *presence key*, which a keychain keeps for this alone.
 struct Presence {
-    let caller: Caller
-    let options: Keychain.Options
+    let policy: AccessPolicy
+    /// The attributes of what the user is asked about.
+    let items: [Fields]
+
+    private var caller: Caller { policy.caller }
 
     static func keyRecord(of core: OpenKeychain, in store: StoreReader) throws -> KeyRecord? {
         try store.all(.presenceKey, where: Fields([.owner: core.owner])).first.map { KeyRecord($0.fields) }
     }
 
     /// The presence key, which is made the first time that it is needed.
-    @discardableResult static func key(of core: OpenKeychain) throws -> TokenKey {
+    @discardableResult static func key(of core: OpenKeychain, options: Keychain.Options) throws -> TokenKey {
         try core.presenceKeyCreation.holding {
             if let record = try core.store.read({ try keyRecord(of: core, in: $0) }) {
                 return try record.key(on: core.token)
@@ -22,13 +25,14 @@ struct Presence {
             var record = KeyRecord(.p256, as: .presenceKey)
             record.uses = .sign
             record.attributes.accessControl = AccessControl(requiring: .devicePasscode)
-            return try KeyRecord(TokenKeyLifecycle(core: core).create(record, value: "").fields).key(on: core.token)
+            let made = try TokenKeyLifecycle(core: core, options: options).create(record, value: "")
+            return try KeyRecord(made.fields).key(on: core.token)
         }
     }
 
     func prove(to core: OpenKeychain) throws {
         try requireInteraction()
-        try WorkerPool.waitingForPerson { try attend(Self.key(of: core)).signChallenge() }
+        try WorkerPool.waitingForPerson { try attend(Self.key(of: core, options: policy.options)).signChallenge() }
     }
 
     /// The key, ready for one use that needs a person. No lock or session is held while they are asked.
@@ -36,11 +40,11 @@ struct Presence {
         try requireInteraction()
         let info = key.token.info
         let request = PresenceRequest(
-            reason: caller.authentication.reason, tokenLabel: info.label,
+            summary: summary, reason: caller.authentication.reason, tokenLabel: info.label,
             needsPIN: key.presence.needsPIN && !info.hasPINPad,
             needsTouch: key.presence.needsTouch)
         var key = key
-        if let prompt = options.presencePrompt {
+        if let prompt = policy.options.presencePrompt {
             let pin = try WorkerPool.waitingForPerson { try prompt(request) }
             guard pin != nil || !request.needsPIN else { throw KeychainError.promptCancelled }
             key.credential = Credential(pin: request.needsPIN ? pin : nil, isAttended: !request.needsPIN)
@@ -51,6 +55,21 @@ struct Presence {
         // The caller may have given up while the user thought.
         try CallControl.checkpoint()
         return key
+    }
+
+    private var summary: String {
+        let verbs: [KeychainEvent.Operation: String] = [
+            .sign: "sign with", .decrypt: "decrypt with", .keyAgreement: "agree on a secret with", .exportKey: "export",
+            .read: "read",
+        ]
+        let first = items.first ?? Fields()
+        let noun = first.recordClass == .privateKey ? "key" : "item"
+        let item =
+            first[text: .name].map { "the key \($0.quoted)" }
+            ?? (first.summary.isEmpty ? "an unnamed \(noun)" : "the \(noun) with \(first.summary)")
+        let others = items.count > 1 ? ", and \(items.count - 1) more" : ""
+        return
+            "\((caller.visitor?.peer ?? .current).summary) wants to \(verbs[policy.operation] ?? "change") \(item)\(others)"
     }
 
     private func askOnTerminal(_ request: PresenceRequest, at token: TokenInfo) throws -> Secret? {
@@ -71,10 +90,6 @@ struct Presence {
         }
         guard !LocalTransaction.isRunningOnThisThread else { throw KeychainError.promptInTransaction }
     }
-}
-
-extension Presence {
-    init(_ policy: AccessPolicy) { self.init(caller: policy.caller, options: policy.gate.options) }
 }
 
 extension KeychainError {

@@ -54,14 +54,14 @@ final class ResidentKey: KeyBackEnd {
     func performs(_ algorithm: KeyAlgorithm) -> Bool { record.token?.abilities.allows(algorithm) == true }
 
     func primitives(for algorithm: KeyAlgorithm, under policy: AccessPolicy) throws -> any PrivateKeyPrimitives {
-        try listing?.passGuards(under: policy) { try Presence(policy).prove(to: $0) }
+        try listing?.passGuards(under: policy) { try presence(under: policy).prove(to: $0) }
         if checksRecordAtEachUse, try listing?.core.store.read({ try $0.lists(record) }) == false {
             throw KeychainError(
                 .itemNotFound, "the key has been deleted", nextStep: "look its name up again, or make a new key")
         }
         let isResultChecked = if case .ecies = algorithm.scheme { true } else { false }
         guard key.presence.needsPerson || isResultChecked else { return unattended }
-        var key = try key.presence.needsPerson ? Presence(policy).attend(key) : key
+        var key = try key.presence.needsPerson ? presence(under: policy).attend(key) : key
         key.isResultChecked = isResultChecked
         // The keychain may have been locked while the user thought.
         if listing != nil { try policy.requireAccessible(record.control) }
@@ -75,7 +75,9 @@ final class ResidentKey: KeyBackEnd {
     }
 
     func value(forStoringAs fields: Fields, by writer: ItemWriter, under policy: AccessPolicy) throws -> Secret {
-        try listing?.passGuards(under: policy) { try writer.requirePresence(at: $0, of: policy.caller) }
+        // Whoever could list a token key anew could do so where they may use it.
+        try writer.policy.requireOwner(to: "list a token key under other terms")
+        try listing?.passGuards(under: policy) { try writer.requirePresence(at: $0, presence(under: policy)) }
         guard try key.token === writer.core.token else {
             throw KeychainError(
                 .wrongToken, "the key lives on another token than this keychain's",

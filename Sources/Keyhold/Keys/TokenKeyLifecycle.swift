@@ -7,14 +7,16 @@ import KeyholdStore
 /// intent abandoned finishes the job.
 struct TokenKeyLifecycle {
     private let core: OpenKeychain
+    private let options: Keychain.Options
     private let managementKey: @Sendable () throws -> Secret
 
     private var store: Store { core.store }
 
-    /// Each value asks for the management key at most once.
-    init(core: OpenKeychain) {
+    /// Each value asks for the management key at most once: as the caller's `options` say, or else the keychain's.
+    init(core: OpenKeychain, options: Keychain.Options? = nil) {
         self.core = core
-        managementKey = core.options.managementKeyAskedOnce()
+        self.options = options ?? core.options
+        managementKey = self.options.managementKeyAskedOnce()
     }
 
     /// The unlock key and the presence key may lack their label, so they are known by their IDs.
@@ -42,7 +44,7 @@ struct TokenKeyLifecycle {
         record.token = KeyRecord.TokenPlace(
             objectID: plannedID, owner: core.owner, presence: request.presence, isImported: imported != nil,
             madeAt: KeyProvenance(core: core).placeAmongTwins)
-        if record.fields.needsPresenceKey { try Presence.key(of: core) }
+        if record.fields.needsPresenceKey { try Presence.key(of: core, options: self.options) }
         var intent = try store.makeIntent(
             .create, fields: record.fields.overlaid(with: Fields([.intentValue: Bytes(copying: value)])))
         try store.write { writer in

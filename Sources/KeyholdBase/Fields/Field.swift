@@ -74,6 +74,7 @@ package struct Field: Hashable, Sendable {
     package static let isImported: Field = Field(65)
     package static let madeAt: Field = Field(66)
     package static let highestVersion: Field = Field(90)
+    package static let firstVersionNonce: Field = Field(91)
 
     // Intents, which also hold the fields of their key
     package static let intentKind: Field = Field(100)

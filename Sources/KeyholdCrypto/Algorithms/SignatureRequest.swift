@@ -5,6 +5,8 @@ import KeyholdBase
 package struct SignatureRequest: Sendable {
     package let primitive: SignaturePrimitive
     package let input: Bytes
+    /// What the caller gave or hashed: the digest, or the message for an algorithm that takes it whole.
+    package let prepared: Bytes
     private var isDER: Bool = false
     private let saltLength: Int?
     private let takesDigest: Bool
@@ -51,6 +53,7 @@ package struct SignatureRequest: Sendable {
                 nextStep: "pass the binary digest, or sign the message itself with a Message algorithm")
         }
         let width = key.type.byteCount
+        prepared = data
         (saltLength, takesDigest) = (algorithm.saltLength, algorithm.messageHash == nil)
         switch algorithm.scheme {
         case .ecdsa(let kind, let encoding):
@@ -97,7 +100,7 @@ package struct SignatureRequest: Sendable {
             nextStep: "check that the data, the key, the algorithm and the signature's format are the signer's")
     }
 
-    private var rsaDigest: (HashAlgorithm, Bytes)? {
+    package var rsaDigest: (HashAlgorithm, Bytes)? {
         if case .rsaPSS(let hash) = primitive { return (hash, input) }
         guard primitive == .rsaPKCS1 else { return nil }
         return HashAlgorithm.all.first { input.dropLast($0.digestSize).elementsEqual($0.digestInfoPrefix) }.map {

@@ -9,7 +9,7 @@ public final class SSHAgent: Sendable {
     private static let clientLimit: Int = 512
 
     private let keys: AgentKeys
-    private let socket: AgentSocket
+    private let socket: UnixListener
     private let hasStarted: Atomic<Bool> = Atomic(false)
     /// Finished replies, by client.
     private let replies: Mutex<[Int: Bytes]> = Mutex([:])
@@ -22,7 +22,7 @@ public final class SSHAgent: Sendable {
     public init(keys: [PrivateKey], socketPath: String) throws {
         for key in keys { try key.requireFitForSSHAgent() }
         self.keys = AgentKeys { keys }
-        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), AgentSocket(path: socketPath))
+        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), UnixListener(path: socketPath))
     }
 
     /// Makes an agent that follows a keychain: each request is served by the keys that have these names then.
@@ -36,7 +36,7 @@ public final class SSHAgent: Sendable {
 
     package init(socketPath: String, keys: @escaping @Sendable () throws -> [PrivateKey]) throws {
         self.keys = AgentKeys(current: keys)
-        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), AgentSocket(path: socketPath))
+        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), UnixListener(path: socketPath))
     }
 
     /// Serves until ``stop()`` is called, and then removes the socket. An agent runs only once.
@@ -102,7 +102,9 @@ public final class SSHAgent: Sendable {
         var limit = rlimit()
         getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
         let room = min(Self.clientLimit, Int(clamping: limit.rlim_cur / 2))
-        let accepted = Result { try socket.accept() }
+        let accepted = Result {
+            try socket.accept().flatMap { $0.peer.isThisUser || $0.peer.user == 0 ? $0.socket : nil }
+        }
         if case .success(nil) = accepted { return }
         let file = try? accepted.get()
         if file == nil || clients.count >= room {

@@ -126,5 +126,12 @@ public struct Keychain: Sendable {
         return skipping
     }
 
+    /// The same keychain, as the daemon lets `visitor` have it.
+    package func visited(by visitor: Visitor) -> Keychain {
+        var visited = self
+        visited.caller.visitor = visitor
+        return visited
+    }
+
     package func lane(for work: Lane.Work) -> Lane { engine.lane(for: work) }
 }

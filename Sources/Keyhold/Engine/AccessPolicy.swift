@@ -1,0 +1,108 @@
+import KeyholdStore
+
+/// What one caller may see, use, read and store in one operation.
+struct AccessPolicy {
+    let caller: Caller
+    let gate: Gate
+    let operation: KeychainEvent.Operation
+
+    /// The policy of a key's own keychain and caller, for an operation that takes the key from there.
+    static func admitting(_ key: KeyHandle) throws -> AccessPolicy {
+        try key.backEnd.gate.requireOpen()
+        let policy = AccessPolicy(caller: key.caller, gate: key.backEnd.gate, operation: .exportKey)
+        try policy.require(.read, to: key.backEnd.record.attributes)
+        return policy
+    }
+
+    var options: Keychain.Options { caller.visitor?.options ?? gate.options }
+
+    /// `nil` unless the caller is another user, who has only what they are granted.
+    private var grants: [Grant]? { caller.visitor?.grants }
+
+    func canSee(_ fields: Fields, in store: StoreReader) throws -> Bool {
+        guard caller.accessGroups == nil || caller.canAccess(fields[text: .accessGroup] ?? "") else { return false }
+        guard let grants, !grants.contains(where: { $0.covers(fields) }) else { return true }
+        guard fields.recordClass == .certificate, grants.contains(where: { $0.key != nil }) else { return false }
+        return try store.all(.privateKey, where: fields.keeping([.publicKeyHash, .accessGroup])).contains { key in
+            grants.contains { $0.covers(key.fields) }
+        }
+    }
+
+    func require(_ rights: Grant.Rights, to fields: Fields) throws {
+        guard let grants else { return }
+        let missing = grants.filter { $0.covers(fields) }.reduce(rights) { $0.subtracting($1.rights) }
+        guard !missing.isEmpty else { return }
+        throw KeychainError(
+            .notPermitted,
+            "you have no grant to \(missing.names.joined(separator: " and ")) this in the access group \((fields[text: .accessGroup] ?? "").quoted)",
+            nextStep: "name an access group that you may, or ask the daemon's owner for `keyhold grant add`")
+    }
+
+    /// Certificates and public keys are no secret, and a private key's bytes stay where they are until it is exported.
+    func requireReadableValue(of fields: Fields) throws {
+        guard ![.certificate, .publicKey, .privateKey].contains(fields.recordClass) else { return }
+        try require(.read, to: fields)
+    }
+
+    /// Whoever is in a transaction holds up every other writer, so it takes a grant even before it writes.
+    func requireWriter() throws {
+        guard grants?.contains(where: { $0.rights.contains(.write) }) == false else { return }
+        throw KeychainError(
+            .notPermitted, "you have no grant to write", nextStep: "ask the daemon's owner for `keyhold grant add`")
+    }
+
+    /// Refuses what no grant allows, since it would lead round one. `action` completes "only … may".
+    func requireOwner(to action: @autoclosure () -> String, nextStep: String = "ask them to do it") throws {
+        guard grants != nil else { return }
+        throw KeychainError(.notPermitted, "only the daemon's own user may \(action())", nextStep: nextStep)
+    }
+
+    /// Raw RSA, and PKCS#1 v1.5 with free input, let a caller compute what the algorithms that they name would not.
+    func requireUse(of key: KeyRecord, with algorithm: KeyAlgorithm, signing request: SignatureRequest? = nil) throws {
+        guard grants != nil else { return }
+        try require(.use, to: key.attributes)
+        let isOracle =
+            switch algorithm.scheme {
+            case .rsaRawSignature, .rsaEncryption(.raw), .rsaEncryption(.pkcs1): true
+            case .rsaPKCS1Signature: request?.rsaDigest == nil
+            default: false
+            }
+        guard isOracle else { return }
+        try requireOwner(to: "use \(algorithm)", nextStep: "sign a named hash, or decrypt with OAEP")
+    }
+
+    func requireAccessible(_ control: AccessControl) throws {
+        guard gate.isLocked || caller.visitor?.isLocked == true, control.accessibility.needsUnlock else { return }
+        throw KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
+    }
+
+    /// Refuses a protection that would not be enforced.
+    func requireEnforceable(_ control: AccessControl) throws {
+        guard AccessControl.Constraints.known.isSuperset(of: control.constraints) else {
+            throw KeychainError(
+                .unsupported, "the item has a constraint that this Keyhold does not know", nextStep: "upgrade Keyhold")
+        }
+        guard control.constraints.contains(.biometry), !options.treatsBiometryAsPresence else { return }
+        throw KeychainError(
+            .unsupported, "the token cannot check a fingerprint or a face",
+            nextStep: "require userPresence, or set treatsBiometryAsPresence")
+    }
+
+    /// `fields` in an access group that the caller may write: their first, if the fields name none.
+    func placed(_ fields: Fields) throws -> Fields {
+        var fields = fields
+        let group = fields[flag: .accessGroup] ? fields[text: .accessGroup] : nil
+        fields[text: .accessGroup] = group ?? caller.accessGroups?.first ?? Keychain.defaultAccessGroup
+        if let group { try caller.requireAccess(to: group) }
+        try require(.write, to: fields)
+        try Limits.checkAttributeSizes(fields)
+        return fields
+    }
+
+    /// Refuses what could not be stored, or not be guarded as it asks.
+    func requireStorable(_ fields: Fields, valueSize: Int = 0) throws {
+        try requireAccessible(fields.accessControl)
+        try requireEnforceable(fields.accessControl)
+        try Limits.check(fields, valueSize: valueSize)
+    }
+}
