@@ -21,6 +21,8 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
         case refersToDoctor
         /// A signature failed only because it is padded in another way than was asked for.
         case otherPadding
+        /// The PIN could not be stretched, so nothing is known of whether it is right.
+        case pinNotTried
     }
 
     /// Makes an error, for example to throw from a presence prompt or a PIN callback.

@@ -16,7 +16,7 @@ import Testing
         if file == "store.db" {
             try Program.run(["sqlite3", sample.store, "UPDATE header SET format = 2; ALTER TABLE header DROP proofs"])
         } else {
-            try FileSystem.replace("\(sample.home)/\(file)", with: Secret(#"{"format": 2, "other": []}"#))
+            try FileSystem.replace("\(sample.home)/\(file)", with: Secret(#"{"format": 3, "other": []}"#))
         }
         let files = ["home/store.db", "home/settings.json"]
         let before = try files.map(sample.contents)

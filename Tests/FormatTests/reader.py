@@ -224,7 +224,7 @@ class Store:
         return {number(listed[at : at + 8]): listed[at + 8 : at + 40] for at in range(0, len(listed), 40)}
 
     def check_settings(self, settings):
-        require(settings["format"] == 1 and settings["storeID"] == self.id.hex(), "the settings are another store's")
+        require(settings["format"] in (1, 2) and settings["storeID"] == self.id.hex(), "the settings are another store's")
         proof = self.proofs_by_epoch().get(settings["epoch"], b"")
         require(sha256(proof).hex() == settings["proofHash"], "the root does not descend from the pinned one")
         unlock = settings["unlock"]

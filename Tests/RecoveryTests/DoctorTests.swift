@@ -13,7 +13,7 @@ extension Recovering {
             arguments: [
                 ("rm home/settings.json", "settings", 3, "no keychain"),
                 ("echo '{' > home/settings.json", "settings", 8, "settings"),
-                (#"sed -i 's/"format": 1/"format": 2/' home/settings.json"#, "settings", 9, "format 2"),
+                (#"sed -i 's/"format": 1/"format": 3/' home/settings.json"#, "settings", 9, "format 3"),
                 (#"sed -i 's/"format": 1/"format": 0/' home/settings.json"#, "settings", 8, "settings"),
                 ("chmod 777 home", "permissions", 9, "written by other users"),
                 ("chmod 755 home", "permissions", 0, "look into"),

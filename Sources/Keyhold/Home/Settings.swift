@@ -18,6 +18,8 @@ package struct Settings: Sendable {
     var move: Int64?
     /// The public keys last seen on a card that has no serial number and no unlock key to be known by.
     var cardKeys: [KnownKey] = []
+    /// A second copy of the salt with which the private token's PIN is stretched.
+    var pinSalt: Bytes?
     /// The file as it was read, so that members which this version does not know are written back.
     var original: JSON = [:]
 
@@ -47,7 +49,10 @@ package struct Settings: Sendable {
         policy.knownKeys = knownKeys
         let address = try tokenAddress(in: home)
         return try explainingAbsence(in: home) {
-            try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+            try TokenLogin(address, policy: policy) { token in
+                PINSaltCopies(of: token, in: home)?.mend(from: self, isReadOnly: options.isReadOnly)
+                return try pin.credential(for: token, uri: address.uri)
+            }
         }
     }
 

@@ -6,7 +6,8 @@ import KeyholdStore
 /// It does without `Codable`, which would drop the members that a later release has added. Foundation's
 /// `JSONSerialization` would keep them, but is not part of FoundationEssentials, and loading the rest slows every start.
 enum SettingsFile {
-    private static let currentFormat: Int = 1
+    /// Only settings with a salt have this format, so that a release that would send the PIN unstretched refuses them.
+    private static let currentFormat: Int = 2
 
     /// Throws `storeDamaged`, with the line or the member at fault, if the file is damaged.
     static func read(_ path: String) throws -> Settings {
@@ -36,8 +37,9 @@ enum SettingsFile {
             original["database"].setting(["url": JSON($0.url), "keychain": .number(Int($0.keychain))])
         }
         let json = original.setting([
-            "format": .number(original["format"].integer ?? currentFormat), "token": JSON(settings.token),
-            "privateToken": JSON(settings.privateToken),
+            "format": .number(settings.pinSalt == nil ? original["format"].integer ?? 1 : currentFormat),
+            "token": JSON(settings.token),
+            "privateToken": JSON(settings.privateToken), "pinSalt": JSON(settings.pinSalt?.hex),
             "database": database ?? .null, "move": JSON(settings.move.map { Int($0) }),
             "unlock": member(settings.unlock, over: original["unlock"]),
             "nextUnlock": settings.nextUnlock.map { member($0, over: .null) } ?? .null,
@@ -79,7 +81,11 @@ enum SettingsFile {
             move: try json.optional("move", \.integer).map { Int64($0) },
             cardKeys: try (json.optional("cardKeys", \.items) ?? []).map {
                 KnownKey(id: try $0.required("id", \.hexBytes), publicKey: try $0.required("publicKey", \.hexBytes))
-            }, original: json)
+            },
+            pinSalt: try json.optional("pinSalt") {
+                $0.hexBytes.flatMap { $0.count == PINSaltFile.saltSize ? $0 : nil }
+            },
+            original: json)
     }
 }
 

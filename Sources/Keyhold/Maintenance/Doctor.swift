@@ -28,6 +28,7 @@ enum Doctor {
             let core = try OpenKeychain.open(home.path, pin: pin, options: options)
             defer { core.close() }
             diagnosis.ran(.pin)
+            try checkStretching(of: core.token, into: &diagnosis)
             stage = .records
             var examination = StoreExamination(core: core, diagnosis: diagnosis)
             defer { diagnosis = examination.diagnosis }
@@ -38,7 +39,8 @@ enum Doctor {
                 .moduleUnavailable: .module, .tokenAbsent: .token, .wrongToken: .token, .incorrectPIN: .pin,
                 .missingPIN: .pin, .pinLocked: .pin,
             ]
-            diagnosis.report(checks[error.code] ?? stage, error.withAdviceBeyondDoctor)
+            diagnosis.report(
+                error.mark == .pinNotTried ? .pin : checks[error.code] ?? stage, error.withAdviceBeyondDoctor)
         }
         return diagnosis
     }
@@ -52,6 +54,14 @@ enum Doctor {
         diagnosis.note(
             .permissions, "other users can look into \(home.path.quoted)",
             nextStep: "run `chmod 700` on it, or `keyhold doctor --repair`")
+    }
+
+    private static func checkStretching(of token: Token, into diagnosis: inout Diagnosis) throws {
+        diagnosis.isPINStretched = token.isPINStretched
+        guard token.isPINStretched == false, try PINSaltFile(of: token.info)?.read() != nil else { return }
+        diagnosis.note(
+            .pin, "the token has a salt but takes the PIN unstretched, as it does if a conversion was cut short",
+            nextStep: "run `keyhold token change-pin --stretch-pin`")
     }
 
     private static func checkPINState(of token: TokenInfo, home: Home, into diagnosis: inout Diagnosis) {

@@ -29,7 +29,7 @@ struct Enrolment {
                 uri, officerPIN: options.managementKey.secret(for: .managementKey),
                 pin: pin.secret(for: .newPIN(uri: uri)))
         } else if uri == nil, !FileSystem.exists("\(home.path)/\(privateTokenName)") {
-            try privateToken.create(pin: pin.secret(for: .newPIN(uri: nil)))
+            try privateToken.create(pin: pin.secret(for: .newPIN(uri: nil)), stretchingPIN: setup.stretchesPIN)
         }
         var credential: Credential?
         login = try TokenLogin(
@@ -100,13 +100,12 @@ struct Enrolment {
             nextStep: "put a key on it first, or give it an identity with `yubico-piv-tool -a set-chuid`")
     }
 
-    func settings(key: Key, database: PostgreSQLAddress?, identity: StoreIdentity) -> Settings {
+    func settings(key: Key, database: PostgreSQLAddress?, identity: StoreIdentity) throws -> Settings {
         var tokenURI = uri.map { _ in login.token.info.uri }
         tokenURI?.values[.pinSource] = uri?.values[.pinSource]
         return Settings(
             token: tokenURI?.description, privateToken: uri == nil ? privateTokenName : nil, database: database,
-            unlock: key.unlock,
-            identity: identity)
+            unlock: key.unlock, identity: identity, pinSalt: try PINSaltFile(of: login.token.info)?.read())
     }
 
     /// Opens the finished keychain, without asking for anything a second time.
@@ -114,7 +113,19 @@ struct Enrolment {
         defer { login.close() }
         var options = options
         if case .passphrase(let passphrase) = key.secret { options.passphrase = .value(passphrase) }
+        try stretchPINOfUsedToken(in: home)
         return try OpenKeychain.open(home.path, pin: PINSource(reusing: credential), options: options)
+    }
+
+    /// A token that came from a backup, or that a recovery has stayed on, was not made with this setup.
+    private func stretchPINOfUsedToken(in home: Home) throws {
+        guard setup.stretchesPIN, login.token.isPINStretched == false, let pin = credential?.pin else { return }
+        do {
+            try PINChange(token: login.token).run(stretching: .value(pin), in: home)
+        } catch let error as KeychainError {
+            throw error.concerning("the keychain is in place, but stretching its PIN failed")
+                .advising("what is left to do is `keyhold token change-pin --stretch-pin`")
+        }
     }
 }
 

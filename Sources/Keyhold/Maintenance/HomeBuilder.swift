@@ -25,9 +25,8 @@ package struct HomeBuilder {
                     let key = try enrolment.makeKey()
                     let store = try Store(creatingIn: backEnd, secret: key.secret)
                     if let deliver = setup.deliverRecoveryCode { try store.addRecoveryCode(deliver) }
-                    return (
-                        enrolment.settings(key: key, database: database, identity: try store.identity), (enrolment, key)
-                    )
+                    let settings = try enrolment.settings(key: key, database: database, identity: store.identity)
+                    return (settings, (enrolment, key))
                 }
             }
         }

@@ -27,7 +27,7 @@ struct Restoration {
                 let (key, identity) = try enrolment.finishing {
                     try fill(target, from: opener, on: enrolment, tokenFiles: takesToken ? tokenFiles : nil)
                 }
-                return (enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
+                return (try enrolment.settings(key: key, database: database, identity: identity), (enrolment, key))
             }
         }
         var recovery = try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: nil)

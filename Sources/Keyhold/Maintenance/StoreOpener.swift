@@ -57,6 +57,9 @@ struct StoreOpener {
                     return candidate
                 }
                 candidate.login.close()
+            } catch let error as KeychainError where error.mark == .pinNotTried && error.code == .systemFailure {
+                // With more memory the token may well open.
+                throw error
             } catch let error as KeychainError where ![.cancelled, .diskFull, .busy].contains(error.code) {
                 continue
             }

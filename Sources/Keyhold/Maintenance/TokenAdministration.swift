@@ -38,6 +38,10 @@ package struct TokenAdministration {
 
     package static func summary(of keychain: Keychain) throws -> Summary { Summary(try keychain.core.token.info) }
 
+    package static func isPINStretched(of keychain: Keychain) throws -> Bool {
+        try keychain.core.token.isPINStretched == true
+    }
+
     /// The file that other programs take in `SOFTHSM2_CONF` to reach the home's private token.
     package func softHSMConfigurationPath() throws -> String { try Home(home).privateToken.configurationPath }
 
@@ -77,9 +81,9 @@ package struct TokenAdministration {
         return tokens.map(Summary.init)
     }
 
-    /// `configurationPath` is set for a keychain's private token.
+    /// `configurationPath` and `isPINStretched` are set for a keychain's private token.
     package func show(pin: PINSource, options: Keychain.Options) throws -> (
-        token: Summary, configurationPath: String?, keys: [Key]
+        token: Summary, configurationPath: String?, isPINStretched: Bool?, keys: [Key]
     ) {
         let address = try address()
         let login = try logIn(at: address, pin: pin, options: options)
@@ -91,24 +95,26 @@ package struct TokenAdministration {
                 key.uri(on: info).description, key.isSensitive, key.isExtractable, key.isReserved
             )
         }
-        guard case .privateSoftHSM(let own) = address else { return (Summary(info), nil, keys) }
-        return (Summary(info), own.configurationPath, keys)
+        guard case .privateSoftHSM(let own) = address else { return (Summary(info), nil, nil, keys) }
+        return (Summary(info), own.configurationPath, login.token.isPINStretched, keys)
     }
 
-    package func changePIN(from pin: PINSource, to newPIN: PINSource, options: Keychain.Options) throws -> Summary {
+    package func changePIN(from pin: PINSource, to newPIN: PINSource, stretching: Bool, options: Keychain.Options)
+        throws
+        -> (token: Summary, isPINStretched: Bool)
+    {
         let login: TokenLogin
         do {
-            login = try logIn(at: address(), pin: pin, options: options)
+            let address = try address()
+            if stretching, case .uri = address { throw KeychainError.cannotStretchPIN }
+            login = try logIn(at: address, pin: pin, options: options)
         } catch let error as KeychainError {
             throw error.withUnchangedPIN
         }
         defer { login.close() }
-        try Self.changePIN(of: login.token, to: newPIN)
-        return Summary(login.token.info)
-    }
-
-    static func changePIN(of token: Token, to newPIN: PINSource) throws {
-        try token.changePIN(to: newPIN.secret(for: .replacementPIN))
+        let change = PINChange(token: login.token)
+        try stretching ? change.run(stretching: newPIN, in: Home(home)) : change.run(to: newPIN)
+        return (Summary(login.token.info), login.token.isPINStretched == true)
     }
 
     /// Forgets the rejected PINs that hold back unattended logins, and returns how many there were.
@@ -163,7 +169,12 @@ package struct TokenAdministration {
         let home = try? Home(home)
         var policy = options.tokenPolicy(home: home)
         if token == nil, let home { policy.knownKeys = try Settings(in: home).knownKeys }
-        return try TokenLogin(address, policy: policy) { try pin.credential(for: $0, uri: address.uri) }
+        return try TokenLogin(address, policy: policy) { token in
+            if let home, let copies = PINSaltCopies(of: token, in: home), let settings = try? Settings(in: home) {
+                copies.mend(from: settings, isReadOnly: options.isReadOnly)
+            }
+            return try pin.credential(for: token, uri: address.uri)
+        }
     }
 }
 

@@ -37,6 +37,9 @@ struct TokenReplacement {
             backEnd, credential: credential, identity: settings?.identity, home: home, setup: setup, options: options)
         if settings != nil { try opener.requireCredential() }
         let pin = try Enrolment.pinReadInAdvance(pin, setup: setup)
+        if let settings, settings.pinSalt != nil, let token = try? TokenSearch.only(settings.tokenAddress(in: home)) {
+            PINSaltCopies(of: token, in: home)?.mend(from: settings, isReadOnly: options.isReadOnly)
+        }
         let survivor = try opener.survivingPrivateToken(in: home, settings: settings, pin: pin, options: options)
         if survivor == nil { try opener.requireCredential() }
         // A lost token's directory is left free, since it may come back there.
@@ -48,6 +51,9 @@ struct TokenReplacement {
                 try? FileSystem.remove("\(home.path)/\(name)")
             }
         }
+        // A forgotten PIN must not leave the keychain weaker than it was.
+        var setup = setup
+        if settings?.pinSalt != nil, try setup.tokenURI() == nil { setup.stretchesPIN = true }
         let enrolment =
             try survivor ?? Enrolment(setup: setup, pin: pin, home: home, privateTokenName: name, options: options)
         let (key, formerSettings) = try enrolment.finishing {
@@ -55,7 +61,7 @@ struct TokenReplacement {
             let key = try ownKey ?? enrolment.makeKey()
             let identity = try ownKey == nil ? store.slotEditor.add(for: key.secret).identity : store.identity
             if ownKey != nil { try dropTokenFiles(from: store) }
-            let renewed = enrolment.settings(key: key, database: settings?.database, identity: identity)
+            let renewed = try enrolment.settings(key: key, database: settings?.database, identity: identity)
             return (key, try HomeBuilder(home).replaceSettings(with: renewed))
         }
         return try Keychain.Recovery(enrolment.open(home, key: key), formerSettingsPath: formerSettings)

@@ -30,7 +30,8 @@ private func text(of diagnosis: Diagnosis) -> String {
     var rows = diagnosis.repairs.map { ["repaired", "", $0] }
     for check in diagnosis.checks {
         let findings = diagnosis.findings.filter { $0.check == check }
-        if findings.isEmpty { rows.append(["ok", check.description, ""]) }
+        let remark = check == .pin ? diagnosis.isPINStretched.map { $0 ? "stretched" : "not stretched" } : nil
+        if findings.isEmpty { rows.append(["ok", check.description, remark ?? ""]) }
         rows += findings.flatMap {
             [
                 [$0.problem == nil ? "note" : "PROBLEM", check.description, $0.message],
@@ -52,6 +53,7 @@ extension JSON {
         self = [
             "healthy": .bool(diagnosis.isHealthy), "checks": JSON(diagnosis.checks.map(\.description)),
             "findings": .list(findings), "repairs": JSON(diagnosis.repairs),
+            "pinStretched": diagnosis.isPINStretched.map(JSON.bool) ?? .null,
         ]
     }
 }

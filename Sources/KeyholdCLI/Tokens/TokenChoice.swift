@@ -8,6 +8,8 @@ extension Option {
         "unlock-key", "URI", help: "Unlock the store with this HMAC or RSA key, where the token cannot make one")
     static let newToken: Option = Option(
         "new-token", help: "First initialize a blank token under the URI's label, or on the tpm; needs its SO PIN")
+    static let stretchPIN: Option = Option(
+        "stretch-pin", help: "Derive the private token's PIN with scrypt, so that each guess at it costs 128 MiB")
     fileprivate static let usePassphrase: Option = Option(
         "use-passphrase", help: "Unlock the store with a passphrase, where the token can hold no unlock key")
     fileprivate static let generatePIN: Option = Option(
@@ -16,7 +18,7 @@ extension Option {
 
 /// The token that `init`, `restore` or `recover` puts a keychain on, with its PIN.
 struct TokenChoice {
-    static let options: [Option] = [.token, .generatePIN, .unlockKey, .usePassphrase, .newToken, .slot]
+    static let options: [Option] = [.token, .generatePIN, .stretchPIN, .unlockKey, .usePassphrase, .newToken, .slot]
 
     var setup: Keychain.Setup
     let options: Keychain.Options
@@ -29,6 +31,7 @@ struct TokenChoice {
     init(_ invocation: Invocation) throws {
         setup = try invocation.tokenSetup()
         setup.usesPassphrase = invocation.has(.usePassphrase)
+        setup.stretchesPIN = invocation.has(.stretchPIN)
         isPrivate = try TokenAdministration.makesPrivateToken(setup)
         let access = try KeychainAccess(invocation)
         options = access.options
@@ -80,10 +83,18 @@ struct TokenChoice {
             )
         }
         try Report.warnOfTwins(in: keychain.home)
-        if let pin = chosenPIN.withLock({ $0 }), pin.count < 20 {
+        guard let pin = chosenPIN.withLock({ $0 }) else { return }
+        if try TokenAdministration.isPINStretched(of: keychain) {
+            guard pin.count < 12 else { return }
             Report.note(
-                "warning: the PIN is short, and a guess against a copy takes about 2 ms; `keyhold token change-pin` sets a longer one"
+                "warning: the PIN is short even for a stretched one, since a guess against a copy takes under a second; `keyhold token change-pin` sets a longer one"
             )
+        } else if pin.count < 20 {
+            let remedy =
+                isPrivate
+                ? "`keyhold token change-pin --stretch-pin` sets a longer one, and makes each guess hundreds of times dearer"
+                : "`keyhold token change-pin` sets a longer one"
+            Report.note("warning: the PIN is short, and a guess against a copy takes about 2 ms; \(remedy)")
         }
     }
 

@@ -34,6 +34,7 @@ extension Command {
         }
         guard case .object(var members) = JSON(shown.token) else { return }
         if let path = shown.configurationPath { members.append(("configuration", JSON(path))) }
+        if let isStretched = shown.isPINStretched { members.append(("pinStretched", .bool(isStretched))) }
         try invocation.report.details(.object(members + [("keys", .list(keys))]), omitting: ["keys"])
         guard !invocation.has(.json) else { return }
         try Report.print("\n")
@@ -44,17 +45,24 @@ extension Command {
 
     static let tokenChangePIN: Command = Command(
         name: "token change-pin", summary: "Change the token's PIN", operands: ["[URI]"],
-        options: [.token, .newPINFile],
+        options: [.token, .newPINFile, .stretchPIN],
         example: "keyhold token change-pin --pin-file old.pin --new-pin-file new.pin"
     ) { invocation in
         let access = try KeychainAccess(invocation)
-        let token = try invocation.namedToken().changePIN(
-            from: access.pin, to: invocation[.newPINFile].map(PINSource.file) ?? .prompt, options: access.options)
+        let (token, isStretched) = try invocation.namedToken().changePIN(
+            from: access.pin, to: invocation[.newPINFile].map(PINSource.file) ?? .prompt,
+            stretching: invocation.has(.stretchPIN), options: access.options)
         do {
-            try invocation.report.done("changed the PIN of the token \(token.label.quoted)", JSON(token))
+            try invocation.report.done(
+                "changed the PIN of the token \(token.label.quoted)\(isStretched ? ", and stretched it" : "")",
+                JSON(token))
         } catch let error as KeychainError {
             throw error.concerning("the PIN has been changed").recoded(as: error.code, nextStep: "use the new PIN")
         }
+        guard invocation.has(.stretchPIN), !invocation.has(.json) else { return }
+        Report.note(
+            "a copy of the token from before it was stretched is as easy to guess at as ever, and opens later copies too; destroy such copies, and backups made --with-token"
+        )
     }
 
     static let tokenClearFailures: Command = Command(

@@ -27,12 +27,13 @@ package struct PrivateSoftHSM: Hashable, Sendable {
 
     /// Makes the directory and the token. The security officer's PIN is random and thrown away: it could only be a
     /// second way in.
-    package func create(pin: Secret) throws {
+    package func create(pin: Secret, stretchingPIN: Bool = false) throws {
         try FileSystem.makeDirectory(tokenDirectory)
         try writeConfiguration()
         let officerPIN = Secret(try Randomness.bytes(count: 24).hex)
         try BlankToken.initialize(
-            in: [source()], matching: TokenURI(), label: Self.label, officerPIN: officerPIN, pin: pin)
+            in: [source()], matching: TokenURI(), label: Self.label, officerPIN: officerPIN, pin: pin,
+            stretchingPIN: stretchingPIN)
     }
 
     /// Points the configuration file at the directory's present place, as a moved home needs.

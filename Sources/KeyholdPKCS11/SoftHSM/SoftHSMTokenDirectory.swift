@@ -16,6 +16,12 @@ struct SoftHSMTokenDirectory: Sendable {
 
     var pinBlobs: [[Bytes]] { tokens.compactMap(\.pinBlobs) }
 
+    /// A token's serial number is the end of its directory's name, unless the directory has been renamed.
+    func directory(ofToken serial: String) -> String? {
+        let names = tokenNames
+        return (names.first { $0.replacing("-", with: "").hasSuffix(serial) } ?? names.first).map { "\(path)/\($0)" }
+    }
+
     /// Deals with whatever a process that was killed in mid-write left behind.
     func mend() throws {
         for token in tokens where token.needsMending { try token.finishWrite() }

@@ -15,7 +15,8 @@ package enum BlankToken {
     }
 
     static func initialize(
-        in sources: [ModuleSource], matching uri: TokenURI, label: String, officerPIN: Secret, pin: Secret
+        in sources: [ModuleSource], matching uri: TokenURI, label: String, officerPIN: Secret, pin: Secret,
+        stretchingPIN: Bool = false
     ) throws {
         guard !pin.isEmpty, !officerPIN.isEmpty else {
             throw KeychainError(
@@ -25,10 +26,7 @@ package enum BlankToken {
         defer { withExtendedLifetime(search) {} }
         let blank = try onlyBlankToken(in: search.tokens, label: label)
         let module = try search.module(of: blank)
-        if blank.source.isLocalSoftHSM, !(4...255).contains(pin.count) {
-            throw KeychainError(
-                .incorrectPIN, "SoftHSM takes a PIN of 4 to 255 bytes", nextStep: "choose another, and make it long")
-        }
+        if blank.source.isLocalSoftHSM { try PINStretcher.requireUsualLength(of: pin) }
         var paddedLabel = Bytes(label.utf8) + Bytes(repeating: 0x20, count: 32 - label.utf8.count)
         try module.lock.whileChangingObjects {
             guard try !module.info(ofSlot: blank.slot, in: blank.generation).isInitialized else { throw inUse(label) }
@@ -43,9 +41,13 @@ package enum BlankToken {
         let session = try TokenSession(module: module, token: initialized)
         defer { session.close() }
         try session.logInAsSecurityOfficer(pin: officerPIN)
-        try module.lock.whileWriting {
-            try TokenSession.withPIN(pin) { text, count in
-                try session.call("C_InitPIN") { $0.pointee.C_InitPIN?(session.handle, text, count) }
+        let stretcher = PINStretcher(for: initialized)
+        if stretchingPIN { try stretcher.addSalt(for: pin) }
+        try stretcher.install(pin) { pin in
+            try module.lock.whileWriting {
+                try TokenSession.withPIN(pin) { text, count in
+                    try session.call("C_InitPIN") { $0.pointee.C_InitPIN?(session.handle, text, count) }
+                }
             }
         }
         try session.logOut()

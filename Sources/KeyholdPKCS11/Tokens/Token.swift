@@ -32,6 +32,7 @@ package final class Token: Sendable {
     /// Some tokens keep one derived secret for all sessions.
     let derivation: InterruptibleLock = InterruptibleLock()
     private let loginGuard: LoginGuard
+    private let stretcher: PINStretcher
     private let connecting: InterruptibleLock = InterruptibleLock()
     private let login: Mutex<Login?> = Mutex(nil)
 
@@ -39,6 +40,7 @@ package final class Token: Sendable {
         self.module = module
         self.info = info
         loginGuard = LoginGuard.guarding(info)
+        stretcher = PINStretcher(for: info)
     }
 
     /// The threads for calls on this token: one for each session, so that a token that hangs holds up nothing else.
@@ -74,6 +76,7 @@ package final class Token: Sendable {
                     return login?.users == 0 ? login.take() : nil
                 }
                 guard let ended else { return }
+                stretcher.forgetPINs()
                 ended.connection?.close()
                 module.logCardsOut()
             }
@@ -109,9 +112,15 @@ package final class Token: Sendable {
         try present(credential, as: CKU_USER, on: session, policy: login.policy)
     }
 
+    /// Whether the token took a stretched PIN, or `nil` if it is not a private one.
+    package var isPINStretched: Bool? { stretcher.isStretched }
+
+    /// Has every later change of the PIN stretch it. Until the first, the token goes on taking its present PIN.
+    package func addPINSalt(for newPIN: Secret) throws { try stretcher.addSalt(for: newPIN) }
+
     /// Every error says which PIN holds, or that it cannot be known.
     package func changePIN(to newPIN: Secret) throws {
-        var (wasSent, hasChanged): (Bool, Bool?) = (false, nil)
+        var (hasLoggedIn, wasSent, hasChanged): (Bool, Bool, Bool?) = (false, false, nil)
         do {
             try module.lock.whileChangingPIN {
                 // SoftHSM and the TPM's module check a PIN against what they read at their start, and so would take
@@ -120,15 +129,21 @@ package final class Token: Sendable {
                 let (oldPIN, blobs) = (try current().credential?.pin, module.lock.pinBlobs)
                 defer { hasChanged = blobs.flatMap { before in module.lock.pinBlobs.map { $0 != before } } }
                 try withSession(.once) { session, _ in
-                    wasSent = true
-                    try session.setPIN(from: oldPIN, to: newPIN)
+                    hasLoggedIn = true
+                    try stretcher.install(newPIN) { newPIN in
+                        _ = try stretcher.present(oldPIN) { oldPIN in
+                            wasSent = true
+                            try session.setPIN(from: oldPIN, to: newPIN)
+                            return true
+                        }
+                    }
                 }
             }
         } catch let error as KeychainError {
             guard wasSent else {
                 let advice = "another process has changed it meanwhile; start again with the PIN that it set"
                 throw error.withUnchangedPIN.recoded(
-                    as: error.code, nextStep: error.code == .incorrectPIN ? advice : nil)
+                    as: error.code, nextStep: error.code == .incorrectPIN && !hasLoggedIn ? advice : nil)
             }
             if hasChanged == true { remember(newPIN) }
             // SoftHSM goes on with the new PIN even if it could not write it.
@@ -360,7 +375,7 @@ package final class Token: Sendable {
         throws
     {
         try loginGuard.spendTry(of: credential, on: session, counting: RejectionCount(for: info, in: policy.home)) {
-            try session.logIn(as: user, pin: credential.pin)
+            try stretcher.present(credential.pin) { try session.logIn(as: user, pin: $0) }
         }
     }
 

@@ -15,16 +15,30 @@ extension Keychain {
     }
 
     /// Changes the token's PIN. Other processes need the new one the next time that they log in or reconnect.
-    public func changePIN(to newPIN: PINSource) throws {
-        try core.gate.pass(.changePIN, for: caller) { _ in
-            try core.gate.requireWritable()
-            try TokenAdministration.changePIN(of: core.token, to: newPIN)
-        }
-    }
+    public func changePIN(to newPIN: PINSource) throws { try changePIN(to: newPIN, stretching: false) }
 
     /// Changes the token's PIN.
     public func changePIN(to newPIN: PINSource) async throws {
         try await lane(for: .slowChange).run { try changePIN(to: newPIN) }
+    }
+
+    /// Changes the token's PIN, and with `stretching` has it stretched from now on, as ``Setup/stretchesPIN`` does.
+    ///
+    /// The new PIN may be the old one. A PIN that is stretched already stays so either way. Copies of the token from
+    /// before are as easy to guess at as they were, and open later copies too.
+    ///
+    /// - Throws: `unsupported` if `stretching` is asked of a token that is not private.
+    public func changePIN(to newPIN: PINSource, stretching: Bool) throws {
+        try core.gate.pass(.changePIN, for: caller) { _ in
+            try core.gate.requireWritable()
+            let change = PINChange(token: try core.token)
+            try stretching ? change.run(stretching: newPIN, in: core.home) : change.run(to: newPIN)
+        }
+    }
+
+    /// Changes the token's PIN, and with `stretching` has it stretched from now on.
+    public func changePIN(to newPIN: PINSource, stretching: Bool) async throws {
+        try await lane(for: .slowChange).run { try changePIN(to: newPIN, stretching: stretching) }
     }
 
     /// The ways into the store, oldest first.

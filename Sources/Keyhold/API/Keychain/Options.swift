@@ -60,6 +60,11 @@ extension Keychain {
         /// Whether a restore that names no token brings back the private token in the backup, if it has one. Otherwise
         /// the keychain gets a new token, and the old one's keys are stranded.
         public var restoresToken: Bool = true
+        /// Give the private token a PIN that is derived from the typed one with scrypt, so that each guess against a
+        /// copy of its files costs 128 MiB and a fraction of a second. So does each process's first login.
+        ///
+        /// Keyhold 1.0.0 refuses such a home. With any other token, this throws `unsupported`.
+        public var stretchesPIN: Bool = false
         /// The PIN of a token that a restore finds in the backup, where a new token's would come from elsewhere.
         package var restoredTokenPIN: PINSource?
 
@@ -105,6 +110,7 @@ extension Keychain.Setup {
                     ? "a store is unlocked by a key or by a passphrase, not both" : "no token is named to initialize",
                 nextStep: "leave one of the options out")
         }
+        guard !stretchesPIN || uri == nil else { throw KeychainError.cannotStretchPIN }
         return uri
     }
 }
