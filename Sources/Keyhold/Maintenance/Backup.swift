@@ -55,6 +55,8 @@ struct Backup {
                 .notPermitted, "nothing but the token itself would open this backup",
                 nextStep: "add a recovery code first")
         }
+        // The salt's file may have been lost since the login, and the token's files are of no use without it.
+        PINSaltCopies(of: try core.token.info, in: core.home)?.mend(from: core.settings, isReadOnly: true)
         return token
     }
 

@@ -61,7 +61,7 @@ extension Command {
         }
         guard invocation.has(.stretchPIN), !invocation.has(.json) else { return }
         Report.note(
-            "a copy of the token from before it was stretched is as easy to guess at as ever, and opens later copies too; destroy such copies, and backups made --with-token"
+            "a copy of the token from before it was stretched is as easy to guess at as ever, and opens later copies too; make a new backup --with-token, and then destroy the older ones and any copies of the home"
         )
     }
 
