@@ -66,7 +66,7 @@ extension Recovering {
         }
 
         @Test("A conversion that is cut short leaves a home that opens", arguments: Self.faults)
-        func interruption(fault: DiskFault) throws {
+        func diskFaultsInConversion(fault: DiskFault) throws {
             let machine = try Workspace.recoverable()
             try machine.run(#"echo "$KEYHOLD_PIN" > same; mv home saved"#)
             try fault.sweep("token change-pin --stretch-pin", sampling: 60) { context, run in
