@@ -10,7 +10,8 @@ import Testing
 @Suite(.blocking) struct JSONFieldTests {
     /// Each runs after those above it, and so finds something to report.
     static let runs = [
-        "init --generate-pin pin --recovery-file code", "key create a --label l --tag t", "key create b --exportable",
+        "init --generate-pin pin --recovery-file code", "log enable", "key create a --label l --tag t",
+        "key create b --exportable",
         "key rotate a", "key list", "key show a", "key show a --algorithms", "key public a -o a.pem",
         "key export b -o b.pem", "key delete b --yes", "key import b b.pem", "key adopt c 'pkcs11:object=foreign'",
         "sign --key a file -o file.sig", "verify --key a --signature file.sig file", "encrypt --key a file -o sealed",
@@ -28,7 +29,8 @@ import Testing
         "slot remove \"$(keyhold slot list | awk '/passphrase/ { print $1 }')\" --yes", "doctor", "backup copy",
         "restore copy --home restored --recovery-file code", "key create later", "restore copy --in-place --yes",
         "rekey --yes --recovery-file third",
-        "recover --recovery-file third", "store move \"$DATABASE\"", "manual", "completions bash",
+        "recover --recovery-file third", "store move \"$DATABASE\"", "log show", "log show --file file", "log disable",
+        "manual", "completions bash",
     ]
 
     @Test("Every field of --json is listed, and no listed field is gone") func everyFieldIsListedAndNoneIsGone() throws

@@ -5,11 +5,15 @@ struct AccessPolicy {
     let caller: Caller
     let gate: Gate
     let operation: KeychainEvent.Operation
+    /// `nil` unless the keychain's log is on.
+    var trail: LogTrail?
 
     /// The policy of a key's own keychain and caller, for an operation that takes the key from there.
     static func admitting(_ key: KeyHandle) throws -> AccessPolicy {
-        try key.backEnd.gate.requireOpen()
-        let policy = AccessPolicy(caller: key.caller, gate: key.backEnd.gate, operation: .exportKey)
+        let gate = key.backEnd.gate
+        try gate.requireOpen()
+        let policy = AccessPolicy(
+            caller: key.caller, gate: gate, operation: .exportKey, trail: gate.log?.trail(for: key.caller))
         try policy.require(.read, to: key.backEnd.record.attributes)
         return policy
     }
@@ -32,35 +36,34 @@ struct AccessPolicy {
         guard let grants else { return }
         let missing = grants.filter { $0.covers(fields) }.reduce(rights) { $0.subtracting($1.rights) }
         guard !missing.isEmpty else { return }
-        throw KeychainError(
-            .notPermitted,
+        throw refusal(
+            of: fields,
             "you have no grant to \(missing.names.joined(separator: " and ")) this in the access group \((fields[text: .accessGroup] ?? "").quoted)",
             nextStep: "name an access group that you may, or ask the daemon's owner for `keyhold grant add`")
     }
 
-    /// Certificates and public keys are no secret, and a private key's bytes stay where they are until it is exported.
     func requireReadableValue(of fields: Fields) throws {
-        guard ![.certificate, .publicKey, .privateKey].contains(fields.recordClass) else { return }
-        try require(.read, to: fields)
+        if fields.holdsSecretValue { try require(.read, to: fields) }
     }
 
     /// Whoever is in a transaction holds up every other writer, so it takes a grant even before it writes.
     func requireWriter() throws {
         guard grants?.contains(where: { $0.rights.contains(.write) }) == false else { return }
-        throw KeychainError(
-            .notPermitted, "you have no grant to write", nextStep: "ask the daemon's owner for `keyhold grant add`")
+        throw refusal(of: nil, "you have no grant to write", nextStep: "ask the daemon's owner for `keyhold grant add`")
     }
 
     /// Refuses what no grant allows, since it would lead round one. `action` completes "only … may".
-    func requireOwner(to action: @autoclosure () -> String, nextStep: String = "ask them to do it") throws {
+    func requireOwner(
+        to action: @autoclosure () -> String, concerning item: Fields? = nil, nextStep: String = "ask them to do it"
+    ) throws {
         guard grants != nil else { return }
-        throw KeychainError(.notPermitted, "only the daemon's own user may \(action())", nextStep: nextStep)
+        throw refusal(of: item, "only the daemon's own user may \(action())", nextStep: nextStep)
     }
 
     /// Raw RSA, and PKCS#1 v1.5 with free input, let a caller compute what the algorithms that they name would not.
     func requireUse(of key: KeyRecord, with algorithm: KeyAlgorithm, signing request: SignatureRequest? = nil) throws {
         guard grants != nil else { return }
-        try require(.use, to: key.attributes)
+        try require(.use, to: key.fields)
         let isOracle =
             switch algorithm.scheme {
             case .rsaRawSignature, .rsaEncryption(.raw), .rsaEncryption(.pkcs1): true
@@ -68,7 +71,8 @@ struct AccessPolicy {
             default: false
             }
         guard isOracle else { return }
-        try requireOwner(to: "use \(algorithm)", nextStep: "sign a named hash, or decrypt with OAEP")
+        try requireOwner(
+            to: "use \(algorithm)", concerning: key.fields, nextStep: "sign a named hash, or decrypt with OAEP")
     }
 
     func requireAccessible(_ control: AccessControl) throws {
@@ -105,4 +109,15 @@ struct AccessPolicy {
         try requireEnforceable(fields.accessControl)
         try Limits.check(fields, valueSize: valueSize)
     }
+
+    private func refusal(of item: Fields?, _ reason: String, nextStep: String) -> KeychainError {
+        let error = KeychainError(.notPermitted, reason, nextStep: nextStep)
+        trail?.fail([LogEntry(operation.name, item: item)], with: error)
+        return error
+    }
+}
+
+extension Fields {
+    /// Certificates and public keys are no secret, and a private key's bytes stay where they are until it is exported.
+    var holdsSecretValue: Bool { ![.certificate, .publicKey, .privateKey].contains(recordClass) }
 }

@@ -1,11 +1,14 @@
 import Synchronization
 
-/// What every operation passes on its way in. It refuses a closed keychain, sets the deadline, and reports the event.
+/// What every operation passes on its way in. It refuses a closed keychain, sets the deadline, reports the event, and
+/// hands it its trail in the log.
 ///
 /// It hands the operation an ``AccessPolicy``, which every read, write and use of a caller's item needs. So a rule for
 /// all operations has its home in one of the two.
 final class Gate: Sendable {
     let options: Keychain.Options
+    /// Only an open keychain's own gate has one.
+    let log: ActivityLog?
     private let timeout: Duration?
     private let onEvent: (@Sendable (KeychainEvent) -> Void)?
     private let locked: Atomic<Bool> = Atomic(false)
@@ -14,8 +17,9 @@ final class Gate: Sendable {
     /// For keys in memory, which belong to no keychain.
     static let unguarded: Gate = Gate(Keychain.Options())
 
-    init(_ options: Keychain.Options) {
+    init(_ options: Keychain.Options, log: ActivityLog? = nil) {
         self.options = options
+        self.log = log
         timeout = options.timeout
         onEvent = options.onEvent
     }
@@ -25,7 +29,10 @@ final class Gate: Sendable {
         set { locked.store(newValue, ordering: .releasing) }
     }
 
-    func close() { closed.store(true, ordering: .releasing) }
+    func close() {
+        closed.store(true, ordering: .releasing)
+        log?.reportOmissions()
+    }
 
     func requireOpen() throws {
         if closed.load(ordering: .acquiring) { throw KeychainError.closed }
@@ -52,7 +59,7 @@ final class Gate: Sendable {
         do {
             try requireOpen()
             return try CallControl.limited(to: timeout) {
-                try body(AccessPolicy(caller: caller, gate: self, operation: operation))
+                try body(AccessPolicy(caller: caller, gate: self, operation: operation, trail: log?.trail(for: caller)))
             }
         } catch {
             failure = (error as? KeychainError)?.code ?? .cancelled
@@ -74,7 +81,7 @@ final class Gate: Sendable {
                         .notPermitted, "a confined keychain cannot work on the whole store",
                         nextStep: "use the keychain as it was opened")
                 }
-                return try body()
+                return try policy.trail.changing(LogEntry(operation.name), body)
             }
         }
     }

@@ -42,6 +42,10 @@ struct ItemDeletion {
             destructions.append(try writer.core.store.makeIntent(.destroy, fields: key.fields))
         }
         for intent in destructions { try store.begin(intent) }
+        for record in deleted {
+            let isDestroyed = record.fields.isOnToken && keys.contains { $0.publicBytes == record.fields[.publicKey] }
+            writer.policy.trail?.stage(LogEntry(isDestroyed ? "destroy-key" : "delete", item: record.fields))
+        }
     }
 
     private static func keysToDestroy(among deleted: [Record], reach: DeletionReach, by writer: ItemWriter) throws

@@ -39,12 +39,15 @@ struct ItemReader {
         let guarded = matches.map(\.record.fields).filter {
             $0.recordClass != .privateKey && $0.accessControl.needsPresence
         }
-        if !guarded.isEmpty {
-            try provePresence(guarded)
-            // The keychain may have been locked while the user thought.
-            for match in matches { try policy.requireAccessible(match.record.fields.accessControl) }
+        let secrets = matches.lazy.map(\.record.fields).filter(\.holdsSecretValue)
+        return try policy.trail.using(secrets.map { LogEntry("read", item: $0) }) {
+            if !guarded.isEmpty {
+                try provePresence(guarded)
+                // The keychain may have been locked while the user thought.
+                for match in matches { try policy.requireAccessible(match.record.fields.accessControl) }
+            }
+            return try matches.map(item)
         }
-        return try matches.map(item)
     }
 
     /// The caller has seen to the user's presence.

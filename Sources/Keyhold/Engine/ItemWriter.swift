@@ -137,6 +137,7 @@ struct ItemWriter {
         guard let record = try store.insertItem(fields, value: value) else {
             throw KeychainError.duplicate(noun, fields)
         }
+        policy.trail?.stage(LogEntry("add", item: record.fields))
         return record
     }
 
@@ -162,6 +163,7 @@ struct ItemWriter {
         guard let record = try store.replace(old, with: fields, value: value) else {
             throw KeychainError.duplicate(noun, fields)
         }
+        policy.trail?.stage(LogEntry("update", item: record.fields, former: old.fields))
         return record
     }
 
@@ -172,7 +174,7 @@ struct ItemWriter {
             old.keeping(place).removingEmptyValues != new.keeping(place).removingEmptyValues
                 || old.accessControl != new.accessControl || old.keyUses != new.keyUses
         else { return }
-        try policy.requireOwner(to: "change an item's access group, name, guards or uses")
+        try policy.requireOwner(to: "change an item's access group, name, guards or uses", concerning: old)
     }
 
     /// A token key cannot be had again, and programs rely on the key that a name stands for.

@@ -61,10 +61,15 @@ final class LocalTransaction: ItemTransaction {
         var met = PrerequisitesMet()
         while true {
             do {
-                let (result, destructions) = try core.store.write { store in
-                    let transaction = LocalTransaction(
-                        ItemWriter(core: core, policy: policy, store: store, met: met), mayRestart: mayRestart)
-                    return (try running.holding(transaction) { try body(transaction) }, transaction.destructions)
+                let (result, destructions) = try policy.trail.ending {
+                    try core.store.write { store in
+                        let transaction = LocalTransaction(
+                            ItemWriter(core: core, policy: policy, store: store, met: met), mayRestart: mayRestart)
+                        policy.trail?.unstage(keeping: 0)
+                        let result = try running.holding(transaction) { try body(transaction) }
+                        try policy.trail?.begin()
+                        return (result, transaction.destructions)
+                    }
                 }
                 try TokenListing.shared { try lifecycle.finishDestructions(destructions, for: policy.caller) }
                 return result
@@ -116,11 +121,12 @@ final class LocalTransaction: ItemTransaction {
     /// single write would stop for and then resume is an error.
     private func step<Result>(_ body: () throws -> Result) throws -> Result {
         guard !mayRestart else { return try body() }
-        let before = destructions
+        let (before, logged) = (destructions, writer.policy.trail?.stagedCount ?? 0)
         do {
             return try writer.store.atomically(body)
         } catch {
             destructions = before
+            writer.policy.trail?.unstage(keeping: logged)
             throw (error as? Prerequisite)?.errorInTransaction ?? error
         }
     }

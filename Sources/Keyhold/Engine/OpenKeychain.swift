@@ -18,7 +18,7 @@ package final class OpenKeychain: Sendable {
     static func open(_ home: String?, pin: PINSource, options: Keychain.Options, login: TokenLogin? = nil) throws
         -> OpenKeychain
     {
-        let gate = Gate(options)
+        let gate = Gate(options, log: (try? Home(home)).map(ActivityLog.init))
         return try gate.pass(.open, for: Caller()) { _ in
             try OpenKeychain(home: Home(home), pin: pin, gate: gate, login: login)
         }

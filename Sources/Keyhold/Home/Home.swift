@@ -7,7 +7,7 @@ package struct Home: Sendable {
     /// How the names of a keychain's files and directories begin.
     private static let ownPrefixes: [String] = [
         "settings.json", "settings.moved", "settings.unfinished", "settings.before-", "store.db", firstTokenName,
-        "pin-rejections-",
+        "pin-rejections-", ActivityLog.filePrefix,
     ]
     /// The turn that this thread has, so that a job can write the settings without waiting for itself.
     private static let turn: ThreadLocal<Turn> = ThreadLocal()

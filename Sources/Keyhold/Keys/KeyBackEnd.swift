@@ -91,7 +91,9 @@ extension SoftwareKey {
     }
 
     func value(forStoringAs fields: Fields, by writer: ItemWriter, under policy: AccessPolicy) throws -> Secret {
-        try material(under: policy) { try writer.requirePresence(at: $0, presence(under: policy)) }.privateBytes()
+        try policy.trail.using([LogEntry("copy-key", item: record.fields)]) {
+            try material(under: policy) { try writer.requirePresence(at: $0, presence(under: policy)) }.privateBytes()
+        }
     }
 
     func exists() -> Bool { true }

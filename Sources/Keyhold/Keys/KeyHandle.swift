@@ -36,7 +36,9 @@ final class KeyHandle: Sendable {
             let algorithm = try (chosen == nil ? usualSignature : nil) ?? backEnd.algorithm(chosen, for: .sign)
             let request = try request(algorithm)
             if caller.visitor != nil { try policy.requireUse(of: backEnd.record, with: algorithm, signing: request) }
-            return try backEnd.signature(for: request, using: algorithm, under: policy)
+            return try policy.trail.using([LogEntry(signing: request, using: algorithm, with: backEnd.record.fields)]) {
+                try backEnd.signature(for: request, using: algorithm, under: policy)
+            }
         }
     }
 
@@ -44,8 +46,15 @@ final class KeyHandle: Sendable {
         try pass(.decrypt) { policy in
             let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
             try policy.requireUse(of: backEnd.record, with: algorithm)
-            try publicKey.decrypt(
-                inPlace: &bytes, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
+            var isPlain = false
+            // The plain text is not released unless its decryption has been logged.
+            defer { if isPlain { bytes.wipe() } }
+            try logging(algorithm, under: policy) {
+                try publicKey.decrypt(
+                    inPlace: &bytes, using: algorithm, by: backEnd.primitives(for: algorithm, under: policy))
+                isPlain = true
+            }
+            isPlain = false
         }
     }
 
@@ -55,7 +64,9 @@ final class KeyHandle: Sendable {
             let algorithm = try backEnd.algorithm(chosen, for: .decrypt)
             try policy.requireUse(of: backEnd.record, with: algorithm)
             try requireOwnType(of: sender)
-            return try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: sender)
+            return try logging(algorithm, under: policy) {
+                try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: sender)
+            }
         }
     }
 
@@ -67,7 +78,9 @@ final class KeyHandle: Sendable {
             try policy.requireUse(of: backEnd.record, with: algorithm)
             try requireOwnType(of: peer)
             func agree() throws -> Secret {
-                try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: peer)
+                try logging(algorithm, under: policy) {
+                    try backEnd.primitives(for: algorithm, under: policy).sharedSecret(with: peer)
+                }
             }
             guard case .ecdh(let hash?) = algorithm.scheme else {
                 guard byteCount != nil || !sharedInfo.isEmpty else { return try agree() }
@@ -87,11 +100,20 @@ final class KeyHandle: Sendable {
     func export(by encode: (KeyMaterial) throws -> Secret) throws -> Secret {
         try pass(.exportKey) { policy in
             try policy.require(.read, to: backEnd.record.attributes)
-            return try encode(backEnd.exportableMaterial(under: policy))
+            return try logging(nil, under: policy) { try encode(backEnd.exportableMaterial(under: policy)) }
         }
     }
 
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
+
+    private func logging<Result>(_ algorithm: KeyAlgorithm?, under policy: AccessPolicy, _ use: () throws -> Result)
+        throws -> Result
+    {
+        guard let trail = policy.trail else { return try use() }
+        var entry = LogEntry(policy.operation.name, item: backEnd.record.fields)
+        if let algorithm { entry.details = [("algorithm", .text(algorithm.name))] }
+        return try trail.using([entry], use)
+    }
 
     private func requireOwnType(of peer: KeyMaterial) throws {
         guard peer.type != publicKey.type else { return }

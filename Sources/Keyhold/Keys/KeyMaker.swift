@@ -16,7 +16,10 @@ struct KeyMaker {
                 ? putOnToken(record, options: request.options)
                 : generateInStore(record, at: location, options: request.options)
         case .importedToToken(let handle):
-            let material = try handle.backEnd.exportableMaterial(under: .admitting(handle))
+            let source = try AccessPolicy.admitting(handle)
+            let material = try source.trail.using([LogEntry("copy-key", item: handle.backEnd.record.fields)]) {
+                try handle.backEnd.exportableMaterial(under: source)
+            }
             var record = try KeyRecord(material)
             try record.apply(request.options, name: request.name)
             return try putOnToken(record, options: request.options, imported: material)
@@ -41,8 +44,13 @@ struct KeyMaker {
         var fields = try policy.placed(record.fields)
         try policy.requireStorable(fields)
         let value = try ValueGuard(policy: policy).seal("", fields: &fields, deviceRoot: core.owner)
-        let stored = try TokenKeyLifecycle(core: core, options: policy.options).create(
-            KeyRecord(fields), value: value, options: options, imported: imported)
+        try core.gate.requireWritable()
+        let stored = try policy.trail.changing(
+            LogEntry("add", item: fields), item: { (stored: Record) in stored.fields }
+        ) {
+            try TokenKeyLifecycle(core: core, options: policy.options).create(
+                KeyRecord(fields), value: value, options: options, imported: imported)
+        }
         return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
     }
 

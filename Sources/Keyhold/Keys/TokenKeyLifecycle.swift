@@ -209,7 +209,11 @@ struct TokenKeyLifecycle {
             }
             do {
                 if let made = try keyMade(under: intent) {
-                    _ = try complete(intent, with: made, demanding: nil)
+                    let trail = core.gate.log?.trail(for: Caller())
+                    _ = try trail.changing(LogEntry("add", item: intent.fields), item: { (key: Record) in key.fields })
+                    {
+                        try complete(intent, with: made, demanding: nil)
+                    }
                     continue
                 }
             } catch let error as KeychainError where error.code == .unsupported || error.code == .duplicateItem {

@@ -18,6 +18,11 @@ enum Doctor {
             let settings = try Settings(in: home)
             diagnosis.ran(.settings, .permissions)
             checkPermissions(of: home, into: &diagnosis, repairing: treatment != .reportOnly)
+            do {
+                try ActivityLog(home).requireWritable()
+            } catch let error as KeychainError {
+                diagnosis.report(.permissions, error)
+            }
             stage = .token
             let token = try settings.explainingAbsence(in: home) {
                 try TokenSearch.only(settings.tokenAddress(in: home))

@@ -4,6 +4,8 @@ import KeyholdPKCS11
 struct PINChange {
     let token: Token
 
+    var logEntry: LogEntry { LogEntry("change-pin", details: ["token": .text(token.info.label)]) }
+
     /// A PIN that is stretched stays so.
     func run(to newPIN: PINSource) throws { try token.changePIN(to: newPIN.secret(for: .replacementPIN)) }
 

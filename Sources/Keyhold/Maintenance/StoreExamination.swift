@@ -23,7 +23,9 @@ struct StoreExamination {
         if treatment != .reportOnly, needsIndexes, !needsSalvage {
             try core.gate.requireWritable()
             do {
-                try core.store.copier.rebuildIndexes(progress: progress)
+                try ActivityLog(core.home).recording(operation: "repair") {
+                    try core.store.copier.rebuildIndexes(progress: progress)
+                }
                 diagnosis.repairs.append("rebuilt the indexes")
             } catch let error as KeychainError where error.code == .storeDamaged {
                 // Records that are filed under each other's keys cannot be moved one at a time.
@@ -33,7 +35,9 @@ struct StoreExamination {
         let expectedCount = inspection.expectedRecordCount
         if treatment == .salvage, needsSalvage {
             try core.gate.requireWritable()
-            let keptPath = try core.store.copier.salvage(progress: progress)
+            let keptPath = try ActivityLog(core.home).recording(operation: "salvage") {
+                try core.store.copier.salvage(progress: progress)
+            }
             diagnosis.repairs += inspection.damaged.map { "left out \(Self.describe($0))" }
             diagnosis.repairs.append(
                 "rebuilt the store from its whole records, and kept the damaged one as \(keptPath.quoted)")

@@ -23,7 +23,9 @@ struct StoreMending {
                     ? "to keep the token's keys, run `keyhold recover` first"
                     : "name the right home, or leave out --in-place")
         }
-        return try home.takingTurn { try mend(credential: credential, pin: pin) }
+        return try home.takingTurn {
+            try ActivityLog(home).recording(operation: "restore") { try mend(credential: credential, pin: pin) }
+        }
     }
 
     private func mend(credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {

@@ -113,7 +113,10 @@ package struct TokenAdministration {
         }
         defer { login.close() }
         let change = PINChange(token: login.token)
-        try stretching ? change.run(stretching: newPIN, in: Home(home)) : change.run(to: newPIN)
+        let trail = (try? Home(home)).flatMap { ActivityLog($0).trail(for: Caller()) }
+        try trail.changing(change.logEntry) {
+            try stretching ? change.run(stretching: newPIN, in: Home(home)) : change.run(to: newPIN)
+        }
         return (Summary(login.token.info), login.token.isPINStretched == true)
     }
 

@@ -11,7 +11,9 @@ struct TokenReplacement {
         try home.requireTrustworthy()
         guard FileSystem.exists(home.path) else { throw nothingToRecover }
         do {
-            return try home.takingTurn { try recover(using: credential, pin: pin) }
+            return try home.takingTurn {
+                try ActivityLog(home).recording(operation: "recover") { try recover(using: credential, pin: pin) }
+            }
         } catch let error as KeychainError where error.mark == .refersToDoctor && (try? Settings(in: home)) == nil {
             // The doctor and a restore in place both need the settings.
             throw error.recoded(

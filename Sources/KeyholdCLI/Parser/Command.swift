@@ -22,6 +22,7 @@ struct Command: Sendable {
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
+        .logEnable, .logDisable, .logShow,
         .completions, .manual,
     ]
 

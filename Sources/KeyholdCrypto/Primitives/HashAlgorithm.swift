@@ -48,13 +48,19 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
 
     /// The digests by several hashes of a file that can be read only once.
     package static func digests(_ hashes: Set<HashAlgorithm>, of file: OpenFile) throws -> [HashAlgorithm: Bytes] {
+        try digests(hashes, streaming: file.forEachChunk)
+    }
+
+    package static func digests(
+        _ hashes: Set<HashAlgorithm>, streaming feed: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void
+    ) throws -> [HashAlgorithm: Bytes] {
         let contexts = hashes.map { (hash: $0, handle: EVP_MD_CTX_new()) }
         defer { for context in contexts { EVP_MD_CTX_free(context.handle) } }
         for (hash, handle) in contexts {
             try OpenSSL.require(
                 EVP_DigestInit_ex2(OpenSSL.require(handle, to: "hash"), hash.implementation, nil), to: "hash")
         }
-        try file.forEachChunk { chunk in
+        try feed { chunk in
             for (_, handle) in contexts {
                 try OpenSSL.require(EVP_DigestUpdate(handle, chunk.baseAddress, chunk.count), to: "hash")
             }

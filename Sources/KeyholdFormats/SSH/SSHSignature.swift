@@ -30,7 +30,7 @@ package struct SSHSignature {
     }
 
     /// What the key signs.
-    static func message(namespace: some Collection<UInt8>, hashName: String, digest: Bytes) -> Bytes {
+    package static func message(namespace: some Collection<UInt8>, hashName: String, digest: Bytes) -> Bytes {
         magic + [Bytes(namespace), [], Bytes(hashName.utf8), digest].flatMap { Bytes.sshString($0) }
     }
 

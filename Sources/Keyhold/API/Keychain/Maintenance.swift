@@ -29,10 +29,12 @@ extension Keychain {
     ///
     /// - Throws: `unsupported` if `stretching` is asked of a token that is not private.
     public func changePIN(to newPIN: PINSource, stretching: Bool) throws {
-        try core.gate.pass(.changePIN, for: caller) { _ in
+        try core.gate.pass(.changePIN, for: caller) { policy in
             try core.gate.requireWritable()
             let change = PINChange(token: try core.token)
-            try stretching ? change.run(stretching: newPIN, in: core.home) : change.run(to: newPIN)
+            try policy.trail.changing(change.logEntry) {
+                try stretching ? change.run(stretching: newPIN, in: core.home) : change.run(to: newPIN)
+            }
         }
     }
 
