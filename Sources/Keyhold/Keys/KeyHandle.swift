@@ -36,7 +36,7 @@ final class KeyHandle: Sendable {
             let algorithm = try (chosen == nil ? usualSignature : nil) ?? backEnd.algorithm(chosen, for: .sign)
             let request = try request(algorithm)
             if caller.visitor != nil { try policy.requireUse(of: backEnd.record, with: algorithm, signing: request) }
-            return try policy.trail.using([LogEntry(signing: request, using: algorithm, with: backEnd.record.fields)]) {
+            return try policy.trail.using([LogEntry(signing: request, using: algorithm, with: backEnd.record)]) {
                 try backEnd.signature(for: request, using: algorithm, under: policy)
             }
         }
@@ -109,10 +109,7 @@ final class KeyHandle: Sendable {
     private func logging<Result>(_ algorithm: KeyAlgorithm?, under policy: AccessPolicy, _ use: () throws -> Result)
         throws -> Result
     {
-        guard let trail = policy.trail else { return try use() }
-        var entry = LogEntry(policy.operation.name, item: backEnd.record.fields)
-        if let algorithm { entry.details = [("algorithm", .text(algorithm.name))] }
-        return try trail.using([entry], use)
+        try policy.trail.using([LogEntry(policy.operation, of: backEnd.record, using: algorithm)], use)
     }
 
     private func requireOwnType(of peer: KeyMaterial) throws {

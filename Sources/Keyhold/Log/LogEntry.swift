@@ -6,6 +6,8 @@ package struct LogEntry: Sendable {
 
     let operation: String
     var item: Fields?
+    /// In place of `item`, for a key that is used. Putting its fields together each time would slow every signature.
+    private(set) var key: KeyRecord?
     /// The item as it was before an update.
     var former: Fields?
     var details: [(name: String, value: JSON)]
@@ -15,14 +17,18 @@ package struct LogEntry: Sendable {
         self.details = details.map { ($0.key, $0.value) }
     }
 
+    init(_ operation: KeychainEvent.Operation, of key: KeyRecord, using algorithm: KeyAlgorithm?) {
+        (self.operation, self.key) = (operation.name, key)
+        details = algorithm.map { [("algorithm", .text($0.name))] } ?? []
+    }
+
     /// A message that is signed whole may be a secret, so only its hash is kept.
-    init(signing request: SignatureRequest, using algorithm: KeyAlgorithm, with key: Fields) throws {
+    init(signing request: SignatureRequest, using algorithm: KeyAlgorithm, with key: KeyRecord) throws {
         var named = request.rsaDigest
         if case .ecdsa(let input, _) = algorithm.scheme, let hash = input.hash { named = (hash, request.prepared) }
         let (hash, digest) = try named ?? (.sha256, HashAlgorithm.sha256.digest(of: request.prepared))
-        self.init(
-            KeychainEvent.Operation.sign.name, item: key,
-            details: ["algorithm": .text(algorithm.name), "signed": .text(Self.text(of: digest, by: hash))])
+        self.init(.sign, of: key, using: algorithm)
+        details.append(("signed", .text(Self.text(of: digest, by: hash))))
     }
 
     /// Such as `sha256:9f86…`.

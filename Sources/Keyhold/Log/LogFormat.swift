@@ -1,7 +1,8 @@
 import Glibc
 import Synchronization
 
-/// Writes entries as lines. It remembers user names and fingerprints, which cost more to find than a signature does.
+/// Writes entries as lines. It remembers how it wrote callers and keys, since a user's name and a fingerprint each
+/// cost more to find than a signature does.
 package final class LogFormat: Sendable {
     /// Longer texts are cut, so that a caller cannot make a line of any size.
     private static let longestText: Int = 256
@@ -16,8 +17,8 @@ package final class LogFormat: Sendable {
         ("account", .account), ("label", .label), ("tag", .tag),
     ]
 
-    private let userNames: Mutex<[uid_t: String]> = Mutex([:])
-    private let fingerprints: Mutex<[Bytes: String]> = Mutex([:])
+    private let callers: Mutex<[Peer: String]> = Mutex([:])
+    private let keys: Mutex<[[Bytes]: String]> = Mutex([:])
 
     /// UTC in a fixed width, so that the order of the texts is that of the times.
     package static func time(seconds: Int, milliseconds: Int = 0) -> String {
@@ -35,28 +36,36 @@ package final class LogFormat: Sendable {
         var now = timespec()
         clock_gettime(CLOCK_REALTIME, &now)
         let time = Self.time(seconds: now.tv_sec, milliseconds: now.tv_nsec / 1_000_000)
-        let user = Self.remembered(peer.user, in: userNames) { UnixAccounts.name(ofUser: peer.user) }
-        let caller: JSON = [
-            "user": JSON(user), "uid": .number(Int(peer.user)), "pid": .number(Int(peer.process)),
-            "program": JSON(peer.program), "parent": JSON(peer.parentProgram),
-        ]
+        let start = #"{"time":"\#(time)","caller":\#(Self.remembered(peer, in: callers, Self.describe))"#
+        let end = Self.member("outcome", .text(outcome)) + "}\n"
         var lines = Bytes()
         for entry in entries {
-            var members: [(name: String, value: JSON)] = [
-                ("time", .text(time)), ("caller", caller), ("operation", .text(entry.operation)),
-            ]
-            let item = entry.item.map(describe)
-            if let item { members.append(("item", item)) }
-            if let former = entry.former.map(describe), former.serialized != item?.serialized {
-                members.append(("formerly", former))
+            var line = start + Self.member("operation", .text(entry.operation))
+            let item = entry.key.map(text) ?? entry.item.map { Self.describe($0).serialized }
+            if let item { line += #","item":"# + item }
+            if let former = entry.former.map(Self.describe)?.serialized, former != item {
+                line += #","formerly":"# + former
             }
-            lines += JSON.object(members + entry.details + [("outcome", .text(outcome))]).serialized.utf8
-            lines.append(0x0A)
+            for (name, value) in entry.details { line += Self.member(name, value) }
+            lines += (line + end).utf8
         }
         return lines
     }
 
-    private func describe(_ fields: Fields) -> JSON {
+    private func text(of key: KeyRecord) -> String {
+        Self.remembered([key.attributes.encoded, key.publicBytes ?? []], in: keys) { _ in Self.describe(key.fields) }
+    }
+
+    private static func member(_ name: String, _ value: JSON) -> String { ",\"\(name)\":\(value.serialized)" }
+
+    private static func describe(_ peer: Peer) -> JSON {
+        [
+            "user": JSON(UnixAccounts.name(ofUser: peer.user)), "uid": .number(Int(peer.user)),
+            "pid": .number(Int(peer.process)), "program": JSON(peer.program), "parent": JSON(peer.parentProgram),
+        ]
+    }
+
+    private static func describe(_ fields: Fields) -> JSON {
         var members: [(name: String, value: JSON)] = [
             ("class", JSON(fields.recordClass.flatMap { Self.classNames[$0] }))
         ]
@@ -68,20 +77,17 @@ package final class LogFormat: Sendable {
         if let version = fields[integer: .version] { members.append(("version", .number(version))) }
         if let port = fields[integer: .port], port != 0 { members.append(("port", .number(port))) }
         if let serial = fields[.serialNumber] { members.append(("serial", .text(serial.prefix(64).hex))) }
-        if let bytes = fields[.publicKey],
-            let fingerprint = Self.remembered(
-                bytes, in: fingerprints, { try? PublicKey(KeyRecord(fields).publicKey()).fingerprint })
-        {
+        if fields[flag: .publicKey], let fingerprint = try? PublicKey(KeyRecord(fields).publicKey()).fingerprint {
             members.append(("fingerprint", .text(fingerprint)))
         }
         return .object(members)
     }
 
     private static func remembered<Key: Sendable>(
-        _ key: Key, in memory: borrowing Mutex<[Key: String]>, _ find: () -> String?
-    ) -> String? {
+        _ key: Key, in memory: borrowing Mutex<[Key: String]>, _ describe: (Key) -> JSON
+    ) -> String {
         if let known = memory.withLock({ $0[key] }) { return known }
-        let found = find()
+        let found = describe(key).serialized
         memory.withLock {
             if $0.count >= mostRemembered { $0.removeAll() }
             $0[key] = found

@@ -82,9 +82,10 @@ struct LogListing {
 
     /// Text that is not one plain word is quoted, so that no name can pass for another column.
     private static func word(_ value: JSON) -> String {
-        let isPlain = value.display.unicodeScalars.allSatisfy {
+        let shown = value.display
+        let isPlain = shown.unicodeScalars.allSatisfy {
             $0.properties.isAlphabetic || ("0"..."9").contains($0) || "-_.:/@+".unicodeScalars.contains($0)
         }
-        return isPlain ? value.display : JSON.text(value.string ?? value.display).serialized
+        return isPlain ? shown : JSON.text(value.string ?? shown).serialized
     }
 }
