@@ -7,10 +7,12 @@ let aboveKeyhold: [SwiftSetting] = [.enableUpcomingFeature("MemberImportVisibili
 
 let sources: [Target] = [
     .executableTarget(
-        name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "CLinux"], swiftSettings: aboveKeyhold),
+        name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "KeyholdDaemon", "CLinux"],
+        swiftSettings: aboveKeyhold),
+    .target(name: "KeyholdDaemon", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdFormats", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdSecurity", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
-    .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdPKCS11", "CFaultyToken"]),
+    .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdDaemon", "KeyholdPKCS11", "CFaultyToken"]),
     .target(
         name: "Keyhold", dependencies: ["KeyholdBase", "KeyholdCrypto", "KeyholdPKCS11", "KeyholdStore", "CLinux"]),
     .target(name: "KeyholdPKCS11", dependencies: ["KeyholdBase", "KeyholdCrypto", "CLinux", "CPKCS11"]),
@@ -28,6 +30,9 @@ let tests: [Target] = [
     .testTarget(name: "KeyholdTests", dependencies: ["Keyhold", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(
+        name: "DaemonTests",
+        dependencies: ["Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
+    .testTarget(
         name: "TokenTests",
         dependencies: [
             "Keyhold", "KeyholdPKCS11", "KeyholdTesting", "CPKCS11", "Harness", "TestSupport", "TokenSupport",
@@ -44,7 +49,8 @@ let tests: [Target] = [
         name: "InteropTests",
         dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(
-        name: "SecurityTests", dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "TestSupport"]),
+        name: "SecurityTests",
+        dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "Harness", "TestSupport"]),
     .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdFormats", "KeyholdTesting"]),
     // Apart from TestSupport, which a benchmark links, because this imports Swift Testing.
     .target(name: "Harness", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"], path: "Tests/Harness"),

@@ -7,8 +7,11 @@ package final class CallControl: Sendable {
 
     private let deadline: Duration?
     private let isCancelled: Atomic<Bool> = Atomic(false)
+    private let isAbandoned: (@Sendable () -> Bool)?
 
-    package init(timeout: Duration?) {
+    /// The call also counts as cancelled once `isAbandoned` says so.
+    package init(timeout: Duration?, isAbandoned: (@Sendable () -> Bool)? = nil) {
+        self.isAbandoned = isAbandoned
         // The cap keeps a caller's idea of "forever" from overflowing the clock.
         deadline = timeout.map { .sinceBoot + min(max($0, .zero), .seconds(1 << 30)) }
     }
@@ -17,7 +20,7 @@ package final class CallControl: Sendable {
 
     /// Why the call should stop, if it should.
     package var interruption: KeychainError? {
-        if isCancelled.load(ordering: .relaxed) {
+        if isCancelled.load(ordering: .relaxed) || isAbandoned?() == true {
             return KeychainError(.cancelled, "the call was cancelled", nextStep: "make it again if it is still wanted")
         }
         guard let deadline, deadline <= .sinceBoot else { return nil }

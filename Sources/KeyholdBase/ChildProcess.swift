@@ -3,6 +3,9 @@ import Glibc
 
 /// A program that this process started. It is spawned, never forked, since a fork would share the token's sessions.
 package struct ChildProcess {
+    /// For a program that should not inherit the PIN.
+    package static let withoutPIN: [String: String?] = ["KEYHOLD_PIN": nil, "KEYHOLD_PIN_FILE": nil]
+
     package let id: pid_t
 
     /// Starts `arguments[0]`, found on the `PATH`, with default signal handling.

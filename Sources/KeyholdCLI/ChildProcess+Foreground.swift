@@ -2,9 +2,6 @@ import Glibc
 import Keyhold
 
 extension ChildProcess {
-    /// Removes the variables that give the PIN away.
-    static let withoutPIN: [String: String?] = ["KEYHOLD_PIN": nil, "KEYHOLD_PIN_FILE": nil]
-
     /// Runs a program in this one's place: it gets our signals, and its status becomes ours.
     static func runInForeground(_ arguments: [String], environment: [String: String?], secrets: [String: Secret] = [:])
         throws

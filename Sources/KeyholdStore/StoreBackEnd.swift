@@ -68,7 +68,7 @@ extension KeychainError {
             nextStep: "open the keychain again, with the settings of the machine that moved it")
     }
 
-    static var nestedWrite: KeychainError {
+    package static var nestedWrite: KeychainError {
         KeychainError(
             .notPermitted, "a write was started inside another",
             nextStep: "write through the transaction that the closure is given")

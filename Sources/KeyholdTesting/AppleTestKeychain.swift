@@ -20,7 +20,7 @@ public func withAppleTestKeychain<Result>(
     isolation: isolated (any Actor)? = #isolation, _ body: (TestKeychain) async throws -> Result
 ) async throws -> Result {
     AppleKeychain.forbidOpeningDefault()
-    let test = try await WorkerPool.general.run(.awaitOutcome) { try TestKeychain(options: options) }
+    let test = try await TestKeychain.make(options: options)
     defer { test.remove() }
     return try await AppleKeychain.using(test.keychain, accessGroups: accessGroups) { try await body(test) }
 }

@@ -106,7 +106,7 @@ extension Sample {
             .publicKeyHash: try HashAlgorithm.sha1.digest(of: publicKey),
         ])
         (key[text: .keyFamily], key[integer: .keyBits]) = ("ec", 256)
-        let store = keychain.core.store
+        let store = try keychain.core.store
         let intent = try store.makeIntent(.destroy, fields: key.overlaid(with: Fields([.recordClass: [4]])))
         key.recordClass = .pivFiller
         try store.write { writer in

@@ -2,7 +2,8 @@ import Synchronization
 
 /// Chooses the keychain and the access groups that the calls of `KeyholdSecurity` use.
 ///
-/// With nothing installed, they open the default keychain at their first use, and see only the group `apple`.
+/// With nothing installed, they use the daemon that `KEYHOLD_DAEMON` names, or else open the default keychain at
+/// their first use. They see only the group `apple`.
 public enum AppleKeychain {
     /// The one access group that Apple's calls see, unless the program names others.
     public static let defaultAccessGroup: String = "apple"
@@ -27,7 +28,8 @@ public enum AppleKeychain {
                         .keychainNotFound, "this process uses test keychains, and the call is outside their scope",
                         nextStep: "make it in the test's own task, or wrap it in AppleKeychain.using")
                 }
-                let keychain = try Keychain.open().confined(to: installation.accessGroups)
+                let keychain = try (DaemonAddress.named() == nil ? Keychain.open() : Keychain.connect()).confined(
+                    to: installation.accessGroups)
                 installation.keychain = keychain
                 return keychain
             }

@@ -46,10 +46,12 @@ struct AccessPolicy {
         if fields.holdsSecretValue { try require(.read, to: fields) }
     }
 
-    /// Whoever is in a transaction holds up every other writer, so it takes a grant even before it writes.
-    func requireWriter() throws {
-        guard grants?.contains(where: { $0.rights.contains(.write) }) == false else { return }
-        throw refusal(of: nil, "you have no grant to write", nextStep: "ask the daemon's owner for `keyhold grant add`")
+    /// For what concerns no item yet, and still takes the token's time or holds up other writers.
+    func requireGrant(to rights: Grant.Rights = []) throws {
+        guard grants?.contains(where: { $0.rights.contains(rights) }) == false else { return }
+        throw refusal(
+            of: nil, "you have no grant\(rights.names.map { " to \($0)" }.joined())",
+            nextStep: "ask the daemon's owner for `keyhold grant add`")
     }
 
     /// Refuses what no grant allows, since it would lead round one. `action` completes "only … may".

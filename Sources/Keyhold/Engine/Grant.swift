@@ -21,6 +21,13 @@ package struct Grant: Hashable, Sendable {
 
         package static let named: [(name: String, right: Rights)] = [("use", .use), ("read", .read), ("write", .write)]
 
+        /// `nil` if there is no name, or one that is no right's.
+        package init?(names: [String]) {
+            let rights = names.compactMap { name in Self.named.first { $0.name == name }?.right }
+            guard !names.isEmpty, rights.count == names.count else { return nil }
+            self.init(rights)
+        }
+
         package var names: [String] { Self.named.filter { contains($0.right) }.map(\.name) }
     }
 

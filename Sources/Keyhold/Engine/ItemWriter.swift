@@ -4,7 +4,7 @@ import KeyholdStore
 /// Adds and replaces items within one transaction, under the rules for duplicates and guards.
 struct ItemWriter {
     /// What the keychain keeps for itself, and takes from no caller.
-    private static let bookkeeping: [Field] = [
+    static let bookkeeping: [Field] = [
         .created, .modified, .nonce, .valueHash, .deviceRoot, .passwordSalt, .version, .isRetired, .highestVersion,
         .firstVersionNonce,
     ]

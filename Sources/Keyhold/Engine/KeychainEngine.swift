@@ -2,6 +2,7 @@
 ///
 /// ``Keychain`` turns typed calls into these. Maintenance is not here, since it always opens the keychain's own files.
 protocol KeychainEngine: AnyObject, Sendable {
+    var home: String { get }
     var isLocked: Bool { get }
 
     func lock()
@@ -24,6 +25,12 @@ protocol KeychainEngine: AnyObject, Sendable {
         -> Result
 
     func makeKey(_ request: KeyRequest, for caller: Caller) throws -> FoundItem
+
+    /// For each key, why it cannot be used, or `nil` if it can.
+    func strandings(of keys: [StoredAttributes], for caller: Caller) throws -> [Stranding.Cause?]
+
+    /// Keeps things alive for as long as the keychain or any key from it is.
+    func keep(_ attachments: [any Sendable])
 }
 
 /// The steps of one transaction.

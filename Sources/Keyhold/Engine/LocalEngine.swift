@@ -7,6 +7,8 @@ final class LocalEngine: KeychainEngine {
     /// Writers have their own threads, so that a queue of them cannot hold up the readers.
     private let readers: WorkerPool
     private let writers: WorkerPool
+    /// The keys that a daemon's clients have used, since opening one takes longer than signing with it.
+    private let openedKeys: Monitor<[Fields: any KeyBackEnd]> = Monitor([:])
 
     private var gate: Gate { core.gate }
 
@@ -16,12 +18,14 @@ final class LocalEngine: KeychainEngine {
         writers = WorkerPool(threads: 32, queueLimit: core.options.maximumQueuedCalls)
     }
 
+    var home: String { core.home.path }
     var isLocked: Bool { gate.isLocked }
 
     func lock() { gate.isLocked = true }
 
     func unlock(pin: PINSource, for caller: Caller) throws {
-        try gate.pass(.unlock, for: caller) { _ in
+        try gate.pass(.unlock, for: caller) { policy in
+            try policy.requireOwner(to: "give the PIN", nextStep: "connect again")
             let token = try core.token
             if token.info.needsLogin {
                 try token.compareWithAcceptedPIN(
@@ -31,10 +35,14 @@ final class LocalEngine: KeychainEngine {
         }
     }
 
-    func close() { core.close() }
+    func close() {
+        core.close()
+        openedKeys.withLock { $0 = [:] }
+    }
 
     func checkHealth(for caller: Caller) throws {
-        try gate.pass(.healthCheck, for: caller) { _ in
+        try gate.pass(.healthCheck, for: caller) { policy in
+            try policy.requireGrant()
             // Modules answer questions about a token from their caches, so only using a key proves anything.
             try core.settings.usesPassphrase
                 ? core.token.checkLogin() : core.settings.unlock.requireKnownKey(on: core.token)
@@ -78,5 +86,30 @@ final class LocalEngine: KeychainEngine {
 
     func makeKey(_ request: KeyRequest, for caller: Caller) throws -> FoundItem {
         try gate.pass(.createKey, for: caller, key: request.name) { try KeyMaker(core: core, policy: $0).make(request) }
+    }
+
+    func strandings(of keys: [StoredAttributes], for caller: Caller) throws -> [Stranding.Cause?] {
+        try gate.pass(.read, for: caller) { _ in try Stranding.causes(for: keys.map(\.fields), in: core) }
+    }
+
+    func keep(_ attachments: [any Sendable]) { core.attachments.withLock { $0 += attachments } }
+
+    /// The key as it is stored now, if the caller can see it.
+    func key(at reference: PersistentReference, for caller: Caller) throws -> KeyHandle? {
+        try gate.pass(.read, for: caller) { policy in
+            let search = Query.privateKeys.persistentReference(reference).search
+            let matches = try core.store.read {
+                try ItemReader(core: core, policy: policy).matches(
+                    of: search, in: $0, withValues: true, includesGuarded: true)
+            }
+            guard let record = matches.first?.record else { return nil }
+            if let opened = openedKeys.withLock({ $0[record.fields] }) { return KeyHandle(opened, for: caller) }
+            let key = try KeyHandle(listedAs: record, in: core, for: caller)
+            openedKeys.withLock { keys in
+                if keys.count >= 1024 { keys = [:] }
+                keys[record.fields] = key.backEnd
+            }
+            return key
+        }
     }
 }

@@ -56,7 +56,7 @@ final class LocalTransaction: ItemTransaction {
         throws -> Result
     {
         try core.gate.requireWritable()
-        try policy.requireWriter()
+        try policy.requireGrant(to: .write)
         let lifecycle = TokenKeyLifecycle(core: core, options: policy.options)
         var met = PrerequisitesMet()
         while true {

@@ -12,7 +12,7 @@ package final class OpenKeychain: Sendable {
     /// Keeps threads from each making a presence key.
     let presenceKeyCreation: InterruptibleLock = InterruptibleLock()
     /// Things that must live as long as the keychain, such as a test's temporary directory.
-    package let attachments: Mutex<[any Sendable]> = Mutex([])
+    let attachments: Mutex<[any Sendable]> = Mutex([])
 
     /// With a `login`, which then is the keychain's, no PIN is asked for.
     static func open(_ home: String?, pin: PINSource, options: Keychain.Options, login: TokenLogin? = nil) throws
@@ -69,12 +69,25 @@ package final class OpenKeychain: Sendable {
     /// Makes one small read, which also follows a rekey by another process.
     func checkStore() throws { _ = try store.read { try Presence.keyRecord(of: self, in: $0) } }
 
+    /// Whether the home has gone to another token or store since this was opened.
+    package func hasBeenReplaced() throws -> Bool {
+        let current = try Settings(in: home)
+        return current.identity.slotID != owner || current.database != settings.database
+    }
+
+    /// What opens the keychain again without asking, if its token is a card, which other programs may be waiting for.
+    package func secretsOfCard() throws -> (pin: PINSource, passphrase: PINSource)? {
+        guard try token.info.profile.isPIVCard else { return nil }
+        let passphrase: PINSource =
+            if case .passphrase(let secret) = try store.secretInUse() { .value(secret) } else { .prompt }
+        return (PINSource(reusing: try token.acceptedCredential()), passphrase)
+    }
+
     /// Runs a maintenance job in its turn. A job that was ahead of it may have taken the home to another token or store,
     /// and this one must not then go by what it read when it opened.
     func takingTurn<Result>(_ body: () throws -> Result) throws -> Result {
         try home.takingTurn {
-            let current = try Settings(in: home)
-            guard current.identity.slotID == owner, current.database == settings.database else {
+            guard try !hasBeenReplaced() else {
                 throw KeychainError(
                     .keychainClosed,
                     "the keychain has been recovered or moved since it was opened, so nothing was done",
@@ -84,7 +97,7 @@ package final class OpenKeychain: Sendable {
         }
     }
 
-    func close() {
+    package func close() {
         gate.close()
         store.close()
         login.close()

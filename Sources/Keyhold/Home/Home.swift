@@ -7,7 +7,7 @@ package struct Home: Sendable {
     /// How the names of a keychain's files and directories begin.
     private static let ownPrefixes: [String] = [
         "settings.json", "settings.moved", "settings.unfinished", "settings.before-", "store.db", firstTokenName,
-        "pin-rejections-", ActivityLog.filePrefix,
+        "pin-rejections-", ActivityLog.filePrefix, DaemonClaim.fileName, "grants.json",
     ]
     /// The turn that this thread has, so that a job can write the settings without waiting for itself.
     private static let turn: ThreadLocal<Turn> = ThreadLocal()
@@ -35,7 +35,8 @@ package struct Home: Sendable {
             nextStep: "rename that directory, or keep the keychain elsewhere")
     }
 
-    var settingsPath: String { "\(path)/settings.json" }
+    package var grantsPath: String { "\(path)/grants.json" }
+    package var settingsPath: String { "\(path)/settings.json" }
     package var storePath: String { "\(path)/store.db" }
     /// The private token's directory. A recovery makes another beside it, which the settings then name.
     package var tokenPath: String { "\(path)/\((try? Settings(in: self))?.privateToken ?? Self.firstTokenName)" }
@@ -100,13 +101,13 @@ package struct Home: Sendable {
     }
 
     /// Runs `body` while no other thread or process does maintenance on this home, or writes its settings.
-    func takingTurn<Result>(_ body: () throws -> Result) throws -> Result {
+    package func takingTurn<Result>(_ body: () throws -> Result) throws -> Result {
         guard Self.turn.value?.path != path else { return try body() }
         return try FileLock.holding(path, .exclusive) { try Self.turn.holding(Turn(path: path), body) }
     }
 
     /// The settings name a module to load, so whoever can write them can run code as this user.
-    func requireTrustworthy() throws {
+    package func requireTrustworthy() throws {
         guard ProcessEnvironment["KEYHOLD_TRUST_HOME"] != "1" else { return }
         for path in [path, settingsPath] {
             guard let status = FileSystem.status(of: path) else { continue }

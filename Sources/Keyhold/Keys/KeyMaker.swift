@@ -7,6 +7,7 @@ struct KeyMaker {
     let policy: AccessPolicy
 
     func make(_ request: KeyRequest) throws -> FoundItem {
+        try policy.requireGrant(to: .write)
         switch request.source {
         case .generated(let type, let location):
             try type.requireGenerable()

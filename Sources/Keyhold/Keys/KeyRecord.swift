@@ -148,9 +148,9 @@ struct KeyRecord: Sendable {
 // The few facts of a key that queries and attributes read straight from its fields.
 extension Fields {
     /// The fields that follow from the key itself, which no caller can set.
-    static let keyFacts: [Field] = [
-        .keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses, .isOnToken, .objectID, .owner, .tokenPresence,
-        .tokenAbilities, .isImported, .madeAt,
+    static let keyFacts: [Field] = [.keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses] + tokenFacts
+    static let tokenFacts: [Field] = [
+        .isOnToken, .objectID, .owner, .tokenPresence, .tokenAbilities, .isImported, .madeAt,
     ]
 
     package var keyType: KeyType {

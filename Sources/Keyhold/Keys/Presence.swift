@@ -50,7 +50,8 @@ struct Presence {
             key.credential = Credential(pin: request.needsPIN ? pin : nil, isAttended: !request.needsPIN)
         } else {
             key.credential = Credential(
-                pin: try WorkerPool.waitingForPerson { try askOnTerminal(request, at: info) }, isAttended: true)
+                pin: try WorkerPool.waitingForPerson { try request.askOnTerminal(with: .pin(for: info, uri: nil)) },
+                isAttended: true)
         }
         // The caller may have given up while the user thought.
         try CallControl.checkpoint()
@@ -72,18 +73,6 @@ struct Presence {
             "\((caller.visitor?.peer ?? .current).summary) wants to \(verbs[policy.operation] ?? "change") \(item)\(others)"
     }
 
-    private func askOnTerminal(_ request: PresenceRequest, at token: TokenInfo) throws -> Secret? {
-        let terminal = Terminal()
-        guard terminal != nil || !request.needsPIN else {
-            throw KeychainError.needsPresence(
-                "there is no terminal to ask on", nextStep: "run it on a terminal, or set a presencePrompt")
-        }
-        if let reason = request.reason { try terminal?.say("\(reason.printable)\n") }
-        let pin = request.needsPIN ? try SecretRequest.pin(for: token, uri: nil).askOnTerminal() : nil
-        if request.needsTouch { try terminal?.say("Touch the token.\n") }
-        return pin
-    }
-
     private func requireInteraction() throws {
         guard caller.authentication.interaction == .allow else {
             throw KeychainError.needsPresence("the call may not ask for it", nextStep: "allow interaction")
@@ -92,12 +81,33 @@ struct Presence {
     }
 }
 
+extension PresenceRequest {
+    /// The reason is the caller's own claim, so it is set apart from what is known.
+    package var explanation: String { "\(summary)." + (reason.map { "\nIt says: \($0.printable)" } ?? "") }
+
+    /// `question` is how the PIN is asked for.
+    func askOnTerminal(with question: SecretRequest) throws -> Secret? {
+        guard let terminal = Terminal() else {
+            if let pinentry = try Pinentry.named() { return try pinentry.approve(self) }
+            guard needsPIN else { return nil }
+            throw KeychainError.needsPresence(
+                "there is no terminal to ask on", nextStep: "run it on a terminal, or set a presencePrompt")
+        }
+        return try terminal.inOneTurn {
+            try terminal.say("\(explanation)\n")
+            let pin = needsPIN ? try question.askOnTerminal() : nil
+            if needsTouch { try terminal.say("Touch the token.\n") }
+            return pin
+        }
+    }
+}
+
 extension KeychainError {
     static var promptInTransaction: KeychainError {
         needsPresence("a transaction never prompts", nextStep: "make the call outside one")
     }
 
-    fileprivate static func needsPresence(_ obstacle: String, nextStep: String) -> KeychainError {
+    static func needsPresence(_ obstacle: String, nextStep: String) -> KeychainError {
         KeychainError(.interactionNotAllowed, "the item needs the user's presence, and \(obstacle)", nextStep: nextStep)
     }
 }

@@ -5,7 +5,7 @@ package struct Field: Hashable, Sendable {
     package init(_ number: UInt16) { self.number = number }
 
     /// Two bytes of number and four of length.
-    static let headSize: Int = 6
+    package static let headSize: Int = 6
 
     package func encode(_ value: Bytes) -> Bytes {
         let head = UInt64(number) << 32 | UInt64(UInt32(clamping: value.count))

@@ -65,13 +65,13 @@ package final class UnixListener: Sendable {
     }
 
     /// The next client that is waiting, if there is one. Throws when out of descriptors.
-    package func accept() throws -> (socket: OpenFile, peer: Peer)? {
+    package func accept() throws -> (socket: OpenFile, user: uid_t)? {
         let descriptor = keyhold_accept(file.descriptor)
         guard descriptor >= 0 else {
             if [EAGAIN, EINTR, ECONNABORTED].contains(errno) { return nil }
             throw KeychainError.system("accept a client")
         }
         let socket = OpenFile(owning: descriptor, name: "a client")
-        return (try? Peer(of: socket)).map { (socket, $0) }
+        return (try? Peer.credentials(of: socket)).map { (socket, $0.user) }
     }
 }

@@ -4,6 +4,8 @@ import Keyhold
 struct KeychainAccess {
     let invocation: Invocation
     let pin: PINSource
+    /// For a daemon, which must not keep the PIN once it is locked.
+    let pinReadEachTime: PINSource
     private(set) var options: Keychain.Options = Keychain.Options()
 
     /// A run of the program is one use, so a PIN that was supplied for it also answers a demand for presence. That is
@@ -11,14 +13,17 @@ struct KeychainAccess {
     init(_ invocation: Invocation, servesOthers: Bool = false) throws {
         try invocation.refuseTogether(.pinFile, .pinCommand)
         let source = invocation[.pinFile].map(PINSource.file) ?? invocation[.pinCommand].map(PINSource.command)
-        (self.invocation, pin) = (invocation, (source ?? .automatic).remembering())
+        pinReadEachTime = source ?? .automatic
+        (self.invocation, pin) = (invocation, pinReadEachTime.remembering())
         options.reconnectTimeout = .seconds(2)
         options.managementKey = invocation[.soPINFile].map(PINSource.file) ?? .automatic
         options.passphrase = invocation[.passphraseFile].map(PINSource.file) ?? .automatic
         let answer = servesOthers ? PINSource.prompt : pin
         options.presencePrompt = { request in
+            var question = SecretRequest.presencePIN(tokenLabel: request.tokenLabel)
+            question.summary = request.explanation
             if request.needsTouch { Report.note("touch the token") }
-            return request.needsPIN ? try answer.secret(for: .presencePIN(tokenLabel: request.tokenLabel)) : nil
+            return request.needsPIN ? try answer.secret(for: question) : nil
         }
         guard servesOthers else { return }
         options.onEvent = { event in
@@ -31,17 +36,44 @@ struct KeychainAccess {
 
     /// The keychain, confined to the access group. Listings see every group unless one is named.
     func open(forListing: Bool = false) throws -> Keychain {
-        let keychain = try Keychain.open(home: invocation[.home], pin: pin, options: options)
+        let keychain = try daemon().map(connect) ?? openDirectly()
         if forListing, !invocation.has(.group) { return keychain }
         return try keychain.confined(to: [invocation[.group] ?? Keychain.defaultAccessGroup])
     }
 
-    /// The keychain with all its access groups, for work on the whole store.
+    /// The keychain with all its access groups, for work on the whole store, which no daemon does.
     func openWhole() throws -> Keychain {
         guard !invocation.has(.group) else {
             throw invocation.usageError("this works on every access group, so --group does not apply")
         }
-        return try open(forListing: true)
+        return try openDirectly()
+    }
+
+    /// The daemon that everyday commands go through. A PIN that is supplied goes first, unless only the environment
+    /// supplies it and also names a daemon.
+    private func daemon() throws -> DaemonAddress? {
+        guard !invocation.has(.pinFile), !invocation.has(.pinCommand), !DaemonAddress.areForbidden else { return nil }
+        let hasPIN = try PINSource.isPINInEnvironment()
+        if let named = try DaemonAddress.named(), !(hasPIN && invocation.has(.home)) { return named }
+        return hasPIN ? nil : try DaemonAddress.serving(Home(invocation[.home]))
+    }
+
+    /// No supplied PIN answers for presence here: the daemon has a person asked.
+    private func connect(to daemon: DaemonAddress) throws -> Keychain {
+        var options = options
+        options.presencePrompt = nil
+        return try Keychain(at: daemon, options: options)
+    }
+
+    private func openDirectly() throws -> Keychain {
+        do {
+            return try Keychain.open(home: invocation[.home], pin: pin, options: options)
+        } catch let error as KeychainError where error.code == .keychainNotFound {
+            // Without this, a daemon's client would be told to make a keychain of their own.
+            throw try DaemonAddress.named() == nil || invocation.has(.home) || invocation.has(.pinFile)
+                || invocation.has(.pinCommand)
+                ? error : KeychainError.maintenance()
+        }
     }
 
     /// Lists what `items` finds in the keychain. Damaged items are left out, and then the command fails.

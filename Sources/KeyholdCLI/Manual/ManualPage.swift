@@ -18,6 +18,10 @@ enum ManualPage {
         "XDG_DATA_HOME": "Without either, the keychain is the directory keyhold in this one.",
         "KEYHOLD_PIN": "The PIN, unless --pin-file or --pin-command is given.",
         "KEYHOLD_PIN_FILE": "A file that holds the PIN, unless KEYHOLD_PIN is set.",
+        "KEYHOLD_DAEMON": "The socket of the daemon to use, in place of a home and a PIN; or none, to use no daemon.",
+        "KEYHOLD_PINENTRY":
+            "The program that asks for a PIN where there is no terminal. The daemon's default is pinentry.",
+        "XDG_RUNTIME_DIR": "Where your personal daemon listens.",
         "CREDENTIALS_DIRECTORY": "Where systemd puts the credential keyhold-pin.",
         "KEYHOLD_TRUST_HOME": "If 1, accept a keychain that another user owns or can write, as on a container volume.",
         "KEYHOLD_SOFTHSM_MODULE": "The path of libsofthsm2.so, if it is in an unusual place.",
@@ -32,6 +36,7 @@ enum ManualPage {
         "~/.local/share/keyhold": "The default keychain. It keeps working when it is moved, and holds the following.",
         "settings.json": "Which token and which store to trust. It names a module to load, and holds no secret.",
         "store.db": "The encrypted store, unless that is in PostgreSQL.",
+        "grants.json": "What other users may do through the daemon.",
         "softhsm/": "The private SoftHSM token, if there is one.",
     ]
 

@@ -13,7 +13,7 @@ enum ValueKind {
     init(_ placeholder: String) {
         switch placeholder.filter({ !"[].".contains($0) }) {
         case "DIR": self = .directory
-        case "PATH", "REQUEST": self = .file
+        case "PATH", "REQUEST", "SOCKET": self = .file
         case let name where name.hasSuffix("FILE"): self = .file
         case "COMMAND": self = .program
         case "SHELL": self = .oneOf(Shell.allCases.map(\.rawValue))

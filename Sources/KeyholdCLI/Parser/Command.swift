@@ -20,6 +20,7 @@ struct Command: Sendable {
         .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
+        .unlock, .lock, .status, .daemon, .grantAdd, .grantList, .grantRemove,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
         .logEnable, .logDisable, .logShow,

@@ -15,7 +15,9 @@ extension Command {
         options: [.variable, .everySecret, .service], example: "keyhold exec --env DATABASE_URL=db -- ./server"
     ) { invocation in
         let secrets = try invocation.secretsForEnvironment()
-        try ChildProcess.runInForeground(invocation.operands, environment: ChildProcess.withoutPIN, secrets: secrets)
+        // The program is to have these secrets, and not to find the rest by accident.
+        let environment = ChildProcess.withoutPIN.merging(["KEYHOLD_DAEMON": DaemonAddress.forbidding]) { $1 }
+        try ChildProcess.runInForeground(invocation.operands, environment: environment, secrets: secrets)
     }
 }
 

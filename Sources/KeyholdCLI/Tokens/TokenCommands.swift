@@ -117,6 +117,7 @@ extension Command {
                 "KEYHOLD_HOME": directory.path, "KEYHOLD_PIN": pin, "KEYHOLD_TOKEN_URI": token.uri,
                 "KEYHOLD_TOKEN_LABEL": token.label, "PKCS11_MODULE_PATH": token.module.path,
                 "SOFTHSM2_CONF": try TokenAdministration(home: directory.path).softHSMConfigurationPath(),
+                "KEYHOLD_DAEMON": DaemonAddress.forbidding,
             ]
             return try ChildProcess(invocation.operands, environment: environment).waitRelayingSignals()
         }

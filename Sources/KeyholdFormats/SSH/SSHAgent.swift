@@ -103,7 +103,7 @@ public final class SSHAgent: Sendable {
         getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
         let room = min(Self.clientLimit, Int(clamping: limit.rlim_cur / 2))
         let accepted = Result {
-            try socket.accept().flatMap { $0.peer.isThisUser || $0.peer.user == 0 ? $0.socket : nil }
+            try socket.accept().flatMap { [0, geteuid()].contains($0.user) ? $0.socket : nil }
         }
         if case .success(nil) = accepted { return }
         let file = try? accepted.get()

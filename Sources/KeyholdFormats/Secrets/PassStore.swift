@@ -60,7 +60,7 @@ package struct PassStore {
         let terminal = ProcessEnvironment["GPG_TTY"] ?? ttyname(STDIN_FILENO).map { String(cString: $0) }
         let text = try ChildProcess.output(
             of: ["gpg"] + options + ["--quiet", "--batch", "--output", "-", "--decrypt", "--", "\(root)/\(path)"],
-            environment: ["GPG_TTY": terminal, "KEYHOLD_PIN": nil, "KEYHOLD_PIN_FILE": nil], limit: Limits.valueSize)
+            environment: ChildProcess.withoutPIN.merging(["GPG_TTY": terminal]) { $1 }, limit: Limits.valueSize)
         // pass ends a password with a line end, which is no part of it.
         let isOneLine = text.withUnsafeBytes { $0.firstIndex(of: 0x0A) } == text.count - 1
         return isOneLine && text.revealString() != nil ? text.slice(0..<text.count - 1) : text

@@ -34,7 +34,7 @@ package struct DeviceProfile: Sendable {
     /// Keys live in PIV slots, and ``PIVProvisioner`` looks after them.
     var usesPIVSlots: Bool = false
     /// It is a real PIV card, which can be asked directly. An imitation has the slots only.
-    var isPIVCard: Bool = false
+    package var isPIVCard: Bool = false
     var takesPIVPolicies: Bool = false
     var takesAESManagementKey: Bool = false
     /// Another program can replace a key without voiding its handle, so every signature is checked.

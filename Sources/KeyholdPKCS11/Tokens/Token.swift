@@ -97,7 +97,7 @@ package final class Token: Sendable {
     }
 
     /// The PIN that the process logged in with, for trials that no person should have to answer.
-    func acceptedCredential() throws -> Credential? { try current().credential }
+    package func acceptedCredential() throws -> Credential? { try current().credential }
 
     /// Presents the PIN for one use of a key, between the start of the operation and its one step.
     func authenticateUse(on session: TokenSession, with credential: Credential) throws {

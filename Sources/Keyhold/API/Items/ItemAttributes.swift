@@ -19,6 +19,8 @@ public struct ItemAttributes<Item>: Hashable, Sendable, CustomStringConvertible,
         recordID = other.recordID
     }
 
+    var stored: StoredAttributes { StoredAttributes(recordID: recordID ?? 0, fields: fields, isOwned: isOwned) }
+
     /// The namespace that the item is in. Before it is stored, `nil` stands for the keychain's first group.
     public var accessGroup: String? {
         get { fields[text: .accessGroup] }

@@ -14,6 +14,10 @@ public struct PersistentReference: Hashable, Sendable {
         self.nonce = nonce
     }
 
+    init(_ attributes: StoredAttributes) {
+        self.init(recordID: attributes.recordID, nonce: attributes.fields[.nonce] ?? [])
+    }
+
     /// Reads what ``dataRepresentation`` gave.
     public init(dataRepresentation: some ContiguousBytes) throws {
         var reader = ByteReader(Bytes(copying: dataRepresentation))

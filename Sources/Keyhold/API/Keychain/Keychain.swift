@@ -11,12 +11,19 @@ public struct Keychain: Sendable {
 
     let engine: any KeychainEngine
     private(set) var caller: Caller = Caller()
-    /// For maintenance, which works on the token and the store directly.
-    package let core: OpenKeychain
 
-    init(_ core: OpenKeychain) {
-        self.core = core
-        engine = LocalEngine(core)
+    init(_ core: OpenKeychain) { engine = LocalEngine(core) }
+
+    package init(at address: DaemonAddress, options: Options) throws {
+        engine = try RemoteEngine(at: address, options: options)
+    }
+
+    /// For maintenance, which works on the token and the store directly.
+    package var core: OpenKeychain {
+        get throws {
+            guard let local = engine as? LocalEngine else { throw KeychainError.maintenance() }
+            return local.core
+        }
     }
 
     /// Makes a keychain and opens it.
@@ -59,8 +66,34 @@ public struct Keychain: Sendable {
         -> Keychain
     { try await Lane.slowReading.limited(to: options.timeout).run { try open(home: home, pin: pin, options: options) } }
 
-    /// The directory that holds the keychain.
-    public var home: String { core.home.path }
+    /// Uses the keychain that a daemon holds, with no PIN and no token in this process.
+    ///
+    /// Items, keys, queries and transactions work as they do on an opened keychain, within what this user is granted.
+    /// Maintenance throws `unsupported`. If the daemon is locked, the first call asks its own user for the PIN.
+    ///
+    /// - Parameters:
+    ///   - socket: Where the daemon listens. By default `KEYHOLD_DAEMON`, or else wherever the daemon of `home` does.
+    ///   - home: The keychain's directory. By default `KEYHOLD_HOME`, or else `keyhold` in the XDG data directory.
+    ///   - options: How the keychain behaves. Calls wait `reconnectTimeout` for a daemon that has gone away.
+    /// - Returns: The connected keychain.
+    /// - Throws: `daemonUnavailable` if no daemon answers. It never falls back to opening the keychain.
+    public static func connect(to socket: String? = nil, home: String? = nil, options: Options = Options()) throws
+        -> Keychain
+    {
+        try Keychain(at: socket.map(DaemonAddress.init(path:)) ?? DaemonAddress.usual(for: home), options: options)
+    }
+
+    /// Uses the keychain that a daemon holds, without blocking the caller's thread.
+    public static func connect(to socket: String? = nil, home: String? = nil, options: Options = Options()) async throws
+        -> Keychain
+    {
+        try await Lane.slowReading.limited(to: options.timeout).run {
+            try connect(to: socket, home: home, options: options)
+        }
+    }
+
+    /// The directory that holds the keychain. It is empty where another user's daemon does.
+    public var home: String { engine.home }
 
     /// Wipes the store's keys and gives up the token's login. Every later call fails, on keys that came from it too.
     public func close() { engine.close() }
@@ -132,6 +165,9 @@ public struct Keychain: Sendable {
         visited.caller.visitor = visitor
         return visited
     }
+
+    /// Keeps things alive for as long as the keychain or any key from it is, such as a test's temporary directory.
+    package func keep(_ attachments: any Sendable...) { engine.keep(attachments) }
 
     package func lane(for work: Lane.Work) -> Lane { engine.lane(for: work) }
 }

@@ -345,9 +345,7 @@ extension Keychain {
 
     /// For each of `keys`, why this keychain cannot use it, or `nil` if it can.
     package func strandings(of keys: [PrivateKey]) throws -> [Stranding.Cause?] {
-        try core.gate.pass(.read, for: caller) { _ in
-            try Stranding.causes(for: keys.map(\.attributes.fields), in: core)
-        }
+        try engine.strandings(of: keys.map(\.attributes.stored), for: caller)
     }
 
     /// Both kinds of rekey.

@@ -40,6 +40,16 @@ public struct KeyAttestation: Sendable {
         certificates = [statement.certificate, issuer].map(X509Certificate.init)
     }
 
+    /// Reads the two certificates as a daemon sends them.
+    init(certificates encoded: [Bytes]) throws {
+        let contents = encoded.compactMap { CertificateContents(der: Secret($0)) }
+        guard contents.count == 2, let statement = PIVAttestation(contents[0]) else {
+            throw KeychainError.malformedMessage("it holds no attestation")
+        }
+        self.statement = statement
+        certificates = contents.map(X509Certificate.init)
+    }
+
     /// Checks that one of `authorities` signed the YubiKey's own certificate.
     ///
     /// Each of them is trusted as it stands, so give the maker's root together with its intermediate certificates.

@@ -14,7 +14,21 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
 
     private static let sizeLimit: Int = 1 << 16
 
-    private let origin: Origin
+    /// Who is asked in place of the terminal, and what they are told.
+    private struct Asking {
+        let person: any Person
+        let summary: String?
+        let complaint: Monitor<String?> = Monitor(nil)
+
+        func answer(_ request: SecretRequest) throws -> PersonsAnswer {
+            var request = request
+            (request.summary, request.complaint) = (summary, complaint.withLock { $0.take() })
+            return try person.answer(request)
+        }
+    }
+
+    private var origin: Origin
+    private var asking: Asking?
 
     private init(_ origin: Origin) { self.origin = origin }
 
@@ -58,10 +72,26 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
     public var customMirror: Mirror { Mirror(self, children: [:]) }
 
     /// The same source, read at most once: a pipe cannot be read twice. What a person types is not remembered.
-    package func remembering() -> PINSource { PINSource(.remembering(origin, Monitor(nil))) }
+    package func remembering() -> PINSource {
+        var source = self
+        source.origin = .remembering(origin, Monitor(nil))
+        return source
+    }
+
+    /// The same source, which turns to `person` where it would ask on the terminal. They are told that `peer` wants it.
+    package func asking(_ person: any Person, for peer: Peer? = nil) -> PINSource {
+        var source = self
+        source.asking = Asking(person: person, summary: peer.map { "\($0.summary) needs the keychain." })
+        return source
+    }
+
+    /// Whether ``automatic`` finds a PIN in this process's environment. Nothing is read.
+    package static func isPINInEnvironment() throws -> Bool {
+        try ProcessEnvironment.secret("KEYHOLD_PIN") != nil || path(of: SecretRequest(.pin, question: "")) != nil
+    }
 
     package func secret(for request: SecretRequest) throws -> Secret {
-        let secret = try unattendedSecret(for: request) ?? request.askOnTerminal()
+        let secret = try unattendedSecret(for: request) ?? asking?.answer(request).secret ?? request.askOnTerminal()
         guard !secret.isEmpty else {
             throw KeychainError(
                 request.missingCode, "the \(request.noun) is empty",
@@ -75,9 +105,13 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
         let request = SecretRequest.pin(for: token, uri: uri)
         if let pin = try unattendedSecret(for: request) { return Credential(pin: pin, isAttended: false) }
         guard !token.hasPINPad else { return Credential(pin: nil, isAttended: true) }
-        var typed = Credential(pin: try request.askOnTerminal(), isAttended: true)
+        let answer = try asking?.answer(request) ?? PersonsAnswer(secret: request.askOnTerminal(), wasTyped: true)
+        var typed = Credential(pin: answer.secret, isAttended: answer.wasTyped)
+        guard answer.wasTyped else { return typed }
         typed.wasWarnedOfLastTry = token.isOnFinalTry
-        typed.announceRetry = { try Terminal()?.say($0) }
+        typed.announceRetry = { [complaint = asking?.complaint] text in
+            if let complaint { complaint.withLock { $0 = text.trimmed } } else { try Terminal()?.say(text) }
+        }
         return typed
     }
 
@@ -97,19 +131,24 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
         case .command(let command):
             return try reading(request) { try ChildProcess.output(ofShellCommand: command, limit: Self.sizeLimit) }
         case .automatic:
-            if request.isPIN, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
+            if request.subject == .pin, let pin = ProcessEnvironment.secret("KEYHOLD_PIN") {
                 return try reading(request) { pin }
             }
-            let credential = try request.credentialName.flatMap { name in
-                try ProcessEnvironment.path("CREDENTIALS_DIRECTORY").map { "\($0)/\(name)" }
-            }
-            let paths = [
-                try request.isPIN ? ProcessEnvironment.path("KEYHOLD_PIN_FILE") : nil,
-                credential.flatMap { FileSystem.exists($0) ? $0 : nil },
-                request.uri?[text: .pinSource].map { String($0.trimmingPrefix("file://").trimmingPrefix("file:")) },
-            ]
-            return try paths.compactMap { $0 }.first.flatMap { try PINSource.file($0).unattendedSecret(for: request) }
+            return try Self.path(of: request).flatMap { try PINSource.file($0).unattendedSecret(for: request) }
         }
+    }
+
+    /// The file that the environment or the token's URI names for the secret.
+    private static func path(of request: SecretRequest) throws -> String? {
+        let credential = try request.subject.flatMap { subject in
+            try ProcessEnvironment.path("CREDENTIALS_DIRECTORY").map { "\($0)/\(subject.credentialName)" }
+        }
+        let paths = [
+            try request.subject == .pin ? ProcessEnvironment.path("KEYHOLD_PIN_FILE") : nil,
+            credential.flatMap { FileSystem.exists($0) ? $0 : nil },
+            request.uri?[text: .pinSource].map { String($0.trimmingPrefix("file://").trimmingPrefix("file:")) },
+        ]
+        return paths.compactMap { $0 }.first
     }
 
     private func reading(_ request: SecretRequest, _ read: () throws -> Secret) throws -> Secret {

@@ -2,11 +2,23 @@ import KeyholdPKCS11
 
 /// A secret that a person or a ``PINSource`` is asked for.
 package struct SecretRequest: Sendable {
+    /// The secrets that open a keychain or manage its token, which a daemon may ask its client for.
+    enum Subject: String {
+        case pin, passphrase
+        case managementKey = "management-key"
+
+        var credentialName: String { self == .managementKey ? "keyhold-so-pin" : "keyhold-\(rawValue)" }
+    }
+
     let noun: String
-    let question: String
+    private(set) var question: String
     /// The options that supply it where there is no terminal.
     let alternatives: String
-    var credentialName: String?
+    private(set) var subject: Subject?
+    /// Who wants it, and for what.
+    package var summary: String?
+    /// What was wrong with the last answer.
+    var complaint: String?
     var missingCode: KeychainError.Code = .authenticationFailed
     var uri: TokenURI?
     /// Asked twice, since a slip of the finger would lock its owner out.
@@ -19,7 +31,14 @@ package struct SecretRequest: Sendable {
         self.isNew = isNew
     }
 
-    var isPIN: Bool { credentialName == "keyhold-pin" }
+    init(_ subject: Subject, question: String) {
+        switch subject {
+        case .pin: self = .pin(asking: question, uri: nil, isNew: false)
+        case .passphrase: self = .keychainPassphrase
+        case .managementKey: self = .managementKey
+        }
+        self.question = question
+    }
 
     package static func pin(for token: TokenInfo, uri: TokenURI?) -> SecretRequest {
         let warning = token.isOnFinalTry ? " (LAST TRY: a wrong PIN locks it)" : ""
@@ -45,7 +64,7 @@ package struct SecretRequest: Sendable {
         var request = SecretRequest(
             noun: "management key or security officer's PIN", question: "Management key or SO PIN",
             alternatives: "--so-pin-file")
-        request.credentialName = "keyhold-so-pin"
+        request.subject = .managementKey
         request.missingCode = .missingPIN
         return request
     }
@@ -58,31 +77,40 @@ package struct SecretRequest: Sendable {
         var request = SecretRequest(
             noun: "passphrase", question: "Passphrase for the keychain", alternatives: "--passphrase-file", isNew: isNew
         )
-        request.credentialName = "keyhold-passphrase"
+        request.subject = .passphrase
         return request
     }
 
     private static func pin(asking question: String, uri: TokenURI?, isNew: Bool) -> SecretRequest {
         var request = SecretRequest(
             noun: "PIN", question: question, alternatives: "--pin-file, --pin-command or KEYHOLD_PIN", isNew: isNew)
-        request.credentialName = "keyhold-pin"
+        request.subject = .pin
         request.missingCode = .missingPIN
         request.uri = uri
         return request
     }
 
+    /// Without a terminal, a pinentry stands in only if the user has named one, since scripts rely on failing at once.
     package func askOnTerminal() throws -> Secret {
         guard let terminal = Terminal() else {
+            if let pinentry = try Pinentry.named() { return try pinentry.answer(self).secret }
             throw KeychainError(
                 missingCode, "no \(noun) was supplied, and there is no terminal to ask on",
                 nextStep: "supply it with \(alternatives)")
         }
         return try terminal.inOneTurn {
+            for line in [summary, complaint].compactMap({ $0 }) { try terminal.say("\(line)\n") }
             let answer = try terminal.askSecret("\(question): ")
             guard try !isNew || answer == terminal.askSecret("Type it again: ") else {
-                throw KeychainError(.invalidInput, "the two entries differ", nextStep: "try again")
+                throw KeychainError.entriesDiffer
             }
             return answer
         }
+    }
+}
+
+extension KeychainError {
+    static var entriesDiffer: KeychainError {
+        KeychainError(.invalidInput, "the two entries differ", nextStep: "try again")
     }
 }

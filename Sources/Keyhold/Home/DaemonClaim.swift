@@ -1,0 +1,44 @@
+import Glibc
+
+/// A daemon's claim to be the only one for its home: a locked file that holds the path of its socket.
+package final class DaemonClaim: Sendable {
+    static let fileName: String = "daemon.lock"
+
+    private let file: OpenFile
+
+    package init(on home: Home) throws {
+        file = try OpenFile(path: Self.path(in: home), flags: O_RDWR | O_CREAT)
+        do {
+            // Whoever looks for the daemon holds the lock for a moment.
+            _ = try FileLock(on: file, .exclusive, patience: .milliseconds(500))
+        } catch let error as KeychainError where error.code == .busy {
+            throw KeychainError(
+                .duplicateItem, "a daemon serves \(home.path.quoted) already",
+                nextStep: "use it, or stop the process that `keyhold status` shows")
+        }
+        _ = ftruncate(file.descriptor, 0)
+    }
+
+    package func announce(socket path: String) throws { try file.write(Bytes(path.utf8)) }
+
+    package func release() { flock(file.descriptor, LOCK_UN) }
+
+    /// False once the home has been deleted.
+    package var stillHolds: Bool {
+        var status = stat()
+        return fstat(file.descriptor, &status) == 0 && status.st_nlink > 0
+    }
+
+    /// `nil` unless a daemon runs, and listens by now.
+    static func socket(ofDaemonIn home: Home) throws -> String? {
+        guard let file = try? OpenFile(path: path(in: home)) else { return nil }
+        guard flock(file.descriptor, LOCK_SH | LOCK_NB) != 0 else {
+            flock(file.descriptor, LOCK_UN)
+            return nil
+        }
+        try home.requireTrustworthy()
+        return try file.readAll(limit: 4096).revealString().flatMap { $0.isEmpty ? nil : $0 }
+    }
+
+    private static func path(in home: Home) -> String { "\(home.path)/\(fileName)" }
+}

@@ -1,0 +1,47 @@
+/// Locks and unlocks a daemon itself, for all its clients.
+package struct DaemonControl {
+    package struct Status: Sendable {
+        package let isUnlocked: Bool
+        package let isShared: Bool
+        package let process: Int
+        /// How long it stays unlocked, if that is limited.
+        package let secondsLeft: Int?
+
+        package init(isUnlocked: Bool, isShared: Bool, process: Int, secondsLeft: Int?) {
+            (self.isUnlocked, self.isShared, self.process, self.secondsLeft) = (
+                isUnlocked, isShared, process, secondsLeft
+            )
+        }
+
+        package var message: Message {
+            Message(.done) {
+                ($0[flag: .isUnlocked], $0[flag: .isShared]) = (isUnlocked, isShared)
+                ($0[number: .process], $0[number: .seconds]) = (process, secondsLeft)
+            }
+        }
+    }
+
+    private let link: DaemonLink
+
+    /// `options` supply the keychain's passphrase.
+    package init(at address: DaemonAddress, options: Keychain.Options = Keychain.Options()) throws {
+        link = try DaemonLink(to: address, gate: Gate(options))
+    }
+
+    package var socket: String { link.address.path }
+
+    package func status() throws -> Status {
+        let end = try link.call(Message(.status), for: Caller())
+        return Status(
+            isUnlocked: end[flag: .isUnlocked], isShared: end[flag: .isShared], process: end[number: .process] ?? 0,
+            secondsLeft: end[number: .seconds])
+    }
+
+    package func lock() throws { try link.call(Message(.lock), for: Caller()) }
+
+    /// On a daemon that is unlocked already, this asks for nothing, and `limit` replaces the time that is left.
+    package func unlock(pin: PINSource, for limit: Duration?) throws {
+        let request = Message(.unlock) { $0[number: .seconds] = limit.map { Int($0.components.seconds) } }
+        try link.call(request, for: Caller(), pin: pin)
+    }
+}

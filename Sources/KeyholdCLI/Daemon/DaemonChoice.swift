@@ -1,0 +1,55 @@
+import Glibc
+import Keyhold
+
+/// The daemon that `unlock`, `lock` and `status` mean: the one that `KEYHOLD_DAEMON` names, or else the home's.
+struct DaemonChoice {
+    private let homePath: String?
+    private let named: DaemonAddress?
+
+    init(_ invocation: Invocation) throws {
+        homePath = invocation[.home]
+        named = try homePath == nil ? DaemonAddress.named() : nil
+    }
+
+    /// Even where daemons are turned off, since `lock` must never say that one which is unlocked is not there.
+    func running(options: Keychain.Options = Keychain.Options()) throws -> DaemonControl? {
+        do {
+            return try (named ?? DaemonAddress.serving(Home(homePath))).map {
+                try DaemonControl(at: $0, options: options)
+            }
+        } catch let error as KeychainError
+            where error.code == .daemonUnavailable && named.map({ !FileSystem.exists($0.path) }) == true
+        {
+            return nil
+        }
+    }
+
+    /// Starts the home's personal daemon, apart from this terminal and with no PIN in its environment.
+    func start(options: Keychain.Options) throws -> DaemonControl {
+        if let named { return try DaemonControl(at: named, options: options) }
+        // This refuses where daemons are turned off, since no later command would use the one that it started.
+        _ = try DaemonAddress.usual(for: homePath)
+        let home = try Home(homePath)
+        _ = try Settings(in: home)
+        // The daemon's messages go to a file in memory, since it outlives whoever could read a pipe.
+        let (nothing, messages) = (
+            try OpenFile(path: "/dev/null", flags: O_RDWR), try OpenFile.inMemory(named: "daemon")
+        )
+        let child = try ChildProcess(
+            [FileSystem.absolute("/proc/self/exe"), "daemon", "--home=\(home.path)", "--json"],
+            environment: ChildProcess.withoutPIN.merging(["CREDENTIALS_DIRECTORY": nil]) { $1 },
+            detachedWith: [nothing, nothing, messages])
+        var backOff = BackOff(from: .milliseconds(2), to: .milliseconds(20), givingUpAfter: .seconds(30))
+        var hasEnded = false
+        while !hasEnded, try backOff.wait() {
+            hasEnded = waitpid(child.id, nil, WNOHANG) != 0
+            // If it has ended, another `unlock` may have been quicker.
+            if let daemon = try running(options: options) { return daemon }
+        }
+        let error =
+            (try? JSONReader.object(in: FileSystem.read(messages.pathInProcess, limit: 1 << 16)))?["error"] ?? .null
+        throw KeychainError(
+            .daemonUnavailable, "the daemon did not start" + (error["reason"].string.map { ": \($0)" } ?? ""),
+            nextStep: error["nextStep"].string ?? "run `keyhold daemon` to see why")
+    }
+}

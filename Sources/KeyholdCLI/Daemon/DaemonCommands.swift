@@ -1,0 +1,55 @@
+import Glibc
+import Keyhold
+import KeyholdDaemon
+
+extension Option {
+    fileprivate static let listen: Option = Option(
+        "listen", "SOCKET", help: "Listen here, for every user who has a grant (default: your personal socket)")
+    fileprivate static let lockAfter: Option = Option(
+        "lock-after", "TIME", help: "Lock this long after each unlock, such as 15m or 8h (default: never)")
+}
+
+extension Command {
+    static let daemon: Command = Command(
+        name: "daemon", summary: "Hold the keychain for other programs, in the foreground until a signal ends it",
+        options: [.listen, .lockAfter],
+        example: "keyhold daemon --listen /run/keyhold/socket --pin-file /etc/keyhold/pin"
+    ) { invocation in
+        guard !invocation.has(.group) else {
+            throw invocation.usageError("the daemon serves every access group, so --group does not apply")
+        }
+        let access = try KeychainAccess(invocation)
+        var configuration = KeychainKeeper.Configuration(home: try Home(invocation[.home]))
+        (configuration.pin, configuration.timeLimit) = (access.pinReadEachTime, try invocation.timeLimit(.lockAfter))
+        (configuration.options.passphrase, configuration.options.managementKey) = (
+            access.options.passphrase, access.options.managementKey
+        )
+        configuration.person = try Pinentry.named() ?? Pinentry(program: "pinentry")
+        configuration.report = { Report.note($0) }
+        allowManyClients()
+        // A log that nobody reads any more must not end the service.
+        signal(SIGPIPE, SIG_IGN)
+        let daemon = try Daemon(configuration, at: invocation[.listen])
+        Termination.add { daemon.stop() }
+        daemon.unlockIfAble()
+        try invocation.report.done(
+            "listening at \(daemon.socket.quoted)", ["socket": JSON(daemon.socket), "pid": JSON(Int(getpid()))])
+        try daemon.run()
+    }
+
+    private static func allowManyClients() {
+        let resource = __rlimit_resource_t(RLIMIT_NOFILE.rawValue)
+        var limit = rlimit()
+        getrlimit(resource, &limit)
+        limit.rlim_cur = max(limit.rlim_cur, min(limit.rlim_max, 8192))
+        setrlimit(resource, &limit)
+    }
+}
+
+extension Invocation {
+    func timeLimit(_ option: Option) throws -> Duration? {
+        let limit = try duration(option)
+        guard limit != .zero else { throw usageError("--\(option.name) takes at least 1s; leave it out for no limit") }
+        return limit
+    }
+}

@@ -1,0 +1,58 @@
+import Keyhold
+
+extension Option {
+    fileprivate static let unlockFor: Option = Option(
+        "for", "TIME", help: "Lock again after this long, such as 15m or 8h")
+}
+
+extension Command {
+    static let unlock: Command = Command(
+        name: "unlock", summary: "Give the PIN once, so that later commands need none; starts your daemon",
+        options: [.unlockFor], example: "keyhold unlock --for 8h"
+    ) { invocation in
+        let (access, limit) = (try KeychainAccess(invocation), try invocation.timeLimit(.unlockFor))
+        let choice = try DaemonChoice(invocation)
+        let running = try choice.running(options: access.options)
+        let daemon = try running ?? choice.start(options: access.options)
+        do {
+            try daemon.unlock(pin: access.pin, for: limit)
+        } catch let error as KeychainError where error.code == .missingPIN {
+            throw error.advising("or supply it with --pin-file or --pin-command")
+        }
+        let status = try daemon.status()
+        try invocation.report.done(
+            "unlocked until \(status.secondsLeft.map { "\(describeTime($0)) from now, " } ?? "")`keyhold lock`\(status.isShared ? "" : " or a suspend")",
+            JSON(status, of: daemon))
+    }
+
+    static let lock: Command = Command(
+        name: "lock", summary: "Have the daemon close the keychain and forget the PIN", example: "keyhold lock"
+    ) { invocation in
+        let daemon = try DaemonChoice(invocation).running()
+        try daemon?.lock()
+        try invocation.report.done(
+            daemon == nil ? "no daemon runs, so nothing was unlocked" : "locked", JSON(daemon?.status(), of: daemon))
+    }
+
+    static let status: Command = Command(
+        name: "status", summary: "Show whether the daemon runs, and whether it is unlocked", example: "keyhold status"
+    ) { invocation in
+        let daemon = try DaemonChoice(invocation).running()
+        try invocation.report.details(JSON(daemon?.status(), of: daemon))
+    }
+
+    private static func describeTime(_ seconds: Int) -> String {
+        let units = [(86_400, "d"), (3600, "h"), (60, "m")]
+        return units.first { seconds.isMultiple(of: $0.0) }.map { "\(seconds / $0.0)\($0.1)" } ?? "\(seconds)s"
+    }
+}
+
+extension JSON {
+    fileprivate init(_ status: DaemonControl.Status?, of daemon: DaemonControl?) {
+        self = [
+            "running": .bool(status != nil), "unlocked": .bool(status?.isUnlocked == true),
+            "mode": JSON(status.map { $0.isShared ? "shared" : "personal" }), "secondsLeft": JSON(status?.secondsLeft),
+            "socket": JSON(daemon?.socket), "pid": JSON(status?.process),
+        ]
+    }
+}
