@@ -9,7 +9,7 @@ let sources: [Target] = [
     .executableTarget(
         name: "KeyholdCLI", dependencies: ["Keyhold", "KeyholdFormats", "KeyholdDaemon", "CLinux"],
         swiftSettings: aboveKeyhold),
-    .target(name: "KeyholdDaemon", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
+    .target(name: "KeyholdDaemon", dependencies: ["Keyhold", "KeyholdFormats"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdFormats", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdSecurity", dependencies: ["Keyhold"], swiftSettings: aboveKeyhold),
     .target(name: "KeyholdTesting", dependencies: ["Keyhold", "KeyholdDaemon", "KeyholdPKCS11", "CFaultyToken"]),
@@ -31,7 +31,9 @@ let tests: [Target] = [
     .testTarget(name: "CLITests", dependencies: ["KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
     .testTarget(
         name: "DaemonTests",
-        dependencies: ["Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
+        dependencies: [
+            "Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport",
+        ]),
     .testTarget(
         name: "TokenTests",
         dependencies: [

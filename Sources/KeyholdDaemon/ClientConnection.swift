@@ -73,7 +73,7 @@ struct ClientConnection {
             let (isUnlocked, timeLeft) = keeper.status
             return DaemonControl.Status(
                 isUnlocked: isUnlocked, isShared: daemon.isShared, process: Int(getpid()),
-                secondsLeft: timeLeft.map { Int(($0 / .seconds(1)).rounded(.up)) }
+                secondsLeft: timeLeft.map { Int(($0 / .seconds(1)).rounded(.up)) }, sshSocket: daemon.sshSocket
             ).message
         case .lock:
             try requireOwner()

@@ -9,27 +9,38 @@ package final class Daemon: Sendable {
     package let isShared: Bool
     let connections: ConnectionTable = ConnectionTable()
     private let listener: UnixListener
+    private let agent: DaemonAgent?
     private let claim: DaemonClaim
     private let isStopped: Atomic<Bool> = Atomic(false)
 
     package var socket: String { listener.path }
+    package var sshSocket: String? { agent?.listener.path }
 
-    /// Listens on `inherited`, or else at `path`, or else at the personal socket. Clients wait until ``run()`` is called.
-    package init(_ configuration: KeychainKeeper.Configuration, at path: String?, inherited: UnixListener? = nil) throws
-    {
+    /// Listens on `inherited`, or else at the paths, or else at the personal sockets. Clients wait until ``run()`` is called.
+    package init(
+        _ configuration: KeychainKeeper.Configuration, at path: String?, sshAt sshPath: String? = nil,
+        inherited: SocketActivation = SocketActivation()
+    ) throws {
         let home = configuration.home
         _ = try Settings(in: home)
         claim = try DaemonClaim(on: home)
         let personal = try DaemonAddress(personalTo: home)
         isShared =
-            (inherited?.path ?? path).map { FileSystem.absolute($0) != FileSystem.absolute(personal.path) } ?? false
+            (inherited.main?.path ?? path).map { FileSystem.absolute($0) != FileSystem.absolute(personal.path) }
+            ?? false
         if !isShared { try personal.prepareDirectory() }
-        listener = try inherited ?? UnixListener(path: path ?? personal.path, admitsOthers: isShared)
+        listener = try inherited.main ?? UnixListener(path: path ?? personal.path, admitsOthers: isShared)
+        let sshListener =
+            try inherited.ssh
+            ?? (sshPath ?? (isShared ? nil : personal.sshPath)).map { [isShared] in
+                try UnixListener(path: $0, admitsOthers: isShared)
+            }
         try claim.announce(socket: listener.path)
         var configuration = configuration
         // A server that wakes must go on serving.
         if !isShared, configuration.timeAsleep == nil { configuration.timeAsleep = UnlockPeriod.machinesTimeAsleep }
         keeper = KeychainKeeper(configuration)
+        agent = try sshListener.map { [keeper] in try DaemonAgent(on: $0, keeper: keeper) }
     }
 
     /// Tries the daemon's own PIN, so that a fault in it is reported now and not at the first request.
@@ -48,6 +59,7 @@ package final class Daemon: Sendable {
         guard startThread({ [self] in keepHouse() }) else {
             throw KeychainError.system("start a thread", errno: EAGAIN)
         }
+        try agent?.start { [keeper] in keeper.configuration.report("the SSH agent has ended: \($0)") }
         while !isStopped.load(ordering: .acquiring) {
             var waiting = pollfd(fd: listener.file.descriptor, events: Int16(POLLIN), revents: 0)
             guard poll(&waiting, 1, 500) > 0 else { continue }
@@ -64,6 +76,7 @@ package final class Daemon: Sendable {
     package func stop() {
         isStopped.store(true, ordering: .releasing)
         listener.close()
+        agent?.stop()
         connections.dropAll()
         keeper.lock()
         claim.release()
@@ -73,7 +86,7 @@ package final class Daemon: Sendable {
         while !isStopped.load(ordering: .acquiring) {
             keeper.tidy()
             // Logging out removes the runtime directory. A daemon that stayed would hold the keys, and could not be locked.
-            if !claim.stillHolds || !FileSystem.exists(listener.path), !isStopped.load(ordering: .acquiring) {
+            if !claim.stillHolds || !listener.isReachable, !isStopped.load(ordering: .acquiring) {
                 keeper.configuration.report("the socket or the home has been removed, so the daemon ends")
                 stop()
             }

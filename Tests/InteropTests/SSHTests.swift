@@ -4,22 +4,6 @@ import KeyholdFormats
 import Testing
 
 @Suite(.blocking) struct SSHTests {
-    /// Starts sshd on a free loopback port with `host` as its key, and defines `login`.
-    private static let server = #"""
-        # As root, sshd insists on this empty directory, which its service would make.
-        if ((EUID == 0)); then mkdir -p /run/sshd; fi
-        port=$(/usr/bin/python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
-        printf '%s\n' "ListenAddress 127.0.0.1:$port" "HostKey $PWD/host" "HostCertificate $PWD/host-cert.pub" \
-            "AuthorizedKeysFile $PWD/authorized" "TrustedUserCAKeys $PWD/ca.pub" "SetEnv HOME=$PWD" 'PidFile none' 'StrictModes no' \
-            'UsePAM no' 'PermitUserRC no' 'AuthenticationMethods publickey' > sshd_config
-        /usr/sbin/sshd -D -e -f sshd_config 2>sshd.log & awaits 'Server listening' sshd.log
-        printf '%s\n' 'HostName 127.0.0.1' "Port $port" 'HostKeyAlias server.test' "UserKnownHostsFile $PWD/known" 'BatchMode yes' \
-            'GlobalKnownHostsFile /dev/null' 'StrictHostKeyChecking yes' 'IdentitiesOnly yes' "IdentityFile $PWD/id.pub" \
-            'KexAlgorithms curve25519-sha256' > ssh_config
-        login() { ssh -F ssh_config server "$@"; }
-
-        """#
-
     @Test(
         "ssh logs in through the agent, with a key and with a certificate, to a certified host",
         arguments: keyTypes)
@@ -32,7 +16,7 @@ import Testing
             keyhold ssh certify --key ca --host --principal server.test host.pub -o host-cert.pub
             echo "@cert-authority server.test $(cat ca.pub)" > known
 
-            """# + Self.server + #"""
+            """# + ShellTools.sshServer + #"""
                 agent id; ssh-add -L | cut -d' ' -f3; stat -c %a agent.sock
                 cp id.pub authorized; login echo by key
                 : > authorized; keyhold ssh certify --key ca --principal someone-else id.pub -o id-cert.pub

@@ -7,7 +7,7 @@ package struct Home: Sendable {
     /// How the names of a keychain's files and directories begin.
     private static let ownPrefixes: [String] = [
         "settings.json", "settings.moved", "settings.unfinished", "settings.before-", "store.db", firstTokenName,
-        "pin-rejections-", ActivityLog.filePrefix, DaemonClaim.fileName, "grants.json",
+        "pin-rejections-", ActivityLog.filePrefix, DaemonClaim.fileName, "grants.json", "ssh-keys.json",
     ]
     /// The turn that this thread has, so that a job can write the settings without waiting for itself.
     private static let turn: ThreadLocal<Turn> = ThreadLocal()
@@ -36,6 +36,7 @@ package struct Home: Sendable {
     }
 
     package var grantsPath: String { "\(path)/grants.json" }
+    package var sshKeysPath: String { "\(path)/ssh-keys.json" }
     package var settingsPath: String { "\(path)/settings.json" }
     package var storePath: String { "\(path)/store.db" }
     /// The private token's directory. A recovery makes another beside it, which the settings then name.

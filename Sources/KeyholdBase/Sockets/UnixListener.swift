@@ -57,6 +57,9 @@ package final class UnixListener: Sendable {
 
     deinit { close() }
 
+    /// False once the file has been removed, or another socket has been made in its place, as systemd does unasked.
+    package var isReachable: Bool { FileSystem.status(of: path).map { inode ?? $0.st_ino == $0.st_ino } == true }
+
     /// Refuses new clients, and removes the file unless something else has taken its name.
     package func close() {
         guard let inode else { return }

@@ -5,6 +5,9 @@ import KeyholdDaemon
 extension Option {
     fileprivate static let listen: Option = Option(
         "listen", "SOCKET", help: "Listen here, for every user who has a grant (default: your personal socket)")
+    fileprivate static let sshSocket: Option = Option(
+        "ssh-socket", "SOCKET",
+        help: "Be an SSH agent here (default: beside your personal socket, or with --listen not at all)")
     fileprivate static let lockAfter: Option = Option(
         "lock-after", "TIME", help: "Lock this long after each unlock, such as 15m or 8h (default: never)")
 }
@@ -12,12 +15,17 @@ extension Option {
 extension Command {
     static let daemon: Command = Command(
         name: "daemon", summary: "Hold the keychain for other programs, in the foreground until a signal ends it",
-        options: [.listen, .lockAfter],
+        options: [.listen, .sshSocket, .lockAfter],
         example: "keyhold daemon --listen /run/keyhold/socket --pin-file /etc/keyhold/pin"
     ) { invocation in
         guard !invocation.has(.group) else {
             throw invocation.usageError("the daemon serves every access group, so --group does not apply")
         }
+        let (path, sshPath) = (invocation[.listen], invocation[.sshSocket])
+        guard path == nil || path != sshPath else {
+            throw invocation.usageError("--listen and --ssh-socket name one path")
+        }
+        let inherited = try SocketActivation(expecting: path, sshPath: sshPath)
         let access = try KeychainAccess(invocation)
         var configuration = KeychainKeeper.Configuration(home: try Home(invocation[.home]))
         (configuration.pin, configuration.timeLimit) = (access.pinReadEachTime, try invocation.timeLimit(.lockAfter))
@@ -29,11 +37,14 @@ extension Command {
         allowManyClients()
         // A log that nobody reads any more must not end the service.
         signal(SIGPIPE, SIG_IGN)
-        let daemon = try Daemon(configuration, at: invocation[.listen])
+        let daemon = try inherited.persisting(report: configuration.report) {
+            try Daemon(configuration, at: path, sshAt: sshPath, inherited: inherited)
+        }
         Termination.add { daemon.stop() }
         daemon.unlockIfAble()
         try invocation.report.done(
-            "listening at \(daemon.socket.quoted)", ["socket": JSON(daemon.socket), "pid": JSON(Int(getpid()))])
+            "listening at \(daemon.socket.quoted)" + (daemon.sshSocket.map { ", and for SSH at \($0.quoted)" } ?? ""),
+            ["socket": JSON(daemon.socket), "sshSocket": JSON(daemon.sshSocket), "pid": JSON(Int(getpid()))])
         try daemon.run()
     }
 
@@ -47,6 +58,14 @@ extension Command {
 }
 
 extension Invocation {
+    /// The home, for a `job` on the files that tell its daemon what to serve.
+    func daemonsHome(for job: String) throws -> Home {
+        let home = try Home(self[.home])
+        guard try home.holdsKeychain || DaemonAddress.named() == nil else { throw KeychainError.maintenance(job) }
+        _ = try Settings(in: home)
+        return home
+    }
+
     func timeLimit(_ option: Option) throws -> Duration? {
         let limit = try duration(option)
         guard limit != .zero else { throw usageError("--\(option.name) takes at least 1s; leave it out for no limit") }

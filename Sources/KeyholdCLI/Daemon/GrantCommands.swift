@@ -74,14 +74,7 @@ extension Command {
 }
 
 extension Invocation {
-    fileprivate func grantsFile() throws -> GrantsFile {
-        let home = try Home(self[.home])
-        guard try home.holdsKeychain || DaemonAddress.named() == nil else {
-            throw KeychainError.maintenance("granting")
-        }
-        _ = try Settings(in: home)
-        return GrantsFile(in: home)
-    }
+    fileprivate func grantsFile() throws -> GrantsFile { GrantsFile(in: try daemonsHome(for: "granting")) }
 
     fileprivate func accessGroup() throws -> String {
         guard self[.group] != "" else { throw usageError("--group is empty") }

@@ -52,7 +52,7 @@ extension JSON {
         self = [
             "running": .bool(status != nil), "unlocked": .bool(status?.isUnlocked == true),
             "mode": JSON(status.map { $0.isShared ? "shared" : "personal" }), "secondsLeft": JSON(status?.secondsLeft),
-            "socket": JSON(daemon?.socket), "pid": JSON(status?.process),
+            "socket": JSON(daemon?.socket), "sshSocket": JSON(status?.sshSocket), "pid": JSON(status?.process),
         ]
     }
 }

@@ -19,7 +19,7 @@ struct Command: Sendable {
         .secretSet, .secretGenerate, .secretGet, .secretList, .secretRename, .secretImport, .secretExport,
         .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
-        .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshSign, .sshCertify, .sshGitSetup,
+        .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshAdd, .sshList, .sshRemove, .sshSign, .sshCertify, .sshGitSetup,
         .unlock, .lock, .status, .daemon, .grantAdd, .grantList, .grantRemove,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,

@@ -9,6 +9,7 @@ final class AgentClient {
     }
 
     let file: OpenFile
+    let user: uid_t
     /// Set while its reply is being made.
     var answering: Task<Void, Never>?
     private var input: Bytes = []
@@ -16,7 +17,7 @@ final class AgentClient {
     private var lastReply: ContinuousClock.Instant = .now
     private var hasBeenServed: Bool = false
 
-    init(_ file: OpenFile) { self.file = file }
+    init(_ file: OpenFile, user: uid_t) { (self.file, self.user) = (file, user) }
 
     deinit { answering?.cancel() }
 
@@ -47,10 +48,14 @@ final class AgentClient {
             let length = reader.integer(UInt32.self).map(Int.init) ?? 0
             guard length <= AgentRequest.sizeLimit else { return .ended }
             guard input.count < 4 + length else {
-                defer { input = [] }
-                return .request(AgentRequest(Bytes(input.dropFirst(4))))
+                var message = exchange(&input, with: [])
+                // It may hold a password, or a private key that `ssh-add` offers.
+                defer { message.wipe() }
+                message.removeFirst(4)
+                return .request(AgentRequest(message))
             }
             var piece = Bytes(repeating: 0, count: min(4 + length - input.count, 1 << 14))
+            defer { piece.wipe() }
             let count = recv(file.descriptor, &piece, piece.count, Int32(MSG_DONTWAIT))
             guard count > 0 else { return count == 0 ? .ended : Self.progressAfterFailure }
             input += piece.prefix(count)

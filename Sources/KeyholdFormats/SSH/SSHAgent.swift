@@ -10,6 +10,8 @@ public final class SSHAgent: Sendable {
 
     private let keys: AgentKeys
     private let socket: UnixListener
+    /// Whether it serves whoever can connect, and leaves it to `keys` what each of them may have.
+    private let admitsOthers: Bool
     private let hasStarted: Atomic<Bool> = Atomic(false)
     /// Finished replies, by client.
     private let replies: Mutex<[Int: Bytes]> = Mutex([:])
@@ -19,10 +21,9 @@ public final class SSHAgent: Sendable {
     /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
-    public init(keys: [PrivateKey], socketPath: String) throws {
+    public convenience init(keys: [PrivateKey], socketPath: String) throws {
         for key in keys { try key.requireFitForSSHAgent() }
-        self.keys = AgentKeys { keys }
-        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), UnixListener(path: socketPath))
+        try self.init(socketPath: socketPath) { keys }
     }
 
     /// Makes an agent that follows a keychain: each request is served by the keys that have these names then.
@@ -34,9 +35,24 @@ public final class SSHAgent: Sendable {
         try self.init(socketPath: socketPath) { try names.compactMap { try keychain.first(.privateKeys.named($0)) } }
     }
 
-    package init(socketPath: String, keys: @escaping @Sendable () throws -> [PrivateKey]) throws {
-        self.keys = AgentKeys(current: keys)
-        (replyEvent, stopEvent, socket) = try (PollableEvent(), PollableEvent(), UnixListener(path: socketPath))
+    package convenience init(socketPath: String, keys: @escaping @Sendable () throws -> [PrivateKey]) throws {
+        try self.init(
+            AgentKeys(current: { _ in try keys().map { AgentKey($0) } }), on: UnixListener(path: socketPath),
+            admitsOthers: false)
+    }
+
+    /// Makes the daemon's agent, which asks `keys` what each client may have, and which each user can lock for themselves.
+    package convenience init(
+        on socket: UnixListener, keys: @escaping @Sendable (Peer) throws -> [AgentKey],
+        onFailure: @escaping @Sendable (any Error, Peer) -> Void
+    ) throws {
+        try self.init(
+            AgentKeys(current: keys, locks: AgentLocks(), onFailure: onFailure), on: socket, admitsOthers: true)
+    }
+
+    private init(_ keys: AgentKeys, on socket: UnixListener, admitsOthers: Bool) throws {
+        (self.keys, self.socket, self.admitsOthers) = (keys, socket, admitsOthers)
+        (replyEvent, stopEvent) = try (PollableEvent(), PollableEvent())
     }
 
     /// Serves until ``stop()`` is called, and then removes the socket. An agent runs only once.
@@ -90,8 +106,8 @@ public final class SSHAgent: Sendable {
 
     private func answer(_ request: AgentRequest, of client: AgentClient, id: Int) {
         guard request != .refused else { return client.reply(AgentKeys.failure) }
-        client.answering = Task(executorPreference: OwnThreads.shared) { [self] in
-            let reply = await keys.reply(to: request)
+        client.answering = Task(executorPreference: OwnThreads.shared) { [self, file = client.file] in
+            let reply = await keys.reply(to: request, on: file)
             replies.withLock { $0[id] = reply }
             replyEvent.signal()
         }
@@ -103,18 +119,24 @@ public final class SSHAgent: Sendable {
         getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
         let room = min(Self.clientLimit, Int(clamping: limit.rlim_cur / 2))
         let accepted = Result {
-            try socket.accept().flatMap { [0, geteuid()].contains($0.user) ? $0.socket : nil }
+            try socket.accept().flatMap {
+                admitsOthers || [0, geteuid()].contains($0.user) ? AgentClient($0.socket, user: $0.user) : nil
+            }
         }
         if case .success(nil) = accepted { return }
-        let file = try? accepted.get()
-        if file == nil || clients.count >= room {
-            guard let dropped = clients.min(by: { $0.value.keepPriority < $1.value.keepPriority }) else {
+        let client = try? accepted.get()
+        if client == nil || clients.count >= room {
+            // The user who has the most connections gives one up, so that nobody can crowd another out.
+            let crowd = Dictionary(grouping: clients) { admitsOthers ? $0.value.user : 0 }.values.max {
+                $0.count < $1.count
+            }
+            guard let dropped = crowd?.min(by: { $0.value.keepPriority < $1.value.keepPriority }) else {
                 _ = try accepted.get()
                 return
             }
             clients[dropped.key] = nil
         }
-        clients[id] = file.map(AgentClient.init)
+        clients[id] = client
     }
 }
 

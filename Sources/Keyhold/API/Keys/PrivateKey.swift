@@ -104,6 +104,13 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
         return key
     }
 
+    /// The same key, whose prompts give `reason` unless it has one already.
+    package func givingReason(_ reason: String?) -> PrivateKey {
+        var authentication = handle.caller.authentication
+        authentication.reason = authentication.reason ?? reason
+        return authenticated(with: authentication)
+    }
+
     /// The same key without `uses`, in memory and in any record that is made of it.
     package func dropping(_ uses: KeyUses) throws -> PrivateKey {
         var key = self

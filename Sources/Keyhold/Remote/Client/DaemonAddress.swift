@@ -24,6 +24,9 @@ package struct DaemonAddress: Sendable {
         (path, isPersonal) = ("\(runtime ?? "/tmp/keyhold-\(geteuid())")/\(name).sock", true)
     }
 
+    /// Where a personal daemon has its SSH agent. The path is no longer than the socket's own, and so fits if that does.
+    package var sshPath: String? { isPersonal ? path.dropLast("sock".count) + "ssh" : nil }
+
     package static var areForbidden: Bool { ProcessEnvironment["KEYHOLD_DAEMON"] == forbidding }
 
     /// The daemon that `KEYHOLD_DAEMON` names.

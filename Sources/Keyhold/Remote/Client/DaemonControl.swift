@@ -6,8 +6,10 @@ package struct DaemonControl {
         package let process: Int
         /// How long it stays unlocked, if that is limited.
         package let secondsLeft: Int?
+        package let sshSocket: String?
 
-        package init(isUnlocked: Bool, isShared: Bool, process: Int, secondsLeft: Int?) {
+        package init(isUnlocked: Bool, isShared: Bool, process: Int, secondsLeft: Int?, sshSocket: String?) {
+            self.sshSocket = sshSocket
             (self.isUnlocked, self.isShared, self.process, self.secondsLeft) = (
                 isUnlocked, isShared, process, secondsLeft
             )
@@ -17,6 +19,7 @@ package struct DaemonControl {
             Message(.done) {
                 ($0[flag: .isUnlocked], $0[flag: .isShared]) = (isUnlocked, isShared)
                 ($0[number: .process], $0[number: .seconds]) = (process, secondsLeft)
+                $0[text: .sshSocket] = sshSocket
             }
         }
     }
@@ -34,7 +37,7 @@ package struct DaemonControl {
         let end = try link.call(Message(.status), for: Caller())
         return Status(
             isUnlocked: end[flag: .isUnlocked], isShared: end[flag: .isShared], process: end[number: .process] ?? 0,
-            secondsLeft: end[number: .seconds])
+            secondsLeft: end[number: .seconds], sshSocket: end[text: .sshSocket])
     }
 
     package func lock() throws { try link.call(Message(.lock), for: Caller()) }

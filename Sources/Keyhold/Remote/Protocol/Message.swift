@@ -41,6 +41,8 @@ package struct Message: Sendable {
         case subject = 70
         case summary, question, complaint, tokenLabel, needsPIN, needsTouch, wasTyped
 
+        case sshSocket = 80
+
         case value = 200
         case applicationPassword, privateKey, keyPassword
     }
