@@ -14,7 +14,7 @@ package struct ChildProcess {
     ///   - environment: Variables to set, or with `nil` to remove.
     ///   - secrets: More variables to set, byte for byte.
     ///   - output: Where its standard output goes, if not where ours does.
-    ///   - files: Its descriptors from 0 up to 3. With these it gets a session of its own, and so no terminal.
+    ///   - files: Its descriptors from 0 up to 3. With these it gets no others, and a session of its own with no terminal.
     package init(
         _ arguments: [String], environment: [String: String?] = [:], secrets: [String: Secret] = [:],
         output: OpenFile? = nil, detachedWith files: [OpenFile] = []
@@ -38,6 +38,11 @@ package struct ChildProcess {
         if let output { posix_spawn_file_actions_adddup2(&actions, output.descriptor, STDOUT_FILENO) }
         for (file, number) in zip(files, Int32(0)...) {
             posix_spawn_file_actions_adddup2(&actions, file.descriptor, number)
+        }
+        // A program that outlives this one must not keep open what this one inherited, such as a pipe or a lock.
+        for number in try files.isEmpty ? [] : FileSystem.entries(of: "/proc/self/fd").compactMap({ Int32($0) })
+        where number >= files.count {
+            posix_spawn_file_actions_addclose(&actions, number)
         }
         let newSession: Int32 = files.isEmpty ? 0 : 0x80  // POSIX_SPAWN_SETSID, which Swift's Glibc module hides.
         var signals = sigset_t()

@@ -77,7 +77,8 @@ struct ClientConnection {
             ).message
         case .lock:
             try requireOwner()
-            keeper.lock()
+            keeper.lock(for: peer)
+            if request[flag: .stops] { daemon.stop() }
         case .unlock:
             try requireOwner()
             try keeper.unlock(

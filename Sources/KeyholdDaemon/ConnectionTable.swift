@@ -21,7 +21,7 @@ final class ConnectionTable: Sendable {
     }
 
     private let limit: Int
-    private let state: Monitor<(users: [uid_t: User], lastNumber: Int)> = Monitor(([:], 0))
+    private let state: Monitor<(users: [uid_t: User], lastNumber: Int, ended: Int)> = Monitor(([:], 0, 0))
 
     init() {
         // The token and the store need descriptors too.
@@ -60,10 +60,14 @@ final class ConnectionTable: Sendable {
 
     func remove(_ seat: Seat) {
         state.withLock { state in
+            state.ended += 1
             state.users[seat.user]?.connections[seat.number] = nil
             if state.users[seat.user]?.connections.isEmpty == true { state.users[seat.user] = nil }
         }
+        state.wakeAll()
     }
+
+    func awaitEmpty(upTo patience: Duration) { state.wait(upTo: patience) { $0.ended == $0.lastNumber ? () : nil } }
 
     /// Requests that are under way are cancelled, and still answered.
     func dropAll() {

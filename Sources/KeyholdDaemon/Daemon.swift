@@ -54,7 +54,11 @@ package final class Daemon: Sendable {
 
     /// Serves until ``stop()`` is called, or until nobody could find the daemon any more.
     package func run() throws {
-        defer { stop() }
+        defer {
+            stop()
+            // The program ends when this returns, and a request that was under way still deserves its answer.
+            connections.awaitEmpty(upTo: .seconds(2))
+        }
         // On a thread of its own, since closing a keychain waits for the token.
         guard startThread({ [self] in keepHouse() }) else {
             throw KeychainError.system("start a thread", errno: EAGAIN)

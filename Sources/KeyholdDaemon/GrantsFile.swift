@@ -33,15 +33,17 @@ package struct GrantsFile {
         return grants.compactMap { $0 }
     }
 
-    /// One change at a time across processes, so that none is lost.
-    package func change<Result>(_ body: (inout [Grant]) throws -> Result) throws -> Result {
+    /// One change at a time across processes, so that none is lost. `body` returns the grant that `operation` concerns.
+    package func change(as operation: String, _ body: (inout [Grant]) throws -> Grant) throws -> Grant {
         try home.takingTurn {
             var grants = try read()
-            let result = try body(&grants)
+            let grant = try body(&grants)
             let lines = grants.map { "\n  \(Self.json(of: $0).serialized)" }.joined(separator: ",")
-            try FileSystem.replace(
-                home.grantsPath, with: Bytes("{\"format\": \(Self.format), \"grants\": [\(lines)\n]}\n".utf8))
-            return result
+            let text = "{\"format\": \(Self.format), \"grants\": [\(lines)\n]}\n"
+            try ActivityLog(home).recording(operation: operation, details: ["grant": Self.json(of: grant)]) {
+                try FileSystem.replace(home.grantsPath, with: Bytes(text.utf8))
+            }
+            return grant
         }
     }
 

@@ -47,6 +47,7 @@ package final class KeychainKeeper: Sendable {
 
     package let configuration: Configuration
     private let state: Monitor<State>
+    private let log: ActivityLog
     private let grants: WatchedFile<[Grant]>
     private let unattendedTurn: InterruptibleLock = InterruptibleLock()
     private let promptTurn: InterruptibleLock = InterruptibleLock()
@@ -55,6 +56,7 @@ package final class KeychainKeeper: Sendable {
         self.configuration = configuration
         state = Monitor(
             State(secrets: (configuration.pin, configuration.options.passphrase), timeLimit: configuration.timeLimit))
+        log = ActivityLog(configuration.home)
         grants = WatchedFile(configuration.home.grantsPath) {
             do {
                 return try GrantsFile(in: configuration.home).read()
@@ -96,7 +98,7 @@ package final class KeychainKeeper: Sendable {
     }
 
     /// Closes the keychain, which logs the token out, and forgets the PIN.
-    package func lock() { lock { _ in true } }
+    package func lock(for peer: Peer? = nil) { lock(for: peer) { _ in true } }
 
     /// Does what is due with no request: locking, and letting go of an idle card.
     func tidy() {
@@ -148,14 +150,18 @@ package final class KeychainKeeper: Sendable {
 
     private func lockIfDue() { lock { $0.period?.isOver == true } }
 
-    private func lock(if isDue: (State) -> Bool) {
-        let closing = state.withLock { state -> (Opened?, [Released]) in
-            guard isDue(state) else { return (nil, []) }
-            (state.secrets, state.period) = (nil, nil)
-            return (state.opened.take(), exchange(&state.released, with: []))
-        }
-        closing.0?.keychain.close()
-        for released in closing.1 { released.core?.close() }
+    private func lock(for peer: Peer? = nil, if isDue: (State) -> Bool) {
+        guard
+            let former = state.withLock({ state -> State? in
+                guard isDue(state) else { return nil }
+                defer { (state.opened, state.secrets, state.released, state.period) = (nil, nil, [], nil) }
+                return state
+            })
+        else { return }
+        former.opened?.keychain.close()
+        for released in former.released { released.core?.close() }
+        // A log that cannot be written must not keep the keychain open.
+        if former.period != nil { try? log.record(operation: "lock", by: peer ?? .current) }
     }
 
     /// Requests that come together share one prompt, and its outcome.
@@ -176,13 +182,21 @@ package final class KeychainKeeper: Sendable {
 
     private func open(for peer: Peer, asking person: any Person) throws -> Keychain {
         let source = PINSource.prompt.asking(person, for: peer)
-        return try open(with: (source, source)) { _ in true }
+        do {
+            return try open(with: (source, source), for: peer) { _ in true }
+        } catch let error as KeychainError {
+            try? log.record(operation: "unlock", by: peer, failure: error.code)
+            throw error
+        }
     }
 
-    private func open(with secrets: Secrets, keepingIf isWanted: (State) -> Bool) throws -> Keychain {
+    private func open(with secrets: Secrets, for peer: Peer? = nil, keepingIf isWanted: (State) -> Bool) throws
+        -> Keychain
+    {
         var options = configuration.options
         options.passphrase = secrets.passphrase
         let keychain = try Keychain.open(home: configuration.home.path, pin: secrets.pin, options: options)
+        if state.withLock({ $0.period == nil }) { try log.record(operation: "unlock", by: peer ?? .current) }
         let isReplaced = WatchedFile(configuration.home.settingsPath) { (try? keychain.core.hasBeenReplaced()) == true }
         return try state.withLock { state in
             guard isWanted(state) else { throw KeychainError.daemonLocked }

@@ -91,7 +91,7 @@ private struct Conversation {
     }
 }
 
-@Suite struct AlgorithmTests {
+@Suite(.alsoThroughDaemon) struct AlgorithmTests {
     @Test(
         "Every algorithm that a key supports agrees with Python both ways, and the others are refused",
         arguments: [KeyType.p256, .p384, .p521, .rsa2048, .rsa3072, .rsa4096], [KeyLocation.token, .store])

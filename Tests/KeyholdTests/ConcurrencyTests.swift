@@ -4,7 +4,7 @@ import Keyhold
 import KeyholdTesting
 import Testing
 
-@Suite struct ConcurrencyTests {
+@Suite(.alsoThroughDaemon) struct ConcurrencyTests {
     let test: TestKeychain
     let user = SlowUser()
     let guarded = Query.genericPasswords.account("guarded")
@@ -121,9 +121,10 @@ import Testing
         try await keychain.delete(.privateKeys.named("release"))
         sink.finish()
         #expect(
-            await events.reduce([]) { $0 + [$1] } == [
-                "open", "create-key release", "sign release", "decrypt release decryption-failed",
-                "export-key release not-exportable", "read prompt-cancelled", "destroy-key release", "write",
-            ])
+            await events.reduce([]) { $0 + [$1] }
+                == [
+                    "open", "create-key release", "sign release", "decrypt release decryption-failed",
+                    "export-key release not-exportable", "read prompt-cancelled", "destroy-key release", "write",
+                ].filter { test.daemonSocket == nil || $0 != "destroy-key release" })
     }
 }

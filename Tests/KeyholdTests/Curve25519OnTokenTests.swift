@@ -1,9 +1,10 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import Testing
 
-struct Curve25519OnTokenTests {
+@Suite(.alsoThroughDaemon) struct Curve25519OnTokenTests {
     @Test("An X25519 key on the token shares a secret with a key in OpenSSL", arguments: [true, false])
     func agreeing(isImported: Bool) throws {
         try withTestKeychain { keychain throws in

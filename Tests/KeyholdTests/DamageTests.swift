@@ -5,7 +5,7 @@ import KeyholdTesting
 import TestSupport
 import Testing
 
-@Suite struct DamageTests {
+@Suite(.alsoThroughDaemon) struct DamageTests {
     @Test("One damaged item does not hide the rest, and never looks absent unasked") func skipping() throws {
         let test = try TestKeychain()
         for account in ["a", "b", "c"] { try test.keychain.service("app").set(account, for: account) }

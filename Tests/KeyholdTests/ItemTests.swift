@@ -4,7 +4,7 @@ import Keyhold
 import KeyholdTesting
 import Testing
 
-@Suite struct ItemTests {
+@Suite(.alsoThroughDaemon) struct ItemTests {
     let test: TestKeychain
     let keychain: Keychain
 

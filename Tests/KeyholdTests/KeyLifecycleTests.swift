@@ -4,7 +4,7 @@ import Keyhold
 import KeyholdTesting
 import Testing
 
-@Suite struct KeyLifecycleTests {
+@Suite(.alsoThroughDaemon) struct KeyLifecycleTests {
     let test: TestKeychain
     let keychain: Keychain
 
@@ -101,7 +101,7 @@ import Testing
             try transaction.add(key.with { $0.name = "new" })
         }
         expectFailure(.notPermitted) { try keychain.transaction { _ in try keychain.createKey() } }
-        try key.proveBySigning()
+        try #require(try keychain.first(.privateKeys.named("new"))).proveBySigning(for: key.publicKey)
         _ = try keychain.transaction { try $0.delete(.privateKeys.named("new")) }
         #expect(try test.privateKeyCountOnToken() == 0)
     }
@@ -112,12 +112,21 @@ import Testing
         expectFailure(.wrongToken) { try TestKeychain().keychain.add(key) }
         expectFailure(.notPermitted, "more than once") { try keychain.destroy(.privateKeys.named("first")) }
         try keychain.delete(.privateKeys.named("first"))
-        try key.proveBySigning()
+        try #require(try keychain.first(.privateKeys.named("second"))).proveBySigning(for: key.publicKey)
+        // A daemon's key stands for its entry.
+        if test.daemonSocket == nil {
+            try key.proveBySigning()
+        } else {
+            expectFailure(.itemNotFound) { try key.sign(message) }
+        }
         try keychain.delete(.privateKeys.named("second"))
         #expect(try test.privateKeyCountOnToken() == 0)
     }
 
-    @Test("Deleting an adopted key forgets it, and only destroying takes it off the token") func adoption() throws {
+    @Test(
+        "Deleting an adopted key forgets it, and only destroying takes it off the token",
+        .directOnly(because: "adopting is maintenance")) func adoption() throws
+    {
         try test.pkcs11Tool("--keypairgen --key-type EC:prime256v1 --usage-sign --label theirs --id 0a")
         let key = try keychain.adoptKey(at: "pkcs11:object=theirs", named: "adopted")
         #expect(key.isAdopted && key.uses == .sign)

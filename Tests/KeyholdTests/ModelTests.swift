@@ -1,3 +1,4 @@
+import Harness
 import Keyhold
 import KeyholdTesting
 import TestSupport
@@ -104,13 +105,13 @@ private func checkTransaction(on keychain: Keychain, model: inout Model, dice: i
     }
 }
 
-@Suite struct ModelTests {
+@Suite(.alsoThroughDaemon) struct ModelTests {
     @Test("Random writes, transactions and queries agree with a model", arguments: [1, 2, 3, 4] as [UInt64])
     func sqlite(seed: UInt64) throws { try withTestKeychain { try checkAgainstModel($0, seed: seed, steps: 150) } }
 
     @Test("They agree with it on PostgreSQL too", arguments: [1, 2] as [UInt64]) func postgreSQL(seed: UInt64) throws {
         let test = try TestKeychain()
-        try test.keychain.moveStore(to: StoreKind.postgreSQL.newStore())
+        try Keychain.open(home: test.home, pin: .value(test.pin)).moveStore(to: StoreKind.postgreSQL.newStore())
         try checkAgainstModel(test.reopen(), seed: seed, steps: 150)
     }
 }

@@ -5,7 +5,7 @@ import KeyholdTesting
 import Testing
 
 /// What programs for Apple's platforms commonly do with passwords.
-@Suite struct PasswordScenarioTests {
+@Suite(.alsoThroughDaemon) struct PasswordScenarioTests {
     let test: TestKeychain
     let keychain: Keychain
     let login = GenericPassword(

@@ -5,7 +5,7 @@ import KeyholdStore
 import KeyholdTesting
 import Testing
 
-@Suite struct ProtectionTests {
+@Suite(.alsoThroughDaemon) struct ProtectionTests {
     let test: TestKeychain
     let keychain: Keychain
     /// The same keychain, bringing the right application password.
@@ -207,9 +207,11 @@ import Testing
         expectFailure(refusal) { try keychain.upsert(open) }
         expectFailure(refusal) { try keychain.upsert(stale) }
         expectFailure(refusal) { try keychain.add(open.with { $0.name = "copy" }) }
-        expectFailure(refusal) { try TestKeychain().keychain.add(open) }
+        // A daemon never opens another's token key, so it has no guard to try.
+        let isDirect = test.daemonSocket == nil
+        expectFailure(isDirect || location == .store ? refusal : .wrongToken) { try TestKeychain().keychain.add(open) }
         if let uri = stale.uri {
-            expectFailure(refusal) { try keychain.adoptKey(at: uri, named: "copy") }
+            expectFailure(isDirect ? refusal : .unsupported) { try keychain.adoptKey(at: uri, named: "copy") }
             expectFailure(refusal) { try keychain.add(stale.with { $0.name = "copy" }) }
         }
         #expect(try keychain.attributes(of: .privateKeys).map(\.accessControl) == [control])
@@ -272,7 +274,9 @@ import Testing
         expectFailure(.notPermitted) { try ours.confined(to: ["ours", "theirs"]) }
         expectFailure(.notPermitted) { try ours.update(item) { $0.accessGroup = "theirs" } }
         expectFailure(.notPermitted) { try ours.upsert(password(nil).with { $0.accessGroup = "theirs" }) }
-        expectFailure(.notPermitted) { try ours.adoptKey(at: key.uri ?? "", named: "taken") }
+        expectFailure(test.daemonSocket == nil ? .notPermitted : .unsupported) {
+            try ours.adoptKey(at: key.uri ?? "", named: "taken")
+        }
         expectFailure(.itemNotFound) { try ours.key(dataRepresentation: key.dataRepresentation ?? Data()) }
         #expect(try ours.deleteAll(.genericPasswords) + ours.deleteAll(.privateKeys) == 2)
         #expect(try theirs.first(item)?.value == "kept")

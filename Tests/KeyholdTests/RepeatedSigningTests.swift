@@ -5,7 +5,7 @@ import KeyholdTesting
 import Testing
 
 /// Signatures after a key's first take a shorter path, which must keep every rule of the ordinary one.
-@Suite struct RepeatedSigningTests {
+@Suite(.alsoThroughDaemon) struct RepeatedSigningTests {
     @Test("Later signatures verify, and stop at a lock, a deletion or a close", arguments: KeyType.curves)
     func laterSignatures(type: KeyType) throws {
         let test = try TestKeychain()

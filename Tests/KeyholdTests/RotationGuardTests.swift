@@ -3,7 +3,7 @@ import Keyhold
 import KeyholdTesting
 import Testing
 
-@Suite struct RotationGuardTests {
+@Suite(.alsoThroughDaemon) struct RotationGuardTests {
     @Test("Rotating a key takes its application password", arguments: [KeyLocation.token, .store])
     func needsPassword(location: KeyLocation) throws {
         try withTestKeychain { keychain in

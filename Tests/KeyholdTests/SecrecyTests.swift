@@ -4,7 +4,7 @@ import Keyhold
 import KeyholdTesting
 import Testing
 
-@Suite struct SecrecyTests {
+@Suite(.alsoThroughDaemon) struct SecrecyTests {
     @Test("Nothing that was stored can be found in the keychain's files") func filesRevealNothing() throws {
         let test = try TestKeychain()
         let words = ["service", "account", "value", "label", "server", "name", "tag", "group"].map { "orchard-\($0)" }
@@ -18,7 +18,9 @@ import Testing
         let stored = try keychain.createKey(in: .store).export(as: .x963).revealData()
         let needles = words.map { Data(text: $0) } + [stored.suffix(32), stored.prefix(65), test.pin.revealData()]
 
-        let names = try FileManager.default.contentsOfDirectory(atPath: test.home).filter { $0 != "softhsm" }
+        let names = try FileManager.default.contentsOfDirectory(atPath: test.home).filter {
+            !["softhsm", "daemon.sock"].contains($0)
+        }
         #expect(names.contains("store.db"))
         for name in names {
             let contents = try Data(contentsOf: URL(fileURLWithPath: "\(test.home)/\(name)"))
@@ -26,7 +28,9 @@ import Testing
         }
     }
 
-    @Test("A store does not open with another token", arguments: [["store.db"], ["store.db", "settings.json"]])
+    @Test(
+        "A store does not open with another token", .directOnly(because: "connecting opens nothing"),
+        arguments: [["store.db"], ["store.db", "settings.json"]])
     func anotherToken(copied: [String]) throws {
         let (owner, other) = try (TestKeychain(), TestKeychain())
         try owner.keychain.service("app").set("kept", for: "ann")

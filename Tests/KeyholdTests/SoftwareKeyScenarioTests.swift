@@ -5,7 +5,7 @@ import KeyholdTesting
 import Testing
 
 /// What programs for Apple's platforms commonly do with software keys, CryptoKit's among them.
-@Suite struct SoftwareKeyScenarioTests {
+@Suite(.alsoThroughDaemon) struct SoftwareKeyScenarioTests {
     let test: TestKeychain
     let keychain: Keychain
 

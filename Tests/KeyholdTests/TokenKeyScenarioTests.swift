@@ -5,7 +5,7 @@ import KeyholdTesting
 import Testing
 
 /// What programs for Apple's platforms commonly do with Secure Enclave keys.
-@Suite struct TokenKeyScenarioTests {
+@Suite(.alsoThroughDaemon) struct TokenKeyScenarioTests {
     let test: TestKeychain
     let key: PrivateKey
     let ecies: KeyAlgorithm

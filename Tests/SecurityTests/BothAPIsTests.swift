@@ -1,11 +1,12 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import TestSupport
 import Testing
 
-@Suite struct BothAPIsTests {
+@Suite(.alsoThroughDaemon) struct BothAPIsTests {
     @Test("A password that either API stores is read by the other") func passwordsCrossBothWays() throws {
         try withAppleTestKeychain { _ in
             let typed = try AppleKeychain.current
@@ -67,7 +68,8 @@ import Testing
         }
     }
 
-    @Test("Deleting whole classes spares adopted keys and other groups")
+    @Test(
+        "Deleting whole classes spares adopted keys and other groups", .directOnly(because: "adopting is maintenance"))
     func deletingWholeClassesSparesAdoptedKeysAndOtherGroups() throws {
         try withAppleTestKeychain { test in
             let module =

@@ -1,11 +1,12 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import TestSupport
 import Testing
 
-@Suite struct AppleEnclaveScenarioTests {
+@Suite(.alsoThroughDaemon) struct AppleEnclaveScenarioTests {
     let ecies = SecKeyAlgorithm.eciesEncryptionCofactorVariableIVX963SHA256AESGCM
 
     @Test("A Secure Enclave key is kept as a password") func enclaveKeyAsAPassword() throws {

@@ -1,10 +1,11 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import Testing
 
-@Suite struct ApplePasswordScenarioTests {
+@Suite(.alsoThroughDaemon) struct ApplePasswordScenarioTests {
     let named: Entries = password("ada") + [kSecAttrLabel: "Mail"]
     var saved: Entries {
         named + [

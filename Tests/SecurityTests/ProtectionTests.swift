@@ -1,10 +1,11 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import Testing
 
-@Suite struct AppleProtectionTests {
+@Suite(.alsoThroughDaemon) struct AppleProtectionTests {
     @Test("What cannot be enforced is refused") func whatCannotBeEnforcedIsRefused() throws {
         try withAppleTestKeychain { test in
             for flags: SecAccessControlCreateFlags in [

@@ -1,10 +1,11 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import Testing
 
-@Suite struct SecItemTests {
+@Suite(.alsoThroughDaemon) struct SecItemTests {
     let passwords: Entries = [kSecClass: kSecClassGenericPassword]
 
     @Test("Results take the shape that was asked for") func resultsTakeTheShapeThatWasAskedFor() throws {

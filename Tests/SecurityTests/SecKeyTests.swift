@@ -1,4 +1,5 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdTesting
 import TestSupport
@@ -6,7 +7,7 @@ import Testing
 
 @testable import KeyholdSecurity
 
-@Suite struct SecKeyTests {
+@Suite(.alsoThroughDaemon) struct SecKeyTests {
     @Test("Every algorithm works with its kind of key") func everyAlgorithmWorksWithItsKindOfKey() throws {
         let keys = try [generate(curve()), generate(rsa())]
         let all = SecKeyAlgorithm.signatures + SecKeyAlgorithm.encryptions + SecKeyAlgorithm.keyExchanges

@@ -1,11 +1,12 @@
 import Foundation
+import Harness
 import Keyhold
 import KeyholdSecurity
 import KeyholdTesting
 import TestSupport
 import Testing
 
-@Suite struct AppleSoftwareKeyScenarioTests {
+@Suite(.alsoThroughDaemon) struct AppleSoftwareKeyScenarioTests {
     let tagged: Entries = [kSecClass: kSecClassKey, kSecAttrApplicationTag: utf8("com.example.key")]
 
     @Test("A throw-away key pair works, and is not stored", arguments: [false, true]) func throwawayPair(

@@ -30,6 +30,28 @@ import TokenSupport
         try card.expectNoHarm()
     }
 
+    @Test("A daemon lets go of an idle card, takes it up again, and spends one try at most on a changed PIN")
+    func aDaemonLetsGoOfAnIdleCard() throws {
+        let card = try VirtualCard()
+        var user = try Workspace.withKeychain(on: card)
+        (user.environment["XDG_RUNTIME_DIR"], user.environment["KEYHOLD_PINENTRY"]) = (user.path, "false")
+        try user.run("keyhold key create login; keyhold unlock")
+        user.environment["KEYHOLD_PIN"] = nil
+        func waitForRelease() throws {
+            for _ in 0..<600 where try card.login != .loggedOut { usleep(100_000) }
+            try card.expectNoHarm()
+        }
+        for _ in 0..<2 {
+            try user.run(keyhold: "sign", "--key", "login", input: "message")
+            #expect(try card.login != .loggedOut)
+            try waitForRelease()
+        }
+        try card.changePIN(to: "654321")
+        for _ in 0..<3 { #expect(try user.attempt(keyhold: ["sign", "--key", "login"]).status == 6) }
+        #expect(card.log.count(of: "WRONG-PIN") == 1)
+        try user.run(keyhold: "lock", "--stop")
+    }
+
     @Test("Another process's login with a new PIN is not taken for our own")
     func anotherLoginWithANewPINIsNotTakenForOurOwn() throws {
         let card = try VirtualCard()

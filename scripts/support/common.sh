@@ -10,7 +10,7 @@ test_packages=(
     gcc postgresql libpq5
     openssh-server git python3-jwt zsh fish man-db
     pcscd vsmartcard-vpcd ykcs11 yubico-piv-tool opencryptoki iproute2
-    default-jre-headless pass gnupg putty-tools pgbouncer faketime systemd
+    default-jre-headless pass gnupg putty-tools pgbouncer faketime systemd pinentry-tty pinentry-curses
 )
 
 # These shorten a program's start: types are found without parsing their names, and fewer pages are read and mapped.
@@ -75,6 +75,6 @@ enter_scratch_directory() {
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     cd "$scratch" || exit
-    unset KEYHOLD_PIN KEYHOLD_PIN_FILE CREDENTIALS_DIRECTORY
+    unset KEYHOLD_PIN KEYHOLD_PIN_FILE CREDENTIALS_DIRECTORY KEYHOLD_DAEMON KEYHOLD_PINENTRY
     export KEYHOLD_HOME=$scratch/home
 }

@@ -79,7 +79,7 @@ struct AccessPolicy {
 
     func requireAccessible(_ control: AccessControl) throws {
         guard gate.isLocked || caller.visitor?.isLocked == true, control.accessibility.needsUnlock else { return }
-        throw KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
+        throw KeychainError.locked
     }
 
     /// Refuses a protection that would not be enforced.
@@ -122,4 +122,10 @@ struct AccessPolicy {
 extension Fields {
     /// Certificates and public keys are no secret, and a private key's bytes stay where they are until it is exported.
     var holdsSecretValue: Bool { ![.certificate, .publicKey, .privateKey].contains(recordClass) }
+}
+
+extension KeychainError {
+    static var locked: KeychainError {
+        KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
+    }
 }

@@ -15,6 +15,14 @@ struct ItemDeletion {
             throw KeychainError(
                 .ambiguous, "the query matches \(matches.count) keys", nextStep: "narrow it to the one to destroy")
         }
+        if reach == .adopted, writer.policy.caller.visitor != nil {
+            // Its refusals would tell of the key's other entries.
+            try writer.policy.requireOwner(to: "destroy a key", nextStep: "delete it")
+            guard matches.allSatisfy({ $0.record.fields[.owner] == writer.core.owner || !$0.record.fields.isOnToken })
+            else {
+                throw KeychainError.maintenance("destroying an adopted key")
+            }
+        }
         count = matches.count
         var deleted = matches.map(\.record)
         for record in deleted { try store.delete(record) }

@@ -8,13 +8,15 @@ package final class DaemonClaim: Sendable {
 
     package init(on home: Home) throws {
         file = try OpenFile(path: Self.path(in: home), flags: O_RDWR | O_CREAT)
-        do {
-            // Whoever looks for the daemon holds the lock for a moment.
-            _ = try FileLock(on: file, .exclusive, patience: .milliseconds(500))
-        } catch let error as KeychainError where error.code == .busy {
-            throw KeychainError(
-                .duplicateItem, "a daemon serves \(home.path.quoted) already",
-                nextStep: "use it, or stop the process that `keyhold status` shows")
+        // Whoever looks for the daemon shares the lock for a moment. Only a daemon has it alone.
+        var backOff = BackOff(from: .microseconds(200), to: .milliseconds(8), givingUpAfter: .seconds(10))
+        while flock(file.descriptor, LOCK_EX | LOCK_NB) != 0 {
+            guard errno == EWOULDBLOCK else { throw KeychainError.system("lock \(file.name)") }
+            guard !Self.isClaimed(file), try backOff.wait() else {
+                throw KeychainError(
+                    .duplicateItem, "a daemon serves \(home.path.quoted) already",
+                    nextStep: "use it, or end it with `keyhold lock --stop`")
+            }
         }
         _ = ftruncate(file.descriptor, 0)
     }
@@ -30,14 +32,16 @@ package final class DaemonClaim: Sendable {
     }
 
     /// `nil` unless a daemon runs, and listens by now.
-    static func socket(ofDaemonIn home: Home) throws -> String? {
-        guard let file = try? OpenFile(path: path(in: home)) else { return nil }
-        guard flock(file.descriptor, LOCK_SH | LOCK_NB) != 0 else {
-            flock(file.descriptor, LOCK_UN)
-            return nil
-        }
+    package static func socket(ofDaemonIn home: Home) throws -> String? {
+        guard let file = try? OpenFile(path: path(in: home)), isClaimed(file) else { return nil }
         try home.requireTrustworthy()
         return try file.readAll(limit: 4096).revealString().flatMap { $0.isEmpty ? nil : $0 }
+    }
+
+    private static func isClaimed(_ file: OpenFile) -> Bool {
+        guard flock(file.descriptor, LOCK_SH | LOCK_NB) == 0 else { return errno == EWOULDBLOCK }
+        flock(file.descriptor, LOCK_UN)
+        return false
     }
 
     private static func path(in home: Home) -> String { "\(home.path)/\(fileName)" }

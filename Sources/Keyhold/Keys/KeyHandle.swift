@@ -104,6 +104,14 @@ final class KeyHandle: Sendable {
         }
     }
 
+    /// The key's bytes, for an operation of another gate that stores them elsewhere.
+    func exportedMaterial() throws -> KeyMaterial {
+        let policy = try AccessPolicy.admitting(self)
+        return try policy.trail.using([LogEntry("copy-key", item: backEnd.record.fields)]) {
+            try backEnd.exportableMaterial(under: policy)
+        }
+    }
+
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
 
     private func logging<Result>(_ algorithm: KeyAlgorithm?, under policy: AccessPolicy, _ use: () throws -> Result)

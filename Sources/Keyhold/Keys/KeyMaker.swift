@@ -17,10 +17,7 @@ struct KeyMaker {
                 ? putOnToken(record, options: request.options)
                 : generateInStore(record, at: location, options: request.options)
         case .importedToToken(let handle):
-            let source = try AccessPolicy.admitting(handle)
-            let material = try source.trail.using([LogEntry("copy-key", item: handle.backEnd.record.fields)]) {
-                try handle.backEnd.exportableMaterial(under: source)
-            }
+            let material = try handle.exportedMaterial()
             var record = try KeyRecord(material)
             try record.apply(request.options, name: request.name)
             return try putOnToken(record, options: request.options, imported: material)

@@ -23,6 +23,11 @@ struct StoreMending {
                     ? "to keep the token's keys, run `keyhold recover` first"
                     : "name the right home, or leave out --in-place")
         }
+        if let socket = try DaemonClaim.socket(ofDaemonIn: home) {
+            throw KeychainError(
+                .busy, "a daemon serves this keychain at \(socket.quoted), and would go on using the old store",
+                nextStep: "stop it, with `keyhold lock --stop` or systemctl, and try again")
+        }
         return try home.takingTurn {
             try ActivityLog(home).recording(operation: "restore") { try mend(credential: credential, pin: pin) }
         }

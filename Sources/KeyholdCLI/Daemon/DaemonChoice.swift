@@ -24,6 +24,21 @@ struct DaemonChoice {
         }
     }
 
+    /// A daemon holds the old PIN, which may no longer be a secret. A shared one is left to go on serving.
+    static func noteChangedPIN(for invocation: Invocation) {
+        guard invocation.operands.isEmpty, !invocation.has(.token), let home = try? Home(invocation[.home]),
+            let socket = try? DaemonClaim.socket(ofDaemonIn: home),
+            let daemon = try? DaemonControl(at: DaemonAddress(path: socket)),
+            let status = try? daemon.status(), status.isUnlocked
+        else { return }
+        let isLocked = !status.isShared && (try? daemon.lock()) != nil
+        guard !invocation.has(.json) else { return }
+        Report.note(
+            isLocked
+                ? "locked the daemon, which had the old PIN; run `keyhold unlock`"
+                : "the daemon still has the old PIN; give it the new one, and restart it")
+    }
+
     /// Starts the home's personal daemon, apart from this terminal and with no PIN in its environment.
     func start(options: Keychain.Options) throws -> DaemonControl {
         if let named { return try DaemonControl(at: named, options: options) }

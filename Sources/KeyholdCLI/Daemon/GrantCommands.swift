@@ -30,12 +30,13 @@ extension Command {
         }
         var grant = Grant(
             holder: holder, accessGroup: try invocation.accessGroup(), key: try invocation.grantedKey(), rights: rights)
-        try file.change { grants in
+        _ = try file.change(as: "add-grant") { grants in
             // The grant of an earlier key of that name is replaced, and leaves the new key none of its rights.
             for older in grants where older.concernsSame(as: grant) && older.sharesKey(with: grant) {
                 grant.rights.formUnion(older.rights)
             }
             grants = grants.filter { !$0.concernsSame(as: grant) } + [grant]
+            return grant
         }
         try invocation.report.done("\(grant.summary), from their next request on", JSON(grant))
     }
@@ -59,14 +60,16 @@ extension Command {
         let key = invocation[.grantedKey].map { Grant.Key(name: $0, lineages: []) }
         let named = Grant(
             holder: try invocation.holder(), accessGroup: try invocation.accessGroup(), key: key, rights: [])
-        let (removed, left) = try invocation.grantsFile().change { grants in
+        var left: [Grant] = []
+        let removed = try invocation.grantsFile().change(as: "remove-grant") { grants in
             guard let removed = grants.first(where: named.concernsSame) else {
                 throw KeychainError(
                     .itemNotFound, "there is no such grant",
                     nextStep: "give the --group and --key that `keyhold grant list` shows for it")
             }
             grants.removeAll(where: named.concernsSame)
-            return (removed, grants.filter { $0.holder == named.holder })
+            left = grants.filter { $0.holder == named.holder }
+            return removed
         }
         try invocation.report.done(
             (["removed the grant"] + left.map { "still, \($0.summary)" }).joined(separator: "; "), JSON(removed))

@@ -1,6 +1,7 @@
 import Keyhold
 
 extension Option {
+    fileprivate static let stop: Option = Option("stop", help: "End the daemon too, as before an upgrade")
     fileprivate static let unlockFor: Option = Option(
         "for", "TIME", help: "Lock again after this long, such as 15m or 8h")
 }
@@ -26,12 +27,17 @@ extension Command {
     }
 
     static let lock: Command = Command(
-        name: "lock", summary: "Have the daemon close the keychain and forget the PIN", example: "keyhold lock"
+        name: "lock", summary: "Have the daemon close the keychain and forget the PIN", options: [.stop],
+        example: "keyhold lock"
     ) { invocation in
-        let daemon = try DaemonChoice(invocation).running()
-        try daemon?.lock()
-        try invocation.report.done(
-            daemon == nil ? "no daemon runs, so nothing was unlocked" : "locked", JSON(daemon?.status(), of: daemon))
+        let choice = try DaemonChoice(invocation)
+        guard let daemon = try choice.running() else {
+            return try invocation.report.done("no daemon runs, so nothing was unlocked", JSON(nil, of: nil))
+        }
+        try daemon.lock(andStop: invocation.has(.stop))
+        try invocation.has(.stop)
+            ? invocation.report.done("locked, and stopped the daemon", JSON(nil, of: nil))
+            : invocation.report.done("locked", JSON(daemon.status(), of: daemon))
     }
 
     static let status: Command = Command(

@@ -59,6 +59,7 @@ extension Command {
         } catch let error as KeychainError {
             throw error.concerning("the PIN has been changed").recoded(as: error.code, nextStep: "use the new PIN")
         }
+        DaemonChoice.noteChangedPIN(for: invocation)
         guard invocation.has(.stretchPIN), !invocation.has(.json) else { return }
         Report.note(
             "a copy of the token from before it was stretched is as easy to guess at as ever, and opens later copies too; make a new backup --with-token, and then destroy the older ones and any copies of the home"

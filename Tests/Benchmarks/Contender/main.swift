@@ -1,4 +1,5 @@
-// Keyhold's side of scripts/measure/speed. It works on the default keychain, and `Turns.swift` says how it is driven.
+// Keyhold's side of scripts/measure/speed. It works on the default keychain, or through the daemon that
+// KEYHOLD_DAEMON names. `Turns.swift` says how it is driven.
 
 import FoundationEssentials
 import Glibc
@@ -66,4 +67,6 @@ if CommandLine.arguments[1].hasPrefix("sign") {
     options.timeout = .seconds(30)
     options.onEvent = { if let failure = $0.failure { fail("\(failure)") } }
 }
-try run(CommandLine.arguments[1], size: size, on: Keychain.open(options: options))
+let keychain =
+    try getenv("KEYHOLD_DAEMON") == nil ? Keychain.open(options: options) : Keychain.connect(options: options)
+try run(CommandLine.arguments[1], size: size, on: keychain)

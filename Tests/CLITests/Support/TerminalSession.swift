@@ -26,7 +26,9 @@ final class TerminalSession {
         keyboard = OpenFile(owning: outer, name: "the keyboard")
         device = OpenFile(owning: inner, name: "the terminal")
         var environment: [String: String?] = workspace.environment
-        for name in ["KEYHOLD_PIN", "KEYHOLD_PIN_FILE", "CREDENTIALS_DIRECTORY"] { environment[name] = .some(nil) }
+        for name in ["KEYHOLD_PIN", "KEYHOLD_PIN_FILE", "CREDENTIALS_DIRECTORY", "KEYHOLD_DAEMON"] {
+            environment[name] = .some(nil)
+        }
         let launch = #"cd "$1" && exec setsid --ctty bash -c "$3; echo \"[status \$?]\"" <"$2" >"$2" 2>&1"#
         let name = try #require(FileSystem.resolved(device.pathInProcess))
         child = try ChildProcess(

@@ -11,7 +11,7 @@ extension Workspace {
     init(initialized: Bool = true) throws {
         try self.init(environment: [:], pin: Self.pin)
         let settings = [
-            "HOME": path, "MODULE": Self.softHSM,
+            "HOME": path, "XDG_RUNTIME_DIR": path, "MODULE": Self.softHSM,
             "SOFTHSM2_CONF": "\(path)/home/softhsm/softhsm2.conf",
             // A search of the registered modules must not reach this computer's own TPM or cards.
             "TPM2_PKCS11_TCTI": "swtpm:path=\(path)/no-tpm", "TPM2_PKCS11_STORE": path,

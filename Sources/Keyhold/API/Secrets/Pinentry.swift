@@ -56,12 +56,17 @@ package struct Pinentry: Person {
                     _ = child.wait()
                 }
                 let deadline = Duration.sinceBoot + Self.patience
-                var result = try reply(on: stream, until: deadline)
-                for line in ([("SETTITLE", "Keyhold")] + settings).map({ "\($0) \(Self.escaped($1))" }) + [command] {
+                @discardableResult func tell(_ line: String) throws -> Secret {
                     try stream.write(Bytes("\(line)\n".utf8), until: deadline)
-                    result = try reply(on: stream, until: deadline)
+                    return try reply(on: stream, until: deadline)
                 }
-                return result
+                _ = try reply(on: stream, until: deadline)
+                // With no terminal, this one would wait for the user's keys on our socket.
+                if (try? tell("GETINFO flavor")) == "tty", try tell("GETINFO ttyinfo").slice(0..<2) == "- " {
+                    throw KeychainError(.unsupported, "it needs a terminal too", nextStep: "")
+                }
+                for (name, text) in [("SETTITLE", "Keyhold")] + settings { try tell("\(name) \(Self.escaped(text))") }
+                return try tell(command)
             }
         } catch SocketStream.Failure.late {
             throw KeychainError.promptUnanswered

@@ -40,7 +40,9 @@ package struct DaemonControl {
             secondsLeft: end[number: .seconds], sshSocket: end[text: .sshSocket])
     }
 
-    package func lock() throws { try link.call(Message(.lock), for: Caller()) }
+    package func lock(andStop stops: Bool = false) throws {
+        try link.call(Message(.lock) { $0[flag: .stops] = stops }, for: Caller())
+    }
 
     /// On a daemon that is unlocked already, this asks for nothing, and `limit` replaces the time that is left.
     package func unlock(pin: PINSource, for limit: Duration?) throws {

@@ -78,12 +78,16 @@ final class DaemonLink: Sendable {
         _ request: Message, on connection: DaemonConnection, isChange: Bool = false, pin: PINSource = .prompt,
         onMessage: (Message) throws -> Message? = { _ in nil }
     ) throws -> Message {
+        let wasLocked = gate.isLocked
         var ownFailure: (any Error)?
         let end = try connection.exchange(request, isChange: isChange) { message in
             guard message.kind == .ask else { return try onMessage(message) }
             do {
-                return try connection.isOwn
-                    ? ClientPrompts(options: gate.options, pin: pin).reply(to: message) : Message(.pass)
+                guard connection.isOwn else { return Message(.pass) }
+                let reply = try ClientPrompts(options: gate.options, pin: pin).reply(to: message)
+                // The daemon goes by the lock as it was before the user thought.
+                if gate.isLocked, !wasLocked { throw KeychainError.locked }
+                return reply
             } catch {
                 ownFailure = error
                 return Message(.decline)

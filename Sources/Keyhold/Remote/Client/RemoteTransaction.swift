@@ -10,11 +10,12 @@ final class RemoteTransaction: ItemTransaction {
     private let link: DaemonLink
     private let connection: DaemonConnection
     private let caller: Caller
+    private let exports: ExportedKeys
     /// Why the daemon no longer holds the transaction. A body that catches it must not go on as if it did.
     private var ending: (any Error)?
 
-    private init(link: DaemonLink, connection: DaemonConnection, caller: Caller) {
-        (self.link, self.connection, self.caller) = (link, connection, caller)
+    private init(link: DaemonLink, connection: DaemonConnection, caller: Caller, exports: ExportedKeys) {
+        (self.link, self.connection, self.caller, self.exports) = (link, connection, caller, exports)
     }
 
     static func running(on link: DaemonLink) -> RemoteTransaction? {
@@ -25,6 +26,7 @@ final class RemoteTransaction: ItemTransaction {
         on link: DaemonLink, for caller: Caller, mayRestart: Bool, _ body: (any ItemTransaction) throws -> Result
     ) throws -> Result {
         guard current.value?.link.address.path != link.address.path else { throw KeychainError.nestedWrite }
+        let exports = ExportedKeys()
         return try link.withConnection { connection in
             let begin = Message(.begin) {
                 $0.put(caller, gate: link.gate)
@@ -32,7 +34,8 @@ final class RemoteTransaction: ItemTransaction {
             }
             _ = try link.exchange(begin, on: connection).requiringSuccess()
             while true {
-                let transaction = RemoteTransaction(link: link, connection: connection, caller: caller)
+                let transaction = RemoteTransaction(
+                    link: link, connection: connection, caller: caller, exports: exports)
                 do {
                     return try transaction.commit(body)
                 } catch is Restart {
@@ -64,7 +67,7 @@ final class RemoteTransaction: ItemTransaction {
         -> Item
     {
         let request = try Message(.store) {
-            try $0.put(drafts, for: link)
+            try $0.put(drafts, for: link, exports: exports)
             $0[flag: .replaces] = replacing
         }
         var item = try step(request).item(from: link, for: caller)
@@ -84,7 +87,7 @@ final class RemoteTransaction: ItemTransaction {
                 guard message.kind == .change else { return nil }
                 do {
                     return try Message(.changed) {
-                        try $0.put([change(message.item(from: link, for: caller))], for: link)
+                        try $0.put([change(message.item(from: link, for: caller))], for: link, exports: exports)
                     }
                 } catch {
                     ownFailure = error
@@ -98,10 +101,9 @@ final class RemoteTransaction: ItemTransaction {
     }
 
     func delete(_ search: Search, reach: DeletionReach) throws -> Int {
-        guard reach != .adopted else { throw KeychainError.maintenance("destroying an adopted key") }
         let request = Message(.delete) {
             $0.put(search)
-            $0[flag: .isBroad] = reach == .broad
+            ($0[flag: .isBroad], $0[flag: .destroys]) = (reach == .broad, reach == .adopted)
         }
         return try step(request)[number: .count] ?? 0
     }

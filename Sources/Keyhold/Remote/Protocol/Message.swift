@@ -27,7 +27,7 @@ package struct Message: Sendable {
         case conditions, recordID, keyConditions, keyRecordID, takesNoPortAsDefault, limit, withValues
 
         case isStep = 30
-        case mayRestart, isBroad, replaces, count, endsTransaction
+        case mayRestart, isBroad, replaces, count, endsTransaction, destroys, stops
 
         case attributes = 40
         case isOwned, keyAttributes, keyIsOwned, keyURI, key, keyFamily, keyUses

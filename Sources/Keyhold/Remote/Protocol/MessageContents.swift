@@ -85,7 +85,7 @@ extension Message {
     // MARK: Drafts
 
     /// At most one value and one private key, as an identity has.
-    mutating func put(_ drafts: [Draft], for link: DaemonLink) throws {
+    mutating func put(_ drafts: [Draft], for link: DaemonLink, exports: ExportedKeys) throws {
         for draft in drafts {
             try Limits.checkAttributeSizes(draft.fields)
             switch draft.content {
@@ -94,18 +94,20 @@ extension Message {
                 (self[.attributes], self[secret: .value]) = (draft.fields.encoded, value)
             case .privateKey(let key):
                 self[.keyAttributes] = draft.fields.encoded
-                try put(key, for: link)
+                try put(key, for: link, exports: exports)
             }
         }
     }
 
     /// The daemon's own keys go by reference. Any other must be one that can be exported.
-    mutating func put(_ key: KeyHandle, for link: DaemonLink) throws {
-        let policy = try AccessPolicy.admitting(key)
+    private mutating func put(_ key: KeyHandle, for link: DaemonLink, exports: ExportedKeys) throws {
         self[number: .keyUses] = Int(key.backEnd.record.uses.rawValue)
         if let remote = key.backEnd as? RemoteKey, remote.link.address.path == link.address.path {
             self[.key] = Bytes(remote.reference.dataRepresentation)
-            self[secret: .keyPassword] = key.caller.authentication.applicationPassword
+            // A key from before it was guarded has passed no guard, whatever password it happens to carry.
+            if remote.record.control.needsPassword {
+                self[secret: .keyPassword] = key.caller.authentication.applicationPassword
+            }
             return
         }
         guard key.backEnd.record.token == nil || kind == .makeKey else {
@@ -113,7 +115,7 @@ extension Message {
                 .wrongToken, "the token key did not come from this daemon",
                 nextStep: "add it to a keychain that is opened directly on its token")
         }
-        let material = try key.backEnd.exportableMaterial(under: policy)
+        let material = try exports.material(of: key)
         (self[text: .keyFamily], self[secret: .privateKey]) = (
             material.type.family.description, try material.privateBytes()
         )
@@ -153,7 +155,7 @@ extension Message {
         case .generated(let type, let location): (self[text: .source], fields.keyType) = (location.description, type)
         case .importedToToken(let key):
             self[text: .source] = "import"
-            try put(key, for: link)
+            try put(key, for: link, exports: ExportedKeys())
         case .successor: self[text: .source] = "rotate"
         case .adopted, .adoptedSuccessor: throw KeychainError.maintenance("adopting a key")
         }

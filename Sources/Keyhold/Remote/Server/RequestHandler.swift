@@ -54,7 +54,9 @@ package struct RequestHandler {
     func send(_ items: [FoundItem]) throws { try send(items.lazy.map { item in Message(.item) { $0.put(item) } }) }
 
     /// The key that a message brings to be stored: one of the keychain's own, or the bytes of another.
-    func key(givenIn message: Message, for caller: Caller) throws -> KeyHandle {
+    func key(givenIn message: Message, for caller: Caller, among deleted: [PersistentReference: any KeyBackEnd] = [:])
+        throws -> KeyHandle
+    {
         var holder = Caller()
         let backEnd: any KeyBackEnd
         if let bytes = message[secret: .privateKey] {
@@ -65,7 +67,9 @@ package struct RequestHandler {
             holder.authentication.applicationPassword = message[secret: .keyPassword]
             // The client may have the key from a keychain that it has confined otherwise.
             holder.accessGroups = nil
-            backEnd = try key(namedIn: message, for: holder).backEnd
+            backEnd =
+                try deleted[PersistentReference(dataRepresentation: message[.key] ?? [])]
+                ?? key(namedIn: message, for: holder).backEnd
         }
         let dropped = backEnd.record.uses.subtracting(message.uses(in: .keyUses) ?? backEnd.record.uses)
         return KeyHandle(try dropped.isEmpty ? backEnd : backEnd.dropping(dropped), for: holder)

@@ -11,6 +11,8 @@ final class TransactionHandler {
     private var hasBegun: Bool = false
     private var deadline: Duration = .zero
     private var depth: Int = 0
+    /// A later step may store one of these again, as a program does that renames a key by deleting and adding it.
+    private var deletedKeys: [PersistentReference: any KeyBackEnd] = [:]
 
     private var channel: Channel { requests.channel }
     /// Every other writer waits for as long as a transaction lasts.
@@ -92,7 +94,15 @@ final class TransactionHandler {
                 try change($0, in: transaction)
             }
         case .delete:
-            count = try transaction.delete(request.search(), reach: request[flag: .isBroad] ? .broad : .narrow)
+            let search = try request.search()
+            if !mayRestart, search.recordClass == .privateKey || search.keySelection != nil {
+                // A damaged key cannot be opened, and must still be deleted.
+                for (attributes, handle) in (try? transaction.find(search, withValues: true))?.compactMap(\.key) ?? [] {
+                    deletedKeys[PersistentReference(attributes)] = handle.backEnd
+                }
+            }
+            count = try transaction.delete(
+                search, reach: request[flag: .destroys] ? .adopted : request[flag: .isBroad] ? .broad : .narrow)
         default: throw KeychainError.malformedMessage("it is no step of a transaction")
         }
         return Message(.done) { $0[number: .count] = count }
@@ -113,6 +123,6 @@ final class TransactionHandler {
     }
 
     private func drafts(in message: Message) throws -> [Draft] {
-        try message.drafts { try requests.key(givenIn: message, for: caller) }
+        try message.drafts { try requests.key(givenIn: message, for: caller, among: deletedKeys) }
     }
 }
