@@ -1,5 +1,8 @@
 import Foundation
 import Harness
+import KeyholdDaemon
+import KeyholdFormats
+import KeyholdTesting
 import Testing
 
 @Suite(.blocking) struct SSHAgentTests {
@@ -71,6 +74,9 @@ import Testing
             ssh-keygen -q -s ca -I ada -n ada id.pub; head -c 401 id-cert.pub > cut; refused truncated cut; listed
             printf '\xef\xbb\xbf# mine\r\n%s\r\n' "$(< id-cert.pub)" > saved; keyhold ssh add id --certificate saved; listed
             fails 1 'refused' ssh-add ca; ssh-add -D 2> /dev/null || listed
+            keyhold init --home other --pin-file pin >&2; daemon=$(keyhold status --json | field socket)
+            KEYHOLD_HOME=other KEYHOLD_DAEMON=$daemon fails 9 maintenance keyhold ssh add id
+            KEYHOLD_DAEMON=$daemon keyhold ssh add id
             echo '{' > home/ssh-keys.json; listed; { keyhold ssh list 2>&1 || :; } | grep -c 'cannot be understood'
             """#)
         #expect(output == ".\nid id+cert .\nid id+cert .\n.\n1\n")
@@ -114,10 +120,11 @@ import Testing
             grep -c '^"ssh-keygen" .* "guarded".*an SSH signature for "file"' prompts
             echo cancel > answer; fails 1 failed ssh-add -T guarded.pub; grep -c 'cannot serve "ssh-add"' daemon.log
             echo hang > answer; ssh-add -T guarded.pub & awaits . pinentry.pid
-            ssh-add -T plain.pub; kill $!
-            while kill -0 "$(< pinentry.pid)" 2> /dev/null; do sleep 0.02; done
+            awaitsEndOfPrompt() { while grep -qs '^State:.[^Z]' "/proc/$(< pinentry.pid)/status"; do sleep 0.02; done; }
+            ssh-add -T plain.pub; kill $!; awaitsEndOfPrompt
             echo pin > answer; ssh-add -T guarded.pub; wc -l < prompts
-            kill %1; wait %1 || :; [[ ! -e ssh.sock ]]
+            rm pinentry.pid; echo hang > answer; ssh-add -T guarded.pub & awaits . pinentry.pid
+            kill %1; wait %1 || :; [[ ! -e ssh.sock ]]; awaitsEndOfPrompt
             """#)
         #expect(output == "guarded plain .\n1\n1\n4\n")
     }
@@ -132,6 +139,28 @@ import Testing
             mv away/* home/softhsm/tokens; listed; public id; ssh-add -T id.pub; wc -l < prompts
             """#)
         #expect(output == ".\nid .\n0\n")
+    }
+
+    @Test("A signature waits for a token that has been unplugged") func waitsForUnpluggedToken() throws {
+        let faults = try TokenFaults()
+        let test = try TestKeychain(faults: faults)
+        let (home, user) = (try Home(test.home), try Workspace.ofSSHUser())
+        let key = try test.keychain.createKey(named: "id")
+        try SSHChoicesFile(in: home).change { $0.append(SSHChoice(key, followsRotation: true)) }
+        var configuration = KeychainKeeper.Configuration(home: home)
+        configuration.pin = .value(test.pin)
+        let daemon = try Daemon(configuration, at: user.path("main.sock"), sshAt: user.path("ssh.sock"))
+        Thread.detachNewThread { try? daemon.run() }
+        defer { daemon.stop() }
+        try user.run("SSH_AUTH_SOCK=ssh.sock ssh-add -L > id.pub")
+
+        faults.unplug()
+        try user.run("export SSH_AUTH_SOCK=ssh.sock; ssh-add -L | cmp - id.pub")
+        try user.run(
+            "(SSH_AUTH_SOCK=ssh.sock ssh-add -T id.pub; echo $? > ended) &> /dev/null & disown; sleep 0.3; [[ ! -e ended ]]"
+        )
+        faults.plugIn()
+        #expect(try user.run("until [[ -s ended ]]; do sleep 0.02; done; cat ended") == "0\n")
     }
 
     @Test("Other users get the chosen keys that they are granted, and no prompt", .enabled(if: geteuid() == 0))
@@ -150,6 +179,22 @@ import Testing
             nobody listed; nobody ssh-add -T deploy.pub
             for name in own unchosen guarded; do fails 1 failed nobody ssh-add -T $name.pub; done
             export PASSWORD=theirs; nobody ssh-add -x; nobody listed; ssh-add -T deploy.pub; nobody ssh-add -X
+            /usr/bin/python3 - << 'END'
+            import os, socket
+            def ask(client):
+                client.sendall(b"\0\0\0\1\x0b")
+                assert client.recv(4096)[4] == 12
+                return client
+            def connect():
+                client = socket.socket(socket.AF_UNIX)
+                client.connect("ssh.sock")
+                return client
+            # The owner's connection is the oldest, and has never been served, so it would be the first to go.
+            owners = connect()
+            os.seteuid(65534)
+            crowd = [connect() for _ in range(600)]
+            ask(connect()), ask(owners)
+            END
             keyhold grant remove --user nobody --key deploy; fails 1 failed nobody ssh-add -T deploy.pub
             keyhold lock; nobody listed; wc -l < prompts
             """#)

@@ -24,7 +24,7 @@ extension Workspace {
                     SETDESC:*) echo "$rest" >> prompts ;;
                     GETPIN:pin) { env; ls -l /proc/$$/fd; } > pinentry.inherited; echo "D $(< pin)" ;;
                     GETPIN:cancel) echo 'ERR 83886179 Operation cancelled'; continue ;;
-                    GETPIN:hang) echo $$ > pinentry.pid; read -r ;;
+                    GETPIN:hang) echo $$ > pinentry.pid; sleep 130 ;;
                 esac
                 echo OK
             done
@@ -32,7 +32,7 @@ extension Workspace {
         user.prelude =
             ShellTools.prelude + #"""
                 unset KEYHOLD_DAEMON KEYHOLD_PIN_FILE
-                chmod +x pinentry askpass; mkdir -m 700 run; echo pin > answer; : > prompts
+                chmod +x pinentry askpass; mkdir -p -m 700 run; echo pin > answer; : > prompts
                 field() { /usr/bin/python3 -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]])' "$1"; }
                 unlock() { SSH_AUTH_SOCK=$(keyhold unlock --pin-file pin --json | field sshSocket); export SSH_AUTH_SOCK; }
                 serve() { rm -f daemon.log; keyhold daemon "$@" 2> daemon.log & awaits listening daemon.log; }

@@ -40,7 +40,8 @@ extension FuzzTarget {
     static let ssh: FuzzTarget = FuzzTarget(name: "ssh", seeds: sshSeeds) { input in
         let lines = try accepted { try OpenSSHKey.publicKeys(inLines: input) } ?? []
         let key = try accepted { try OpenSSHKey.privateKey(inFile: Secret(input)) { "fuzz" } }
-        return !lines.isEmpty || key != nil || AgentRequest(input) != .refused
+        let certificate = try accepted { try SSHCertificateBlob(file: input) }
+        return !lines.isEmpty || key != nil || certificate != nil || AgentRequest(input) != .refused
     }
 
     /// The same in every process, so that saved tokens stay valid.
@@ -81,14 +82,15 @@ extension FuzzTarget {
     }
 
     private static func sshSeeds() throws -> [Bytes] {
-        var seeds: [Bytes] = [[11], [13] + Bytes(repeating: 0, count: 12)]
+        var seeds: [Bytes] = [[11], [13] + Bytes(repeating: 0, count: 12), [22] + Bytes.sshString("password")]
         let directory = try TemporaryDirectory()
         defer { directory.remove() }
         for type in ["ed25519", "ecdsa", "rsa -b 1024"] {
             let script =
-                "cd '\(directory.path)' && ssh-keygen -q -C seed -N '' -f id -t \(type) && cat id.pub id && rm id id.pub"
+                "cd '\(directory.path)' && ssh-keygen -q -C seed -N '' -f id -t \(type) && ssh-keygen -q -s id -I id -n a,b id.pub && cat id.pub id-cert.pub id && rm id*"
             let files = try ChildProcess.output(ofShellCommand: script, limit: 1 << 16)
-            seeds.append(Bytes(Bytes(copying: files).prefix { $0 != 0x0A }))
+            let lines: [ArraySlice<UInt8>] = Bytes(copying: files).split(separator: 0x0A, maxSplits: 2)
+            for line in lines.dropLast() { seeds.append(Bytes(line)) }
             seeds += try PEMBlock.all(in: files).map { Bytes(copying: $0.der) }
         }
         return seeds

@@ -22,6 +22,10 @@ extension Command {
         let paths = invocation.all(.sshCertificate)
         let certificates = try paths.map { try Input.parse($0) { try SSHCertificateBlob(file: Bytes(copying: $0)) } }
         let resolver = try KeyResolver(invocation)
+        // KEYHOLD_DAEMON may name another home's daemon, which would never read this home's choices.
+        guard try resolver.keychain().home == Home(invocation[.home]).path else {
+            throw KeychainError.maintenance("choosing keys for SSH")
+        }
         let key = try resolver.key(name)
         try key.requireFitForDaemonsAgent()
         for (path, certificate) in zip(paths, certificates) {
@@ -52,7 +56,7 @@ extension Command {
             rows = try shown.map { try JSON($0, namesake: $0.namesake(in: keychain), among: choices) }
         }
         try invocation.report.list(
-            rows, columns: ["key", "group", "fingerprint", "certifiedFor", "problem"],
+            rows, columns: ["key", "group", "certifiedFor", "problem", "fingerprint"],
             ifEmpty: "no key is chosen; `keyhold ssh add NAME` chooses one")
     }
 

@@ -5,6 +5,12 @@ package struct Pinentry: Person {
     /// How long any prompt waits for its answer.
     static let patience: Duration = .seconds(120)
     private static let turn: InterruptibleLock = InterruptibleLock()
+    /// The program that is asking. It has a session of its own, so no signal that ends this process would reach it.
+    private static let showing: Monitor<pid_t?> = {
+        let showing = Monitor<pid_t?>(nil)
+        Termination.add { showing.withLock { if let child = $0 { kill(-child, SIGKILL) } } }
+        return showing
+    }()
 
     private let program: String
 
@@ -50,9 +56,11 @@ package struct Pinentry: Person {
         do {
             return try Self.turn.holding {
                 let (stream, child) = try start()
+                Self.showing.withLock { $0 = child.id }
                 defer {
                     // It leads a process group of its own, and may be a script that has started the real one.
                     kill(-child.id, SIGKILL)
+                    Self.showing.withLock { $0 = nil }
                     _ = child.wait()
                 }
                 let deadline = Duration.sinceBoot + Self.patience
