@@ -10,9 +10,11 @@ package struct StoreReader {
     ///
     /// - Parameters:
     ///   - id: Narrows the search to one record.
+    ///   - isWanted: Passes records over by their attributes, before their values are opened or found damaged.
     ///   - onDamage: Gets the error for each damaged record that the search meets. If it returns, the search goes on.
     package func forEach(
-        _ recordClass: RecordClass, where conditions: Fields = Fields(), id: Int64? = nil, withValues: Bool,
+        _ recordClass: RecordClass, where conditions: Fields = Fields(), id: Int64? = nil,
+        among isWanted: (Fields) -> Bool = { _ in true }, withValues: Bool,
         onDamage: (KeychainError) throws -> Void = { throw $0 }, visit: (Record) throws -> Bool
     ) throws {
         let index = recordClass.indexes(covering: conditions).first ?? []
@@ -23,7 +25,9 @@ package struct StoreReader {
             do {
                 record = try keys.openAttributes(of: row)
                 // An index entry is not authenticated, so it only suggests a record.
-                guard record.fields.recordClass == recordClass, record.fields.satisfies(conditions) else { return true }
+                guard record.fields.recordClass == recordClass, record.fields.satisfies(conditions),
+                    isWanted(record.fields)
+                else { return true }
                 record.value = try keys.openValue(of: row, described: record.fields)
             } catch let error as KeychainError where error.code == .storeDamaged {
                 try onDamage(error)
@@ -34,10 +38,11 @@ package struct StoreReader {
     }
 
     package func all(
-        _ recordClass: RecordClass, where conditions: Fields = Fields(), id: Int64? = nil, withValues: Bool = false
+        _ recordClass: RecordClass, where conditions: Fields = Fields(), id: Int64? = nil,
+        among isWanted: (Fields) -> Bool = { _ in true }, withValues: Bool = false
     ) throws -> [Record] {
         var records: [Record] = []
-        try forEach(recordClass, where: conditions, id: id, withValues: withValues) { record in
+        try forEach(recordClass, where: conditions, id: id, among: isWanted, withValues: withValues) { record in
             records.append(record)
             return true
         }

@@ -23,6 +23,14 @@ struct AccessPolicy {
     /// `nil` unless the caller is another user, who has only what they are granted.
     private var grants: [Grant]? { caller.visitor?.grants }
 
+    /// False for what is plainly outside another user's grants. It must not affect them, even by being damaged.
+    func mayConcern(_ fields: Fields) -> Bool {
+        grants?.contains {
+            $0.covers(fields)
+                || (fields.recordClass == .certificate && fields[.accessGroup] == Bytes($0.accessGroup.utf8))
+        } ?? true
+    }
+
     func canSee(_ fields: Fields, in store: StoreReader) throws -> Bool {
         guard caller.accessGroups == nil || caller.canAccess(fields[text: .accessGroup] ?? "") else { return false }
         guard let grants, !grants.contains(where: { $0.covers(fields) }) else { return true }

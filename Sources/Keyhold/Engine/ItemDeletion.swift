@@ -29,9 +29,9 @@ struct ItemDeletion {
         // An identity's key goes with its last certificate.
         var seen: Set<Int64> = []
         for key in matches.compactMap(\.key) where seen.insert(key.id).inserted {
-            guard try store.reader.all(.certificate, where: key.fields.keeping([.publicKeyHash])).isEmpty else {
-                continue
-            }
+            let certificates = try store.reader.all(
+                .certificate, where: key.fields.keeping([.publicKeyHash]), among: writer.policy.mayConcern)
+            guard certificates.isEmpty else { continue }
             try store.delete(key)
             deleted.append(key)
         }

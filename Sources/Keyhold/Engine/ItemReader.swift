@@ -74,7 +74,8 @@ struct ItemReader {
         var remaining = search.limit
         guard remaining > 0 else { return }
         try store.forEach(
-            search.recordClass, where: selection.conditions, id: selection.recordID, withValues: withValues
+            search.recordClass, where: selection.conditions, id: selection.recordID, among: policy.mayConcern,
+            withValues: withValues
         ) { damage in
             guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }
             report(damage)
@@ -110,7 +111,9 @@ struct ItemReader {
         let ignored: [Field] = selection == Search.Selection() ? [.isRetired, .synchronizable] : []
         let conditions = selection.conditions.removing(ignored).overlaid(
             with: certificate.fields.keeping([.publicKeyHash]))
-        return try store.all(.privateKey, where: conditions, id: selection.recordID, withValues: true).first {
+        return try store.all(
+            .privateKey, where: conditions, id: selection.recordID, among: policy.mayConcern, withValues: true
+        ).first {
             try policy.canSee($0.fields, in: store)
         }
     }
