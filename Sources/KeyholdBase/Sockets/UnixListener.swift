@@ -19,8 +19,8 @@ package final class UnixListener: Sendable {
             unlink(path)
         }
         file = try address.newSocket()
-        // Linux gives the file this mode as it makes it, which leaves no moment in which others can connect.
-        fchmod(file.descriptor, 0o600)
+        // Linux gives the file this mode, less the umask, as it makes it. So there is no moment in which it has another.
+        fchmod(file.descriptor, admitsOthers ? 0o666 : 0o600)
         let failure = address.call(bind, on: file)
         guard failure != EADDRINUSE else {
             throw KeychainError(

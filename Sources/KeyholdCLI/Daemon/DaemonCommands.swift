@@ -38,7 +38,10 @@ extension Command {
         // A log that nobody reads any more must not end the service.
         signal(SIGPIPE, SIG_IGN)
         let daemon = try inherited.persisting(report: configuration.report) {
-            try Daemon(configuration, at: path, sshAt: sshPath, inherited: inherited)
+            // Other users who are waiting for a restart would be refused by a socket that is theirs a moment later.
+            let mask = umask(0)
+            defer { umask(mask) }
+            return try Daemon(configuration, at: path, sshAt: sshPath, inherited: inherited)
         }
         Termination.add { daemon.stop() }
         daemon.unlockIfAble()
