@@ -33,7 +33,7 @@ let tests: [Target] = [
         name: "DaemonTests",
         dependencies: [
             "Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport",
-        ]),
+        ], exclude: ["Users"]),
     .testTarget(
         name: "TokenTests",
         dependencies: [
@@ -53,7 +53,7 @@ let tests: [Target] = [
     .testTarget(
         name: "SecurityTests",
         dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "Harness", "TestSupport"]),
-    .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdFormats", "KeyholdTesting"]),
+    .testTarget(name: "Fuzz", dependencies: ["KeyholdCLI", "KeyholdDaemon", "KeyholdFormats", "KeyholdTesting"]),
     // Apart from TestSupport, which a benchmark links, because this imports Swift Testing.
     .target(name: "Harness", dependencies: ["Keyhold", "KeyholdTesting", "TestSupport"], path: "Tests/Harness"),
     .target(name: "TestSupport", dependencies: ["KeyholdBase"], path: "Tests/TestSupport"),
@@ -63,6 +63,7 @@ let tests: [Target] = [
     .executableTarget(
         name: "SecurityClient", dependencies: ["Keyhold", "KeyholdSecurity"], path: "Tests/SecurityClient"),
     .executableTarget(name: "ServerExample", dependencies: ["Keyhold"], path: "Tests/ServerExample"),
+    .executableTarget(name: "DaemonWriter", dependencies: ["Keyhold"], path: "Tests/DaemonWriter"),
 ]
 
 let benchmarks: [Target] = [
