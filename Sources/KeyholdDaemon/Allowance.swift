@@ -5,12 +5,17 @@ final class Allowance: Sendable {
     /// Frames up to this size need no allowance, since the number of connections bounds them.
     static let smallFrame: Int = 1 << 16
 
+    /// One person may have many user IDs, so all other users together have a limit too.
+    private static let largeFramesOfOthers: Quota = Quota(12)
+
     let frameLimit: Int
     let connectionLimit: Int
-    let largeFrames: Quota
+    let results: ResultBudget?
     let requests: Quota
     /// Every other writer waits for a transaction, so each user has one place in the queue.
     let changes: Quota
+    private let largeFrames: Quota
+    private let largeFramesOfAll: Quota
 
     init(isOwner: Bool) {
         // Ed25519 signs a whole message, and an item has its attributes beside its value.
@@ -19,6 +24,11 @@ final class Allowance: Sendable {
         largeFrames = Quota(isOwner ? .max : 4)
         requests = Quota(isOwner ? .max : 32)
         changes = Quota(isOwner ? .max : 1)
+        (results, largeFramesOfAll) = isOwner ? (nil, Quota(.max)) : (ResultBudget(), Self.largeFramesOfOthers)
+    }
+
+    func holding<Result>(frameOf size: Int, _ body: () throws -> Result) throws -> Result {
+        try size <= Self.smallFrame ? body() : largeFrames.holding { try largeFramesOfAll.holding(body) }
     }
 }
 

@@ -41,28 +41,31 @@ struct ClientConnection {
     /// False if the connection has been dropped to make room.
     private func serveRequest() throws -> Bool {
         let size = try channel.awaitFrame(until: .sinceBoot + Self.idlePatience)
+        if size > Allowance.smallFrame, keeper.grants(of: peer)?.isEmpty == true { throw KeychainError.noGrant(to: []) }
         let departure = Departure(from: channel.stream)
         defer { daemon.connections.mark(seat, isAtWork: false) }
         return try CallControl.running(under: CallControl(timeout: nil) { departure.hasHappened }) {
-            try seat.allowance.largeFrames.holding(if: size > Allowance.smallFrame) {
+            try seat.allowance.holding(frameOf: size) {
                 let request = try channel.receive(size: size)
                 guard daemon.connections.mark(seat, isAtWork: true) else { return false }
-                var end = try outcome(of: request)
-                // Locking closes the keychain under whoever is using it.
-                if end[text: .code] == KeychainError.Code.keychainClosed.name { end.put(KeychainError.daemonLocked) }
+                let end = try outcome { try answerInTurn(request) }
                 try CallControl.uninterrupted { try channel.send(end) }
                 return true
             }
         }
     }
 
-    private func outcome(of request: Message) throws -> Message {
+    private func outcome(of body: () throws -> Message) throws -> Message {
         do {
-            return try seat.allowance.changes.holding(if: request.kind == .begin || request.kind == .makeKey) {
-                try seat.allowance.requests.holding { try answer(request) }
-            }
+            return try body()
         } catch let error as KeychainError {
             return error.message()
+        }
+    }
+
+    private func answerInTurn(_ request: Message) throws -> Message {
+        try seat.allowance.changes.holding(if: request.isChange) {
+            try seat.allowance.requests.holding { try answer(request) }
         }
     }
 
@@ -77,15 +80,23 @@ struct ClientConnection {
             ).message
         case .lock:
             try requireOwner()
-            keeper.lock(for: peer)
+            try keeper.lock(for: peer)
             if request[flag: .stops] { daemon.stop() }
         case .unlock:
             try requireOwner()
             try keeper.unlock(
-                for: peer, asking: person, timeLimit: request[number: .seconds].map { .seconds(max($0, 0)) })
+                for: peer, asking: person,
+                timeLimit: request[number: .seconds].map { .seconds(min(max($0, 0), 1 << 40)) })
         default:
-            let keychain = try keeper.keychain(for: peer, asking: request.allowsInteraction ? person : nil)
-            return try RequestHandler(channel: channel, keychain: keychain, person: person).answer(request)
+            let keychain = try keeper.keychain(
+                for: peer, asking: ClientRequest(request).allowsInteraction ? person : nil,
+                results: seat.allowance.results)
+            let handler = try RequestHandler(
+                channel: channel, keychain: keychain, person: person, deletedKeys: keeper.deletedKeys)
+            let requests = keeper.requests
+            var end = try outcome { try requests.run(isChange: request.isChange) { try handler.answer(request) } }
+            if let failure = requests.explanation(of: end[text: .code], isChange: request.isChange) { end.put(failure) }
+            return end
         }
         return Message(.done)
     }
@@ -114,4 +125,8 @@ private final class Departure: Sendable {
             return last.hasLeft
         }
     }
+}
+
+extension Message {
+    fileprivate var isChange: Bool { kind == .begin || kind == .makeKey }
 }

@@ -39,6 +39,7 @@ package final class Daemon: Sendable {
         var configuration = configuration
         // A server that wakes must go on serving.
         if !isShared, configuration.timeAsleep == nil { configuration.timeAsleep = UnlockPeriod.machinesTimeAsleep }
+        configuration.remembersLock = isShared && inherited.main != nil
         keeper = KeychainKeeper(configuration)
         agent = try sshListener.map { [keeper] in try DaemonAgent(on: $0, keeper: keeper) }
     }
@@ -82,7 +83,7 @@ package final class Daemon: Sendable {
         listener.close()
         agent?.stop()
         connections.dropAll()
-        keeper.lock()
+        keeper.close()
         claim.release()
     }
 

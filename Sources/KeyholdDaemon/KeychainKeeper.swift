@@ -13,6 +13,8 @@ package final class KeychainKeeper: Sendable {
         package var person: any Person = Nobody()
         /// Gets what the daemon's owner should know, and no client is told.
         package var report: @Sendable (String) -> Void = { _ in }
+        /// Whether a lock outlasts the process, as it must where the next client has the daemon started again.
+        var remembersLock: Bool = false
         /// The clock by which a suspend is noticed, or `nil` if one changes nothing.
         var timeAsleep: (@Sendable () -> Duration)?
 
@@ -38,6 +40,7 @@ package final class KeychainKeeper: Sendable {
         /// Keychains that were let go for their card's sake, and that a call may still be using.
         var released: [Released] = []
         var period: UnlockPeriod?
+        var requests: RequestsAtWork = RequestsAtWork()
         var timeLimit: Duration?
         var failedPrompts: Int = 0
     }
@@ -46,6 +49,7 @@ package final class KeychainKeeper: Sendable {
     private static let cardPatience: Duration = .seconds(5)
 
     package let configuration: Configuration
+    let deletedKeys: DeletedKeys = DeletedKeys()
     private let state: Monitor<State>
     private let log: ActivityLog
     private let grants: WatchedFile<[Grant]>
@@ -54,8 +58,12 @@ package final class KeychainKeeper: Sendable {
 
     init(_ configuration: Configuration) {
         self.configuration = configuration
+        let staysLocked = configuration.remembersLock && FileSystem.exists(configuration.home.lockMarkPath)
+        if staysLocked { configuration.report("the keychain was locked before, and stays so until `keyhold unlock`") }
         state = Monitor(
-            State(secrets: (configuration.pin, configuration.options.passphrase), timeLimit: configuration.timeLimit))
+            State(
+                secrets: staysLocked ? nil : (configuration.pin, configuration.options.passphrase),
+                timeLimit: configuration.timeLimit))
         log = ActivityLog(configuration.home)
         grants = WatchedFile(configuration.home.grantsPath) {
             do {
@@ -73,18 +81,28 @@ package final class KeychainKeeper: Sendable {
         return state.withLock { ($0.period != nil, $0.period?.timeLeft) }
     }
 
+    /// `nil` for the daemon's own user, who needs none.
+    func grants(of peer: Peer) -> [Grant]? { peer.isThisUser ? nil : grants.value.filter { $0.isHeld(by: peer) } }
+
     /// The keychain for one request of `peer`. If it is locked, the daemon's own user is asked through `person`.
     ///
     /// `person` also approves the uses that need presence. The daemon's own PIN never does.
-    package func keychain(for peer: Peer, asking person: (any Person)?) throws -> Keychain {
+    package func keychain(for peer: Peer, asking person: (any Person)?, results: ResultBudget? = nil) throws -> Keychain
+    {
         let person = peer.isThisUser ? person : nil
         var options = configuration.options
         options.presencePrompt = { try (person ?? Nobody()).approve($0) }
         options.managementKey = options.managementKey.asking(person ?? Nobody(), for: peer)
-        let held = peer.isThisUser ? nil : grants.value.filter { $0.isHeld(by: peer) }
-        let keychain = try current() ?? openUnattended() ?? openInTurn(for: peer, asking: person)
-        return keychain.visited(by: Visitor(peer, grants: held, options: options))
+        let visitor = Visitor(
+            peer, grants: grants(of: peer), options: options, results: results.map(ResultBudget.Share.init))
+        guard !peer.isThisUser else {
+            return try (current() ?? openUnattended() ?? openInTurn(for: peer, asking: person)).visited(by: visitor)
+        }
+        return try keychainForOtherUser(hasGrant: visitor.grants?.isEmpty == false).visited(by: visitor)
     }
+
+    /// Those of the present unlock, or of the next.
+    var requests: RequestsAtWork { state.withLock { $0.requests } }
 
     /// Unlike a request that finds the keychain locked, this does not wait for a prompt that is showing elsewhere.
     func unlock(for peer: Peer, asking person: any Person, timeLimit: Duration?) throws {
@@ -98,10 +116,19 @@ package final class KeychainKeeper: Sendable {
     }
 
     /// Closes the keychain, which logs the token out, and forgets the PIN.
-    package func lock(for peer: Peer? = nil) { lock(for: peer) { _ in true } }
+    func lock(for peer: Peer) throws {
+        // Even if the mark cannot be written, the keychain is locked before the error is told.
+        let marking = Result { try markLock() }
+        lock(for: peer) { _ in true }
+        try marking.get()
+    }
+
+    /// Locks, and leaves a restarted daemon free to use its own PIN.
+    func close() { lock { _ in true } }
 
     /// Does what is due with no request: locking, and letting go of an idle card.
     func tidy() {
+        deletedKeys.forget(onlyExpired: true)
         guard current(isUse: false) != nil else { return }
         // Returned, so that the keychain closes after the state has been let go.
         _ = state.withLock { state -> Opened? in
@@ -128,7 +155,7 @@ package final class KeychainKeeper: Sendable {
             } catch let error as KeychainError
                 where [.missingPIN, .incorrectPIN, .pinLocked, .authenticationFailed].contains(error.code)
             {
-                lock()
+                close()
                 configuration.report("the keychain is locked until `keyhold unlock`: \(error.reason)")
                 return nil
             }
@@ -148,16 +175,39 @@ package final class KeychainKeeper: Sendable {
         return nil
     }
 
-    private func lockIfDue() { lock { $0.period?.isOver == true } }
+    /// Someone with no grant has nothing opened for them. Why opening fails is for the owner, since it names their files.
+    private func keychainForOtherUser(hasGrant: Bool) throws -> Keychain {
+        let keychain: Keychain?
+        do {
+            keychain = try current(isUse: hasGrant) ?? (hasGrant ? openUnattended() : nil)
+        } catch let error as KeychainError where ![.cancelled, .keychainLocked].contains(error.code) {
+            throw KeychainError(
+                error.code, "the daemon cannot open its keychain",
+                nextStep: "ask its own user to run `keyhold unlock`, which says why")
+        }
+        guard let keychain else { throw KeychainError.daemonLocked }
+        return keychain
+    }
+
+    private func lockIfDue() {
+        guard state.withLock({ $0.period?.isOver == true }) else { return }
+        try? markLock()
+        lock { $0.period?.isOver == true }
+    }
+
+    private func markLock() throws {
+        if configuration.remembersLock { try FileSystem.replace(configuration.home.lockMarkPath, with: Bytes()) }
+    }
 
     private func lock(for peer: Peer? = nil, if isDue: (State) -> Bool) {
         guard
             let former = state.withLock({ state -> State? in
                 guard isDue(state) else { return nil }
-                defer { (state.opened, state.secrets, state.released, state.period) = (nil, nil, [], nil) }
-                return state
+                return exchange(&state, with: State(timeLimit: state.timeLimit, failedPrompts: state.failedPrompts))
             })
         else { return }
+        former.requests.end()
+        deletedKeys.forget(onlyExpired: false)
         former.opened?.keychain.close()
         for released in former.released { released.core?.close() }
         // A log that cannot be written must not keep the keychain open.
@@ -197,6 +247,9 @@ package final class KeychainKeeper: Sendable {
         options.passphrase = secrets.passphrase
         let keychain = try Keychain.open(home: configuration.home.path, pin: secrets.pin, options: options)
         if state.withLock({ $0.period == nil }) { try log.record(operation: "unlock", by: peer ?? .current) }
+        if peer != nil, FileSystem.exists(configuration.home.lockMarkPath) {
+            try FileSystem.remove(configuration.home.lockMarkPath)
+        }
         let isReplaced = WatchedFile(configuration.home.settingsPath) { (try? keychain.core.hasBeenReplaced()) == true }
         return try state.withLock { state in
             guard isWanted(state) else { throw KeychainError.daemonLocked }

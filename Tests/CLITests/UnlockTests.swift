@@ -131,6 +131,7 @@ import Testing
         try user.expectFailure("KEYHOLD_DAEMON=absent keyhold secret get app", status: 7, saying: "no daemon answers")
         try user.expectFailure(
             "KEYHOLD_HOME=nowhere KEYHOLD_DAEMON=$1 keyhold backup copy", socket, status: 9, saying: "maintenance")
+        try user.expectFailure("KEYHOLD_DAEMON=absent keyhold lock", status: 7, saying: "no daemon answers")
         // As under cron, which sets no runtime directory.
         #expect(try user.run("env -u XDG_RUNTIME_DIR keyhold secret get app") == "kept")
     }

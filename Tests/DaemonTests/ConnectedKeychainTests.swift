@@ -45,6 +45,43 @@ import Testing
         expectFailure(.itemNotFound) { try key.sign(Data()) }
     }
 
+    @Test("Deleting an exportable key and then adding it, as Apple's programs do, keeps the key") func deleteThenAdd()
+        throws
+    {
+        let key = try keychain.createKey(named: "key", in: .store)
+        try keychain.delete(.privateKeys.named("key"))
+        try key.publicKey.verify(keychain.add(key).sign(Data()), for: Data())
+    }
+
+    @Test("Locking the daemon ends a transaction that is open") func lockDuringTransaction() throws {
+        expectFailure(.keychainLocked) {
+            try keychain.transaction { transaction in
+                try transaction.add(GenericPassword(account: "ann", value: "lost"))
+                try DaemonControl(at: DaemonAddress(path: test.daemonSocket ?? "")).lock()
+                // A body that catches the error still commits nothing.
+                #expect((try? transaction.first(.genericPasswords)) == nil)
+            }
+        }
+        #expect(try Keychain.open(home: test.home, pin: .value(test.pin)).count(.genericPasswords) == 0)
+    }
+
+    @Test("A change that has committed when the lock comes is finished, and reported as done") func lockAfterCommit()
+        async throws
+    {
+        for _ in 0..<20 { try await keychain.createKey() }
+        let direct = try await Keychain.open(home: test.home, pin: .value(test.pin))
+        async let deleted = keychain.deleteAll(.privateKeys)
+        while try await direct.count(.privateKeys) > 0 {}
+        try DaemonControl(at: DaemonAddress(path: test.daemonSocket ?? "")).lock()
+        #expect(try await deleted == 20)
+    }
+
+    @Test("A key that has a reserved key's name is an ordinary key", arguments: ["keyhold-unlock", "keyhold-presence"])
+    func reservedName(name: String) throws {
+        try keychain.createKey(named: name)
+        #expect(try keychain.delete(.privateKeys.named(name)) == 1)
+    }
+
     @Test("A closure may make further calls, and its own error undoes only its step") func nesting() throws {
         let key = try keychain.createKey()
         try keychain.transaction { transaction in
@@ -60,22 +97,6 @@ import Testing
         let password = try #require(try keychain.first(.genericPasswords))
         try key.publicKey.verify(password.value.revealData(), for: Data())
         #expect(password.label == "1")
-    }
-
-    @Test("A transaction that the daemon drops stores nothing, although its body catches every error") func dropped()
-        throws
-    {
-        var options = Keychain.Options()
-        options.reconnectTimeout = .zero
-        let client = try test.reopen(options: options)
-        expectFailure(.daemonUnavailable, "nothing was stored") {
-            try client.transaction { transaction in
-                try transaction.add(GenericPassword(account: "ann", value: "lost"))
-                try DaemonControl(at: DaemonAddress(path: test.daemonSocket ?? "")).lock(andStop: true)
-                while (try? transaction.count(.genericPasswords)) != nil {}
-            }
-        }
-        #expect(try Keychain.open(home: test.home, pin: .value(test.pin)).count(.genericPasswords) == 0)
     }
 
     @Test("A child process with the test's environment goes through the daemon") func child() throws {

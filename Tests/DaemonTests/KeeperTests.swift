@@ -41,6 +41,38 @@ import Testing
         #expect(reads.withLock { $0 } == 1)
     }
 
+    @Test("Where any client can restart the daemon, a lock outlasts the restart") mutating func rememberedLock() throws
+    {
+        configuration.remembersLock = true
+        KeychainKeeper(configuration).close()
+        #expect(try KeychainKeeper(configuration).keychain(for: .current, asking: nil).count(.privateKeys) == 1)
+        try KeychainKeeper(configuration).lock(for: .current)
+        expectFailure(.keychainLocked) { try KeychainKeeper(configuration).keychain(for: .current, asking: nil) }
+    }
+
+    @Test("Another user's results are bounded, and they are not told of the owner's files") func otherUser() throws {
+        let other = Peer(user: 4242, groups: [], process: 0)
+        let grant = Grant(holder: .user(other.user), accessGroup: "default", key: nil, rights: .read)
+        _ = try GrantsFile(in: configuration.home).change(as: "add-grant") { grants in
+            grants = [grant]
+            return grant
+        }
+        let (keeper, budget) = (KeychainKeeper(configuration), ResultBudget())
+        try FileSystem.move("\(test.home)/softhsm", to: "\(test.home)/away")
+        #expect(
+            failure { try keeper.keychain(for: other, asking: nil) }?.reason == "the daemon cannot open its keychain")
+        try FileSystem.move("\(test.home)/away", to: "\(test.home)/softhsm")
+        let value = Secret(Data(count: Limits.valueSize))
+        for account in "abcd" {
+            try keeper.keychain(for: .current, asking: nil).add(GenericPassword(account: "\(account)", value: value))
+        }
+        expectFailure(.busy, "64 MiB") {
+            try keeper.keychain(for: other, asking: nil, results: budget).all(.genericPasswords)
+        }
+        #expect(
+            try keeper.keychain(for: other, asking: nil, results: budget).all(.genericPasswords.limit(3)).count == 3)
+    }
+
     @Test("A daemon that started without its token serves once that is there") func absentToken() throws {
         let keeper = KeychainKeeper(configuration)
         try FileSystem.move("\(test.home)/softhsm", to: "\(test.home)/away")

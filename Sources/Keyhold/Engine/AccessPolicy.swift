@@ -23,6 +23,14 @@ struct AccessPolicy {
     /// `nil` unless the caller is another user, who has only what they are granted.
     private var grants: [Grant]? { caller.visitor?.grants }
 
+    var isForOtherUser: Bool { grants != nil }
+
+    /// False if the store need not even be read, which keeps the time of the answer from telling anything.
+    func mayFindAnything(under conditions: Fields) -> Bool {
+        grants?.contains { conditions[.accessGroup] ?? Bytes($0.accessGroup.utf8) == Bytes($0.accessGroup.utf8) }
+            ?? true
+    }
+
     /// False for what is plainly outside another user's grants. It must not affect them, even by being damaged.
     func mayConcern(_ fields: Fields) -> Bool {
         grants?.contains {
@@ -57,9 +65,8 @@ struct AccessPolicy {
     /// For what concerns no item yet, and still takes the token's time or holds up other writers.
     func requireGrant(to rights: Grant.Rights = []) throws {
         guard grants?.contains(where: { $0.rights.contains(rights) }) == false else { return }
-        throw refusal(
-            of: nil, "you have no grant\(rights.names.map { " to \($0)" }.joined())",
-            nextStep: "ask the daemon's owner for `keyhold grant add`")
+        let error = KeychainError.noGrant(to: rights)
+        throw refusal(of: nil, error.reason, nextStep: error.nextStep)
     }
 
     /// Refuses what no grant allows, since it would lead round one. `action` completes "only … may".
@@ -133,6 +140,12 @@ extension Fields {
 }
 
 extension KeychainError {
+    package static func noGrant(to rights: Grant.Rights) -> KeychainError {
+        KeychainError(
+            .notPermitted, "you have no grant\(rights.names.map { " to \($0)" }.joined())",
+            nextStep: "ask the daemon's owner for `keyhold grant add`")
+    }
+
     static var locked: KeychainError {
         KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
     }

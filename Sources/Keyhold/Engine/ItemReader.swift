@@ -20,6 +20,9 @@ struct ItemReader {
     {
         var matches: [Match] = []
         try forEachMatch(of: search, in: store, withValues: withValues, includesGuarded: includesGuarded) {
+            // At once, so that a search which is refused has not first filled the memory.
+            if withValues { try policy.requireReadableValue(of: $0.record.fields) }
+            try policy.caller.visitor?.results?.take($0.record.fields.encoded.count + ($0.record.value?.count ?? 0))
             matches.append($0)
         }
         return matches
@@ -35,7 +38,6 @@ struct ItemReader {
     func items(from matches: [Match], withValues: Bool, provePresence: ([Fields]) throws -> Void) throws -> [FoundItem]
     {
         guard withValues else { return matches.map { FoundItem(attributes: attributes(of: $0.record)) } }
-        for match in matches { try policy.requireReadableValue(of: match.record.fields) }
         let guarded = matches.map(\.record.fields).filter {
             $0.recordClass != .privateKey && $0.accessControl.needsPresence
         }
@@ -62,7 +64,9 @@ struct ItemReader {
     }
 
     private func attributes(of record: Record) -> StoredAttributes {
-        StoredAttributes(recordID: record.id, fields: record.fields, isOwned: record.fields[.owner] == core.owner)
+        // Where a key was made names the owner's host and home.
+        let fields = policy.isForOtherUser ? record.fields.removing([.madeAt]) : record.fields
+        return StoredAttributes(recordID: record.id, fields: fields, isOwned: record.fields[.owner] == core.owner)
     }
 
     private func forEachMatch(
@@ -72,14 +76,19 @@ struct ItemReader {
         if let group = selection.conditions[text: .accessGroup] { try policy.caller.requireAccess(to: group) }
         let skipsGuarded = !includesGuarded && policy.caller.authentication.interaction == .skip
         var remaining = search.limit
-        guard remaining > 0 else { return }
-        try store.forEach(
-            search.recordClass, where: selection.conditions, id: selection.recordID, among: policy.mayConcern,
-            withValues: withValues
-        ) { damage in
-            guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }
-            report(damage)
-        } visit: { record in
+        guard remaining > 0, policy.mayFindAnything(under: selection.conditions) else { return }
+        // Reading a large value takes long enough to tell another user that it is there, so theirs are read one by one.
+        let defersValues = withValues && policy.isForOtherUser && search.recordClass != .privateKey
+        func forEachRecord(id: Int64?, withValues: Bool, visit: (Record) throws -> Bool) throws {
+            try store.forEach(
+                search.recordClass, where: selection.conditions, id: id, among: policy.mayConcern,
+                withValues: withValues,
+                onDamage: { damage in
+                    guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }
+                    report(damage)
+                }, visit: visit)
+        }
+        func consider(_ record: Record) throws -> Bool {
             try CallControl.checkpoint()
             guard try policy.canSee(record.fields, in: store) else { return true }
             var match = Match(record: record)
@@ -92,6 +101,11 @@ struct ItemReader {
             for control in controls { try policy.requireAccessible(control) }
             try visit(match)
             remaining -= 1
+            return remaining > 0
+        }
+        try forEachRecord(id: selection.recordID, withValues: withValues && !defersValues) { record in
+            guard defersValues else { return try consider(record) }
+            try forEachRecord(id: record.id, withValues: true, visit: consider)
             return remaining > 0
         }
         guard remaining == search.limit, search.takesNoPortAsDefault, selection.conditions.hasDefaultPort else {

@@ -35,6 +35,7 @@ package struct Home: Sendable {
             nextStep: "rename that directory, or keep the keychain elsewhere")
     }
 
+    package var lockMarkPath: String { "\(path)/daemon.locked" }
     package var grantsPath: String { "\(path)/grants.json" }
     package var sshKeysPath: String { "\(path)/ssh-keys.json" }
     package var settingsPath: String { "\(path)/settings.json" }

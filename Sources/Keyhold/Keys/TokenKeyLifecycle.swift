@@ -82,7 +82,11 @@ struct TokenKeyLifecycle {
     private func request(for record: KeyRecord, options: KeyOptions) throws -> KeyPairRequest {
         let (attributes, control, uses) = (record.attributes, record.control, record.tokenUses)
         let reservation: ReservedKey? = attributes.recordClass == .presenceKey ? .presence : nil
-        let label = reservation?.rawValue ?? attributes[text: .name] ?? attributes[text: .label] ?? "keyhold"
+        // With a reserved key's label, this one would be taken for the keychain's own, and could never be deleted.
+        let chosen = (attributes[text: .name] ?? attributes[text: .label]).flatMap { text in
+            ReservedKey(rawValue: text.filter { $0 > " " }) == nil ? text : nil
+        }
+        let label = reservation?.rawValue ?? chosen ?? "keyhold"
         var request = KeyPairRequest(type: record.type, label: label, uses: uses, managementKey: managementKey)
         let wantsPIN =
             control.constraints.contains(.devicePasscode) || (control.needsPresence && !options.requiresTouch)

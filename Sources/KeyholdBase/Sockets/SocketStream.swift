@@ -12,13 +12,12 @@ package struct SocketStream: Sendable {
 
     package init(_ file: OpenFile) { self.file = file }
 
-    /// A stream, and its other end for a child process.
-    package static func pair() throws -> (SocketStream, OpenFile) {
+    /// Two sockets that are connected to each other.
+    package static func pairOfSockets(blocking: Bool) throws -> (OpenFile, OpenFile) {
         var ends: [Int32] = [0, 0]
-        guard socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &ends) == 0 else {
-            throw KeychainError.system("make a socket")
-        }
-        return (SocketStream(OpenFile(owning: ends[0], name: "a socket")), OpenFile(owning: ends[1], name: "a socket"))
+        let type = SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue | (blocking ? 0 : SOCK_NONBLOCK.rawValue)
+        guard socketpair(AF_UNIX, Int32(type), 0, &ends) == 0 else { throw KeychainError.system("make a socket") }
+        return (OpenFile(owning: ends[0], name: "a socket"), OpenFile(owning: ends[1], name: "a socket"))
     }
 
     /// Whether the other side will send no more, or ``stopReading()`` was called.
@@ -69,8 +68,8 @@ package struct SocketStream: Sendable {
             let left = deadline.map { $0 - .sinceBoot } ?? longestNap
             guard left > .zero else { throw Failure.late }
             var request = pollfd(fd: file.descriptor, events: Int16(event), revents: 0)
-            if poll(&request, 1, 1 + Int32(min(left, longestNap) / .milliseconds(1))) > 0 { return }
             try CallControl.checkpoint()
+            if poll(&request, 1, 1 + Int32(min(left, longestNap) / .milliseconds(1))) > 0 { return }
         }
     }
 }

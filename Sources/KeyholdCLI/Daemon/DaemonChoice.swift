@@ -24,6 +24,9 @@ struct DaemonChoice {
         }
     }
 
+    /// Throws if a named daemon is not there, since the home's own may be, and unlocked.
+    func namedOrRunning() throws -> DaemonControl? { try named.map { try DaemonControl(at: $0) } ?? running() }
+
     /// A daemon holds the old PIN, which may no longer be a secret. A shared one is left to go on serving.
     static func noteChangedPIN(for invocation: Invocation) {
         guard invocation.operands.isEmpty, !invocation.has(.token), let home = try? Home(invocation[.home]),

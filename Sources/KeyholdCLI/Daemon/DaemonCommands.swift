@@ -69,6 +69,13 @@ extension Invocation {
         return home
     }
 
+    /// `KEYHOLD_DAEMON` may name another home's daemon, whose keys must not be written into this home's files.
+    func resolverOfDaemonsHome(for job: String) throws -> KeyResolver {
+        let resolver = try KeyResolver(self)
+        guard try resolver.keychain().home == Home(self[.home]).path else { throw KeychainError.maintenance(job) }
+        return resolver
+    }
+
     func timeLimit(_ option: Option) throws -> Duration? {
         let limit = try duration(option)
         guard limit != .zero else { throw usageError("--\(option.name) takes at least 1s; leave it out for no limit") }

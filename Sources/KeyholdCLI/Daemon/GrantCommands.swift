@@ -98,7 +98,7 @@ extension Invocation {
         guard !name.contains("@"), !name.contains(":") else {
             throw usageError("--key takes a name alone, since a grant covers all its versions")
         }
-        let versions = try KeyResolver(self).keys(name, everyVersion: true)
+        let versions = try resolverOfDaemonsHome(for: "granting").keys(name, everyVersion: true)
         return Grant.Key(name: name, lineages: Set(versions.map(\.attributes.fields.lineage)))
     }
 }

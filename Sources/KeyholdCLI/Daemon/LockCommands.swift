@@ -31,7 +31,7 @@ extension Command {
         example: "keyhold lock"
     ) { invocation in
         let choice = try DaemonChoice(invocation)
-        guard let daemon = try choice.running() else {
+        guard let daemon = try choice.namedOrRunning() else {
             return try invocation.report.done("no daemon runs, so nothing was unlocked", JSON(nil, of: nil))
         }
         try daemon.lock(andStop: invocation.has(.stop))

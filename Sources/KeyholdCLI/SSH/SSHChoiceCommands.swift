@@ -21,11 +21,7 @@ extension Command {
         }
         let paths = invocation.all(.sshCertificate)
         let certificates = try paths.map { try Input.parse($0) { try SSHCertificateBlob(file: Bytes(copying: $0)) } }
-        let resolver = try KeyResolver(invocation)
-        // KEYHOLD_DAEMON may name another home's daemon, which would never read this home's choices.
-        guard try resolver.keychain().home == Home(invocation[.home]).path else {
-            throw KeychainError.maintenance("choosing keys for SSH")
-        }
+        let resolver = try invocation.resolverOfDaemonsHome(for: "choosing keys for SSH")
         let key = try resolver.key(name)
         try key.requireFitForDaemonsAgent()
         for (path, certificate) in zip(paths, certificates) {

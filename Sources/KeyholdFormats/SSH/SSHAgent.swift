@@ -7,6 +7,8 @@ import Synchronization
 /// connections, a new one takes the place of the one that has been stalled or idle the longest.
 public final class SSHAgent: Sendable {
     private static let clientLimit: Int = 512
+    /// For each other user, who could otherwise take every thread.
+    private static let requestLimit: Int = 32
 
     private let keys: AgentKeys
     private let socket: UnixListener
@@ -77,7 +79,11 @@ public final class SSHAgent: Sendable {
                 switch client.advance() {
                 case .waiting: break
                 case .ended: clients[id] = nil
-                case .request(let request): answer(request, of: client, id: id)
+                case .request(let request):
+                    let isOverShare =
+                        admitsOthers && client.user != geteuid()
+                        && clients.values.count { $0.user == client.user && $0.answering != nil } >= Self.requestLimit
+                    answer(isOverShare ? .refused : request, of: client, id: id)
                 }
             }
             if events[1].revents != 0 {
@@ -157,10 +163,7 @@ private struct PollableEvent: Sendable {
     let writer: OpenFile
 
     init() throws {
-        var ends: [Int32] = [0, 0]
-        let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue | SOCK_NONBLOCK.rawValue)
-        guard socketpair(AF_UNIX, type, 0, &ends) == 0 else { throw KeychainError.system("make a socket") }
-        (reader, writer) = (OpenFile(owning: ends[0], name: "an event"), OpenFile(owning: ends[1], name: "an event"))
+        (reader, writer) = try SocketStream.pairOfSockets(blocking: false)
     }
 
     /// The write fails only when the socket is full, and then the reader will wake anyway.

@@ -89,7 +89,8 @@ package struct Pinentry: Person {
     }
 
     private func start() throws -> (SocketStream, ChildProcess) {
-        let (stream, otherEnd) = try SocketStream.pair()
+        let (ownEnd, otherEnd) = try SocketStream.pairOfSockets(blocking: true)
+        let stream = SocketStream(ownEnd)
         let files = [otherEnd, otherEnd, try OpenFile(path: "/dev/null", flags: O_WRONLY)]
         return (stream, try ChildProcess([program], environment: ChildProcess.withoutPIN, detachedWith: files))
     }

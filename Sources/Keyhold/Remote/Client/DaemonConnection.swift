@@ -10,8 +10,8 @@ final class DaemonConnection: Sendable {
 
     /// What the daemon said to the hello.
     let greeting: Message
-    /// Whether the daemon is this user's own, and so may be told a PIN.
-    let isOwn: Bool
+    private let address: DaemonAddress
+    private let listener: uid_t
     private let channel: Channel
 
     init(to address: DaemonAddress) throws {
@@ -26,8 +26,22 @@ final class DaemonConnection: Sendable {
         guard greeting.kind == .done else {
             throw greeting.kind == .failure ? KeychainError(greeting) : Lost(wasHeard: false)
         }
-        // A socket that systemd made shows root as its listener.
-        isOwn = greeting[flag: .isOwner] && [0, geteuid()].contains(listener)
+        guard greeting[number: .version] == Message.version else {
+            throw KeychainError(
+                .newerFormat, "the daemon speaks another version of the protocol",
+                nextStep: "upgrade this program's Keyhold")
+        }
+        (self.address, self.listener) = (address, listener)
+    }
+
+    /// Whether the daemon is this user's own, and so may be told a PIN.
+    var isOwn: Bool {
+        guard listener == 0 else { return listener == geteuid() }
+        // A socket that systemd made shows root, whoever answers. So a home of this user's must vouch for it.
+        guard let home = greeting[text: .home].flatMap({ try? Home($0) }),
+            FileSystem.status(of: home.path)?.st_uid == geteuid()
+        else { return false }
+        return (try? DaemonClaim.socket(ofDaemonIn: home)) == address.path
     }
 
     var isSound: Bool { channel.isSound }

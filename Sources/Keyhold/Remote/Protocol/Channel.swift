@@ -27,21 +27,24 @@ package final class Channel: Sendable {
         canSend.store(true, ordering: .relaxed)
     }
 
-    package func receive(until deadline: Duration?) throws -> Message { try receive(size: awaitFrame(until: deadline)) }
+    /// The whole frame must have come by `deadline`.
+    package func receive(until deadline: Duration?) throws -> Message {
+        try receive(size: awaitFrame(until: deadline), until: deadline)
+    }
 
     /// The size of the next frame, so that the caller can decide whether there is room for it.
     package func awaitFrame(until deadline: Duration?) throws -> Int {
         guard canReceive.exchange(false, ordering: .relaxed) else { throw SocketStream.Failure.ended }
         try stream.awaitInput(until: deadline)
-        let size = try stream.read(4, until: .sinceBoot + Self.framePatience).withUnsafeBytes {
+        let size = try stream.read(4, until: Self.end(ofFrameDue: deadline)).withUnsafeBytes {
             Int(clamping: UInt32(bigEndian: $0.loadUnaligned(as: UInt32.self)))
         }
         guard size <= sizeLimit else { throw KeychainError.messageTooLarge(limit: sizeLimit) }
         return size
     }
 
-    package func receive(size: Int) throws -> Message {
-        let deadline = Duration.sinceBoot + Self.framePatience
+    package func receive(size: Int, until due: Duration? = nil) throws -> Message {
+        let deadline = Self.end(ofFrameDue: due)
         // Piece by piece, so that memory follows what has arrived and not what was announced.
         let pieceSize = 1 << 16
         let pieces = try stride(from: 0, to: size, by: pieceSize).map {
@@ -50,6 +53,11 @@ package final class Channel: Sendable {
         let message = try Message(encoded: Secret(joining: pieces))
         canReceive.store(true, ordering: .relaxed)
         return message
+    }
+
+    private static func end(ofFrameDue due: Duration?) -> Duration {
+        let latest = Duration.sinceBoot + framePatience
+        return min(due ?? latest, latest)
     }
 
     /// Tells the daemon that its answer is no longer wanted, and still listens for how far it got.

@@ -48,6 +48,8 @@ package struct Message: Sendable {
     }
 
     package static let version: Int = 1
+    /// By their numbers in the part `interaction`.
+    static let interactions: [Authentication.Interaction] = [.allow, .fail, .skip]
     /// Parts from this number on may be secret, so they are kept in memory that is wiped.
     private static let firstSecret: UInt16 = 200
     /// Fields are searched one by one, so a stranger may not send thousands.

@@ -11,8 +11,7 @@ final class TransactionHandler {
     private var hasBegun: Bool = false
     private var deadline: Duration = .zero
     private var depth: Int = 0
-    /// A later step may store one of these again, as a program does that renames a key by deleting and adding it.
-    private var deletedKeys: [PersistentReference: any KeyBackEnd] = [:]
+    private var isCommitting: Bool = false
 
     private var channel: Channel { requests.channel }
     /// Every other writer waits for as long as a transaction lasts.
@@ -33,6 +32,8 @@ final class TransactionHandler {
                     guard try serve(transaction, until: [.commit, .rollback]).kind == .commit else {
                         throw RolledBack()
                     }
+                    try CallControl.checkpoint()
+                    isCommitting = true
                 }
             }
         } catch is RolledBack {
@@ -46,7 +47,9 @@ final class TransactionHandler {
 
     private func explained(_ error: any Error) -> KeychainError? {
         let failure = error as? KeychainError
-        guard failure?.code == .timedOut || error as? SocketStream.Failure == .late, deadline <= .sinceBoot else {
+        guard !isCommitting, failure?.code == .timedOut || error as? SocketStream.Failure == .late,
+            deadline <= .sinceBoot
+        else {
             return failure
         }
         return KeychainError(
@@ -61,6 +64,7 @@ final class TransactionHandler {
         defer { depth -= 1 }
         guard depth <= Self.depthLimit else { throw KeychainError.malformedMessage("updates are nested too deeply") }
         while true {
+            if depth == 1 { requests.visitor.results?.release() }
             let request = try channel.receive(until: deadline)
             if let kind = request.kind, ends.contains(kind) { return request }
             let isStep = request[flag: .isStep] || [.store, .update, .delete].contains(request.kind)
@@ -79,7 +83,7 @@ final class TransactionHandler {
         let count: Int
         switch request.kind {
         case .find:
-            try requests.send(transaction.find(request.search(), withValues: request[flag: .withValues]))
+            try requests.send(transaction.find(ClientRequest(request).search(), withValues: request[flag: .withValues]))
             return Message(.done)
         case .store:
             let drafts = try drafts(in: request)
@@ -88,18 +92,19 @@ final class TransactionHandler {
                 try kind.check($0)
                 return Message.written($0)
             }
-        case .count: count = try transaction.count(request.search())
+        case .count: count = try transaction.count(ClientRequest(request).search())
         case .update:
-            count = try transaction.update(request.search(), allowsWholeClass: request[flag: .isBroad]) {
+            count = try transaction.update(ClientRequest(request).search(), allowsWholeClass: request[flag: .isBroad]) {
                 try change($0, in: transaction)
             }
         case .delete:
-            let search = try request.search()
-            if !mayRestart, search.recordClass == .privateKey || search.keySelection != nil {
+            let search = try ClientRequest(request).search()
+            if search.recordClass == .privateKey || search.keySelection != nil {
+                var first = search
+                first.limit = min(search.limit, DeletedKeys.limit)
                 // A damaged key cannot be opened, and must still be deleted.
-                for (attributes, handle) in (try? transaction.find(search, withValues: true))?.compactMap(\.key) ?? [] {
-                    deletedKeys[PersistentReference(attributes)] = handle.backEnd
-                }
+                requests.deletedKeys.remember(
+                    (try? transaction.find(first, withValues: true)) ?? [], deletedBy: requests.visitor.peer)
             }
             count = try transaction.delete(
                 search, reach: request[flag: .destroys] ? .adopted : request[flag: .isBroad] ? .broad : .narrow)
@@ -123,6 +128,6 @@ final class TransactionHandler {
     }
 
     private func drafts(in message: Message) throws -> [Draft] {
-        try message.drafts { try requests.key(givenIn: message, for: caller, among: deletedKeys) }
+        try ClientRequest(message).drafts { try requests.key(givenIn: message, for: caller) }
     }
 }
