@@ -8,7 +8,7 @@ final class LocalEngine: KeychainEngine {
     private let readers: WorkerPool
     private let writers: WorkerPool
     /// The keys that a daemon's clients have used, since opening one takes longer than signing with it.
-    private let openedKeys: Monitor<[Fields: any KeyBackEnd]> = Monitor([:])
+    private let openedKeys: Monitor<[Int64: (fields: Fields, key: any KeyBackEnd)]> = Monitor([:])
 
     private var gate: Gate { core.gate }
 
@@ -98,16 +98,23 @@ final class LocalEngine: KeychainEngine {
     func key(at reference: PersistentReference, for caller: Caller) throws -> KeyHandle? {
         try gate.pass(.read, for: caller) { policy in
             let search = Query.privateKeys.persistentReference(reference).search
-            let matches = try core.store.read {
-                try ItemReader(core: core, policy: policy).matches(
-                    of: search, in: $0, withValues: true, includesGuarded: true)
+            func record(withValue: Bool) throws -> Record? {
+                try core.store.read {
+                    try ItemReader(core: core, policy: policy).matches(
+                        of: search, in: $0, withValues: withValue, includesGuarded: true)
+                }.first?.record
             }
-            guard let record = matches.first?.record else { return nil }
-            if let opened = openedKeys.withLock({ $0[record.fields] }) { return KeyHandle(opened, for: caller) }
+            // The fields include the hash of the value, so where they are the same, so is the key.
+            if let opened = openedKeys.withLock({ $0[reference.recordID] }),
+                try record(withValue: false)?.fields == opened.fields
+            {
+                return KeyHandle(opened.key, for: caller)
+            }
+            guard let record = try record(withValue: true) else { return nil }
             let key = try KeyHandle(listedAs: record, in: core, for: caller)
             openedKeys.withLock { keys in
                 if keys.count >= 1024 { keys = [:] }
-                keys[record.fields] = key.backEnd
+                keys[record.id] = (record.fields, key.backEnd)
             }
             return key
         }

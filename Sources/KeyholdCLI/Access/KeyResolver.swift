@@ -3,7 +3,7 @@ import Keyhold
 /// Finds the keys that a command line names, as `NAME`, `NAME@VERSION` or a URI. It opens the keychain at most once.
 final class KeyResolver {
     private let access: KeychainAccess
-    private lazy var opened: Result<Keychain, any Error> = Result { try access.open() }
+    private lazy var opened: Result<Keychain, any Error> = Result { try access.open(forKeys: true) }
 
     init(_ access: KeychainAccess) { self.access = access }
 

@@ -35,8 +35,11 @@ struct KeychainAccess {
     }
 
     /// The keychain, confined to the access group. Listings see every group unless one is named.
-    func open(forListing: Bool = false) throws -> Keychain {
-        let keychain = try daemon().map(connect) ?? openDirectly()
+    func open(forListing: Bool = false, forKeys: Bool = false) throws -> Keychain {
+        let daemon = try daemon()
+        // Keys need OpenSSL, which can start while the daemon is asked for them.
+        if daemon != nil, forKeys { OpenSSL.startInBackground() }
+        let keychain = try daemon.map(connect) ?? openDirectly()
         if forListing, !invocation.has(.group) { return keychain }
         return try keychain.confined(to: [invocation[.group] ?? Keychain.defaultAccessGroup])
     }

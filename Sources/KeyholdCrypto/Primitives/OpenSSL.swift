@@ -14,6 +14,11 @@ package enum OpenSSL {
         return RAND_get_rand_method() != nil
     }()
 
+    /// Has OpenSSL read its configuration and build its tables, which takes milliseconds, while the caller does other work.
+    package static func startInBackground() {
+        _ = Signals.heldOff { startThread { _ = try? HashAlgorithm.sha256.digest(of: Bytes()) } }
+    }
+
     /// The failure of a call that fails only when OpenSSL itself is broken or restricted.
     static func failure(_ action: String) -> KeychainError {
         let detail = ERR_reason_error_string(ERR_peek_last_error()).map { ": \(String(cString: $0))" } ?? ""

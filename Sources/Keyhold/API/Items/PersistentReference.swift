@@ -31,5 +31,7 @@ public struct PersistentReference: Hashable, Sendable {
     }
 
     /// The reference as opaque bytes, to keep anywhere.
-    public var dataRepresentation: Data { Data([Self.version] + Bytes(bigEndian: recordID) + nonce) }
+    public var dataRepresentation: Data { Data(bytes) }
+
+    var bytes: Bytes { [Self.version] + Bytes(bigEndian: recordID) + nonce }
 }

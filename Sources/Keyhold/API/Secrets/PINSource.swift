@@ -17,12 +17,14 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
     /// Who is asked in place of the terminal, and what they are told.
     private struct Asking {
         let person: any Person
-        let summary: String?
+        let peer: Peer?
         let complaint: Monitor<String?> = Monitor(nil)
 
         func answer(_ request: SecretRequest) throws -> PersonsAnswer {
             var request = request
-            (request.summary, request.complaint) = (summary, complaint.withLock { $0.take() })
+            (request.summary, request.complaint) = (
+                peer.map { "\($0.summary) needs the keychain." }, complaint.withLock { $0.take() }
+            )
             return try person.answer(request)
         }
     }
@@ -81,7 +83,7 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
     /// The same source, which turns to `person` where it would ask on the terminal. They are told that `peer` wants it.
     package func asking(_ person: any Person, for peer: Peer? = nil) -> PINSource {
         var source = self
-        source.asking = Asking(person: person, summary: peer.map { "\($0.summary) needs the keychain." })
+        source.asking = Asking(person: person, peer: peer)
         return source
     }
 

@@ -54,7 +54,7 @@ extension Message {
     private mutating func put(_ key: KeyHandle, for link: DaemonLink, exports: ExportedKeys) throws {
         self[number: .keyUses] = Int(key.backEnd.record.uses.rawValue)
         if let remote = key.backEnd as? RemoteKey, remote.link.address.path == link.address.path {
-            self[.key] = Bytes(remote.reference.dataRepresentation)
+            self[.key] = remote.reference.bytes
             // A key from before it was guarded has passed no guard, whatever password it happens to carry.
             if remote.record.control.needsPassword {
                 self[secret: .keyPassword] = key.caller.authentication.applicationPassword

@@ -23,7 +23,7 @@ final class RemoteKey: KeyBackEnd {
     static func strandings(of keys: [PersistentReference], on link: DaemonLink, for caller: Caller) throws -> [Stranding
         .Cause?]
     {
-        let request = Message(.checkKeys) { $0.put(list: keys.map { Bytes($0.dataRepresentation) }, in: .list) }
+        let request = Message(.checkKeys) { $0.put(list: keys.map { $0.bytes }, in: .list) }
         guard let causes = try link.call(request, for: caller).list(in: .list), causes.count == keys.count else {
             throw KeychainError.malformedMessage("it leaves out a key")
         }
@@ -65,7 +65,7 @@ final class RemoteKey: KeyBackEnd {
     }
 
     private func request(_ kind: Message.Kind) -> Message {
-        Message(kind) { $0[.key] = Bytes(reference.dataRepresentation) }
+        Message(kind) { $0[.key] = reference.bytes }
     }
 
     private func use(

@@ -50,7 +50,7 @@ package final class Channel: Sendable {
         let pieces = try stride(from: 0, to: size, by: pieceSize).map {
             try stream.read(min(pieceSize, size - $0), until: deadline)
         }
-        let message = try Message(encoded: Secret(joining: pieces))
+        let message = try Message(encoded: pieces.count == 1 ? pieces[0] : Secret(joining: pieces))
         canReceive.store(true, ordering: .relaxed)
         return message
     }

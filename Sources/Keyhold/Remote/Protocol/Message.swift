@@ -55,10 +55,16 @@ package struct Message: Sendable {
     /// Fields are searched one by one, so a stranger may not send thousands.
     private static let fieldLimit: Int = 128
 
-    private var fields: Fields = Fields()
-    private var secrets: [UInt16: Secret] = [:]
+    /// `nil` for a kind from a later release.
+    package private(set) var kind: Kind?
+    private var plain: [(number: UInt16, value: Bytes)] = []
+    private var secrets: [(number: UInt16, value: Secret)] = []
 
-    package init(_ kind: Kind) { self[text: .kind] = kind.rawValue }
+    package init(_ kind: Kind) {
+        self.kind = kind
+        plain.reserveCapacity(8)
+        self[text: .kind] = kind.rawValue
+    }
 
     package init(_ kind: Kind, _ fill: (inout Message) throws -> Void) rethrows {
         self.init(kind)
@@ -67,54 +73,72 @@ package struct Message: Sendable {
 
     /// Reads a frame without its length.
     package init(encoded: Secret) throws {
-        let parts = try encoded.withUnsafeBytes(Self.split)
-        let plainSize = parts.last { $0.number < Self.firstSecret }?.value.upperBound ?? 0
-        fields = encoded.withUnsafeBytes { Fields(encoded: Bytes($0[..<plainSize])) } ?? Fields()
-        for part in parts where part.number >= Self.firstSecret { secrets[part.number] = encoded.slice(part.value) }
+        plain.reserveCapacity(8)
+        try encoded.withUnsafeBytes { bytes in
+            try Self.split(bytes) { number, value in
+                if number < Self.firstSecret {
+                    plain.append((number, Bytes(value)))
+                } else {
+                    secrets.append((number, Secret(value)))
+                }
+            }
+        }
+        kind = self[text: .kind].flatMap(Kind.init)
     }
 
     /// The whole frame, with its length.
     package var frame: Secret {
-        let secretParts = secrets.sorted { $0.key < $1.key }.flatMap { number, value in
-            [Secret(Bytes(bigEndian: number) + Bytes(bigEndian: UInt32(clamping: value.count))), value]
+        let size = size
+        return Secret(capacity: 4 + size) { start in
+            var end = UnsafeMutableRawPointer(start)
+            func put(_ number: UInt16, _ value: UnsafeRawBufferPointer) {
+                end.storeBytes(of: number.bigEndian, as: UInt16.self)
+                end.storeBytes(of: UInt32(clamping: value.count).bigEndian, toByteOffset: 2, as: UInt32.self)
+                UnsafeMutableRawBufferPointer(start: end + Field.headSize, count: value.count).copyMemory(from: value)
+                end += Field.headSize + value.count
+            }
+            end.storeBytes(of: UInt32(clamping: size).bigEndian, as: UInt32.self)
+            end += 4
+            for (number, value) in plain { value.withUnsafeBytes { put(number, $0) } }
+            for (number, value) in secrets { value.withUnsafeBytes { put(number, $0) } }
+            return 4 + size
         }
-        return Secret(joining: [Secret(Bytes(bigEndian: UInt32(clamping: size)) + fields.encoded)] + secretParts)
     }
 
-    var size: Int { secrets.values.reduce(fields.encoded.count) { $0 + Field.headSize + $1.count } }
-
-    /// `nil` for a kind from a later release.
-    package var kind: Kind? { self[text: .kind].flatMap(Kind.init) }
+    var size: Int {
+        plain.reduce(0) { $0 + Field.headSize + $1.value.count }
+            + secrets.reduce(0) { $0 + Field.headSize + $1.value.count }
+    }
 
     package subscript(part: Part) -> Bytes? {
-        get { fields[Field(part.rawValue)] }
-        set { fields[Field(part.rawValue)] = newValue }
+        get { plain.first { $0.number == part.rawValue }?.value }
+        set { Self.set(part, to: newValue, in: &plain) }
     }
 
     package subscript(text part: Part) -> String? {
-        get { fields[text: Field(part.rawValue)] }
-        set { fields[text: Field(part.rawValue)] = newValue }
+        get { self[part].map { String(decoding: $0, as: UTF8.self) } }
+        set { self[part] = newValue.map { Bytes($0.utf8) } }
     }
 
     package subscript(number part: Part) -> Int? {
-        get { fields[integer: Field(part.rawValue)] }
-        set { fields[integer: Field(part.rawValue)] = newValue }
+        get { self[part]?.reduce(0) { $0 << 8 | Int($1) } }
+        set { self[part] = newValue.map { $0 == 0 ? [] : Bytes(Bytes(bigEndian: $0).drop { $0 == 0 }) } }
     }
 
     package subscript(flag part: Part) -> Bool {
-        get { fields[flag: Field(part.rawValue)] }
+        get { self[part]?.isEmpty == false }
         set { self[part] = newValue ? [1] : nil }
     }
 
     package subscript(secret part: Part) -> Secret? {
-        get { secrets[part.rawValue] }
-        set { secrets[part.rawValue] = newValue }
+        get { secrets.first { $0.number == part.rawValue }?.value }
+        set { Self.set(part, to: newValue, in: &secrets) }
     }
 
     /// The fields of a record that a part holds.
     func fields(in part: Part) throws -> Fields? {
         try self[part].map { encoded in
-            _ = try encoded.withUnsafeBytes(Self.split)
+            try encoded.withUnsafeBytes { try Self.split($0) { _, _ in } }
             return Fields(encoded: encoded) ?? Fields()
         }
     }
@@ -143,20 +167,28 @@ package struct Message: Sendable {
         self[number: .tokenStatus] = error.tokenStatus.map(Int.init(bitPattern:))
     }
 
-    private static func split(_ bytes: UnsafeRawBufferPointer) throws -> [(number: UInt16, value: Range<Int>)] {
-        var parts: [(number: UInt16, value: Range<Int>)] = []
-        while case let offset = parts.last?.value.upperBound ?? 0, offset < bytes.count {
+    /// Keeps the parts in rising order.
+    private static func set<Value>(_ part: Part, to value: Value?, in parts: inout [(number: UInt16, value: Value)]) {
+        let number = part.rawValue
+        let index = parts.firstIndex { $0.number >= number } ?? parts.count
+        if index < parts.count, parts[index].number == number { parts.remove(at: index) }
+        if let value { parts.insert((number, value), at: index) }
+    }
+
+    private static func split(_ bytes: UnsafeRawBufferPointer, visit: (UInt16, UnsafeRawBufferPointer) -> Void) throws {
+        var (offset, previous, count) = (0, UInt16(0), 0)
+        while offset < bytes.count {
             let start = offset + Field.headSize
             guard start <= bytes.count else { throw KeychainError.malformedMessage("a field is cut short") }
             let number = UInt16(bigEndian: bytes.loadUnaligned(fromByteOffset: offset, as: UInt16.self))
             let length = Int(
                 clamping: UInt32(bigEndian: bytes.loadUnaligned(fromByteOffset: offset + 2, as: UInt32.self)))
-            guard length <= bytes.count - start, number > parts.last?.number ?? 0, parts.count < fieldLimit else {
+            guard length <= bytes.count - start, number > previous, count < fieldLimit else {
                 throw KeychainError.malformedMessage("its fields are cut short, out of order or too many")
             }
-            parts.append((number, start..<start + length))
+            visit(number, UnsafeRawBufferPointer(rebasing: bytes[start..<start + length]))
+            (offset, previous, count) = (start + length, number, count + 1)
         }
-        return parts
     }
 }
 
