@@ -136,6 +136,44 @@ import Testing
         #expect(try user.run("env -u XDG_RUNTIME_DIR keyhold secret get app") == "kept")
     }
 
+    @Test("Adopting a key asks for the PIN although the daemon runs, and a named daemon refuses it") func adopting()
+        throws
+    {
+        try user.run(
+            #"KEYHOLD_PIN=$(< pin) \#(pkcs11Tool) --keypairgen --key-type EC:prime256v1 --label theirs --id 77"#)
+        try user.willAnswer(Workspace.pin)
+        try user.run("keyhold unlock --pin-file pin; keyhold key adopt mine pkcs11:object=theirs")
+        #expect(try user.shown.contains("GETPIN"))
+        try user.expectFailure(
+            "KEYHOLD_DAEMON=$(state socket) keyhold key delete mine --destroy --yes", status: 9, saying: "maintenance")
+    }
+
+    @Test("A grant whose key has gone is listed as such") func deadGrant() throws {
+        try user.run(
+            "keyhold unlock --pin-file pin; keyhold grant add --user 4242 --key release --allow use; keyhold key rotate release"
+        )
+        #expect(try user.listed("problem", by: "keyhold grant list") == [])
+        try user.run("keyhold key delete release --yes; keyhold key create release")
+        #expect(
+            try user.listed("problem", by: "keyhold grant list") == [
+                "the name now has another key; add the grant again"
+            ])
+        try user.run("keyhold lock")
+        #expect(try user.run("keyhold grant list").contains("not checked") && user.shown == "")
+    }
+
+    @Test("Git asks for presence on its own terminal, also where the agent serves the key") mutating func git() throws {
+        try user.run(
+            """
+            git config --global user.name test; git config --global user.email test@example.com; git init -q .
+            keyhold unlock --pin-file pin; keyhold ssh add guarded; KEYHOLD_PIN=$(< pin) keyhold ssh git-setup --key guarded
+            """)
+        user.environment["SSH_AUTH_SOCK"] = try user.run("state sshSocket").trimmed
+        let session = try TerminalSession("git commit -S --allow-empty -m signed && git verify-commit HEAD", in: user)
+        try session.answer("to allow this use", with: Workspace.pin + "\n")
+        #expect(try session.finish() == 0 && user.shown == "")
+    }
+
     @Test("Unlocks at once start one daemon, and a killed one is replaced") func oneDaemon() throws {
         let script = """
             for n in 1 2 3 4; do keyhold unlock --pin-file pin --json > report.$n & done; wait

@@ -54,11 +54,14 @@ struct KeychainAccess {
 
     /// The daemon that everyday commands go through. A PIN that is supplied goes first, unless only the environment
     /// supplies it and also names a daemon.
-    private func daemon() throws -> DaemonAddress? {
+    func daemon() throws -> DaemonAddress? {
         guard !invocation.has(.pinFile), !invocation.has(.pinCommand), !DaemonAddress.areForbidden else { return nil }
         let hasPIN = try PINSource.isPINInEnvironment()
         if let named = try DaemonAddress.named(), !(hasPIN && invocation.has(.home)) { return named }
-        return hasPIN ? nil : try DaemonAddress.serving(Home(invocation[.home]))
+        // A daemon that is named refuses maintenance. Going to the home instead could reach another keychain.
+        let command = invocation.command
+        let isMaintenance = command.isMaintenance || command.options.contains { $0.isMaintenance && invocation.has($0) }
+        return hasPIN || isMaintenance ? nil : try DaemonAddress.serving(Home(invocation[.home]))
     }
 
     /// No supplied PIN answers for presence here: the daemon has a person asked.
@@ -76,6 +79,8 @@ struct KeychainAccess {
             throw try DaemonAddress.named() == nil || invocation.has(.home) || invocation.has(.pinFile)
                 || invocation.has(.pinCommand)
                 ? error : KeychainError.maintenance()
+        } catch let error as KeychainError where error.code == .missingPIN && DaemonAddress.areForbidden {
+            throw error.advising("no daemon is used, since KEYHOLD_DAEMON is none, as `keyhold exec` sets it")
         }
     }
 

@@ -38,7 +38,7 @@ struct DaemonChoice {
         guard !invocation.has(.json) else { return }
         Report.note(
             isLocked
-                ? "locked the daemon, which had the old PIN; run `keyhold unlock`"
+                ? "locked the daemon, which had the old PIN; the next command asks for the new one"
                 : "the daemon still has the old PIN; give it the new one, and restart it")
     }
 

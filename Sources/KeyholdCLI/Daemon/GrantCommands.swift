@@ -47,8 +47,10 @@ extension Command {
         let grants = try invocation.grantsFile().read().filter {
             invocation[.group] ?? $0.accessGroup == $0.accessGroup
         }
+        let keychain = try grants.contains { $0.key != nil } ? invocation.keychainToCheckGrants() : nil
         try invocation.report.list(
-            grants.map(JSON.init), columns: ["user", "unixGroup", "group", "key", "allow"],
+            grants.map { JSON($0, problem: $0.problem(in: keychain)) },
+            columns: ["user", "unixGroup", "group", "key", "allow", "problem"],
             ifEmpty: "there are no grants")
     }
 
@@ -78,6 +80,16 @@ extension Command {
 
 extension Invocation {
     fileprivate func grantsFile() throws -> GrantsFile { GrantsFile(in: try daemonsHome(for: "granting")) }
+
+    /// `nil` where it would take a prompt, since the grants can be listed without it.
+    fileprivate func keychainToCheckGrants() throws -> Keychain? {
+        let access = try KeychainAccess(self)
+        guard try access.daemon() != nil || has(.pinFile) || has(.pinCommand) || PINSource.isPINInEnvironment() else {
+            return nil
+        }
+        let keychain = try access.open(forListing: true).authenticated(with: Authentication(interaction: .fail))
+        return try keychain.home == Home(self[.home]).path ? keychain : nil
+    }
 
     fileprivate func accessGroup() throws -> String {
         guard self[.group] != "" else { throw usageError("--group is empty") }
@@ -113,6 +125,16 @@ extension Grant {
         key?.lineages.isDisjoint(with: other.key?.lineages ?? []) != true
     }
 
+    fileprivate func problem(in keychain: Keychain?) -> String? {
+        guard let key else { return nil }
+        let query = Query.privateKeys.named(key.name).accessGroup(accessGroup).includingRetired()
+        guard let versions = try? keychain?.attributes(of: query) else {
+            return "not checked, since the keychain is not open"
+        }
+        guard let newest = versions.last else { return "the key has been deleted" }
+        return covers(newest.fields) ? nil : "the name now has another key; add the grant again"
+    }
+
     fileprivate var userName: String? { if case .user(let id) = holder { UnixAccounts.name(ofUser: id) } else { nil } }
     fileprivate var groupName: String? {
         if case .group(let id) = holder { UnixAccounts.name(ofGroup: id) } else { nil }
@@ -126,10 +148,10 @@ extension Grant {
 }
 
 extension JSON {
-    fileprivate init(_ grant: Grant) {
+    fileprivate init(_ grant: Grant, problem: String? = nil) {
         self = [
             "user": JSON(grant.userName), "unixGroup": JSON(grant.groupName), "group": JSON(grant.accessGroup),
-            "key": JSON(grant.key?.name), "allow": JSON(grant.rights.names),
+            "key": JSON(grant.key?.name), "allow": JSON(grant.rights.names), "problem": JSON(problem),
         ]
     }
 }

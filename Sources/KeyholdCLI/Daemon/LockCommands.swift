@@ -21,8 +21,9 @@ extension Command {
             throw error.advising("or supply it with --pin-file or --pin-command")
         }
         let status = try daemon.status()
+        let ends = (status.isShared ? "`keyhold lock`" : "`keyhold lock` or a suspend")
         try invocation.report.done(
-            "unlocked until \(status.secondsLeft.map { "\(describeTime($0)) from now, " } ?? "")`keyhold lock`\(status.isShared ? "" : " or a suspend")",
+            "unlocked \(status.secondsLeft.map { "for \(describeTime($0)), or " } ?? "")until \(ends)",
             JSON(status, of: daemon))
     }
 

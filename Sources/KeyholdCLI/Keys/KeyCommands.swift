@@ -13,8 +13,10 @@ extension Option {
         "location", "PLACE", choices: ["token", "store"], help: "Only the keys that live there")
     fileprivate static let algorithms: Option = Option("algorithms", help: "List the algorithms that the key supports")
     fileprivate static let destroy: Option = Option("destroy", help: "Destroy an adopted key on the token too")
+        .asMaintenance
     fileprivate static let successor: Option = Option(
-        "to", "URI", help: "Adopt this key on the token as the next version, and make none")
+        "to", "URI", help: "Adopt this key on the token as the next version, and make none"
+    ).asMaintenance
     static let tag: Option = Option("tag", "TAG", help: "The tag, a mark that several keys may share")
 }
 
@@ -35,7 +37,7 @@ extension Command {
     static let keyAdopt: Command = Command(
         name: "key adopt", summary: "Give a name to a key that another tool made on the token",
         operands: ["NAME", "URI"],
-        options: [.usage, .tag, .label, .presence, .accessible, .touch],
+        options: [.usage, .tag, .label, .presence, .accessible, .touch], isMaintenance: true,
         example: "keyhold key adopt legacy 'pkcs11:object=signing-key'"
     ) { invocation in
         let key = try KeychainAccess(invocation).open().adoptKey(

@@ -146,7 +146,11 @@ extension Invocation {
             "restored the store of \(mending.keychain.home.quoted)"
                 + (mending.formerStore.map { ", and kept the former one as \($0.quoted)" } ?? ""),
             .object(members + delivery.json))
-        report.name(mending.strandedItems, as: "the backup has only the attributes and public keys of these")
+        report.name(
+            mending.strandedItems,
+            as:
+                "these are listed again, but cannot be used here; if the backup was made --with-token, keep it, since restoring it into another home brings back the token's keys"
+        )
         report.name(
             mending.itemsOnlyInFormerStore.map { "the \($0)" }, as: "only the former store has these as they were last")
         report.name(

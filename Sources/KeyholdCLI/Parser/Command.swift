@@ -8,6 +8,8 @@ struct Command: Sendable {
     var options: [Option] = []
     /// Sets of `options`, from each of which exactly one must be given.
     var needs: [[Option]] = []
+    /// Set on an everyday command that no daemon does.
+    var isMaintenance: Bool = false
     let example: String
     let run: @Sendable (Invocation) throws -> Void
 
@@ -48,6 +50,7 @@ struct Option: Hashable, Sendable {
     var letter: Character?
     var choices: [String] = []
     private(set) var repeats: Bool = false
+    private(set) var isMaintenance: Bool = false
 
     init(_ name: String, _ value: String? = nil, letter: Character? = nil, choices: [String] = [], help: String) {
         self.name = name
@@ -61,6 +64,13 @@ struct Option: Hashable, Sendable {
     var repeating: Option {
         var option = self
         option.repeats = true
+        return option
+    }
+
+    /// The same option, which asks for something that no daemon does.
+    var asMaintenance: Option {
+        var option = self
+        option.isMaintenance = true
         return option
     }
 

@@ -11,24 +11,34 @@ enum GitSigning {
         guard arguments.starts(with: ["-Y", "sign", "-n", "git", "-f"]), arguments.count > 6, let path = arguments.last,
             let wanted = try? Input.parse(
                 arguments[5], { try OpenSSHKey.publicKeys(inLines: Bytes(copying: $0)).first }),
-            !hasPrivateFile(beside: arguments[5]), !agentServes(wanted)
+            !hasPrivateFile(beside: arguments[5]), let key = try ownKey(wanted)
         else {
             return try ChildProcess.runInForeground(["ssh-keygen"] + arguments, environment: ChildProcess.withoutPIN)
         }
+        let signature = try key.sshSignature(forFileAt: path, namespace: "git")
+        try FileSystem.replace(path + ".sig", with: Bytes(signature.utf8))
+    }
+
+    /// `nil` if the agent is to sign. A daemon goes before it, since that way a prompt can use git's terminal, and a
+    /// failure has its reason.
+    private static func ownKey(_ wanted: KeyMaterial) throws -> PrivateKey? {
         let options = try rememberedOptions.compactMap { option in
             try Git().value(of: "keyhold.\(option.name)").map { "--\(option.name)=\($0)" }
         }
-        guard options.first?.hasPrefix("--key=") == true,
-            case .run(let invocation) = try Invocation.parse(["ssh", "sign", "--namespace=git"] + options),
-            case let key = try KeyResolver(invocation).key(invocation.required(.key)),
-            try key.publicKey == PublicKey(wanted)
-        else {
-            throw KeychainError(
-                .itemNotFound, "git's user.signingkey is not the key that Keyhold was set up with",
-                nextStep: "run `keyhold ssh git-setup --key NAME`, or unset gpg.ssh.program")
+        if options.first?.hasPrefix("--key=") == true,
+            case .run(let invocation) = try Invocation.parse(["ssh", "sign", "--namespace=git"] + options)
+        {
+            if (try? KeychainAccess(invocation).daemon()) == nil, agentServes(wanted) { return nil }
+            do {
+                let key = try KeyResolver(invocation).key(invocation.required(.key))
+                if try key.publicKey == PublicKey(wanted) { return key }
+            } catch let error as KeychainError where error.code == .itemNotFound {}
         }
-        let signature = try key.sshSignature(forFileAt: path, namespace: "git")
-        try FileSystem.replace(path + ".sig", with: Bytes(signature.utf8))
+        guard !agentServes(wanted) else { return nil }
+        throw KeychainError(
+            .itemNotFound,
+            "git's user.signingkey is not the key that Keyhold was set up with, or that has been deleted",
+            nextStep: "run `keyhold ssh git-setup --key NAME`, or unset gpg.ssh.program")
     }
 
     /// Given `id.pub`, ssh-keygen signs with `id`.

@@ -81,7 +81,7 @@ struct SecretAddress: CustomStringConvertible {
         return KeychainError(
             .itemNotFound, "there is no secret \(self)",
             nextStep: other.map { "there is one of that name with --service \($0.service.quoted)" }
-                ?? "run `keyhold secret list` to see the secrets")
+                ?? "run `keyhold secret list` to see the secrets, and give the --service and --group that it shows")
     }
 
     func taken(nextStep: String) -> KeychainError {

@@ -3,7 +3,8 @@ import Keyhold
 extension Option {
     static let token: Option = Option("token", "URI", help: "The token: yubikey, tpm, or a pkcs11: URI")
     static let slot: Option = Option(
-        "piv-slot", "SLOT", help: "On a YubiKey, the empty PIV slot to use, such as 9c (default: a retired one)")
+        "piv-slot", "SLOT", help: "On a YubiKey, the empty PIV slot to use, such as 9c (default: a retired one)"
+    ).asMaintenance
     static let unlockKey: Option = Option(
         "unlock-key", "URI", help: "Unlock the store with this HMAC or RSA key, where the token cannot make one")
     static let newToken: Option = Option(

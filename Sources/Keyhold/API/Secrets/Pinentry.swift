@@ -84,7 +84,9 @@ package struct Pinentry: Person {
             throw KeychainError(
                 code,
                 "there is no terminal to ask on, and \(program.quoted) cannot ask: \((error as? KeychainError)?.reason ?? "it ended")",
-                nextStep: "run this on a terminal, or name a pinentry that draws a window in KEYHOLD_PINENTRY")
+                nextStep:
+                    "run this on a terminal, or name a pinentry that draws a window in KEYHOLD_PINENTRY; a daemon reads that only as it starts, so end it first with `keyhold lock --stop`"
+            )
         }
     }
 

@@ -121,7 +121,9 @@ extension KeychainError {
     static func noDaemon(at address: DaemonAddress) -> KeychainError {
         KeychainError(
             .daemonUnavailable, "no daemon answers at \(address.path.quoted)",
-            nextStep: "start it, with `keyhold unlock` if it is your own, or check KEYHOLD_DAEMON")
+            nextStep:
+                "start a shared one with systemctl or `keyhold daemon --listen`; for your personal one, unset KEYHOLD_DAEMON and run `keyhold unlock`"
+        )
     }
 
     static var answerLost: KeychainError {
@@ -134,6 +136,6 @@ extension KeychainError {
     package static func maintenance(_ job: String = "work on the whole keychain") -> KeychainError {
         KeychainError(
             .unsupported, "\(job) is maintenance, which the daemon does not do",
-            nextStep: "do it as the keychain's owner, on its home: with Keychain.open, or with --home and the PIN")
+            nextStep: "do it as the keychain's owner, with KEYHOLD_DAEMON unset; in Swift, with Keychain.open")
     }
 }
