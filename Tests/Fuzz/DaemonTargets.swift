@@ -12,11 +12,11 @@ extension FuzzTarget {
         guard let message = try accepted({ try Message(encoded: Secret(input)) }) else { return false }
         try check(Bytes(copying: message.frame) == Bytes(bigEndian: UInt32(input.count)) + input, "it encodes back")
         let stage = try Stage.shared.get()
-        _ = try accepted { try message.caller(visiting: stage.stranger) }
-        _ = try accepted { try message.search() }
-        _ = try accepted { try message.drafts { stage.loose.handle } }
-        _ = try accepted { try message.keyRequest { stage.loose.handle } }
-        _ = try accepted { try message.algorithm() }
+        _ = try accepted { try ClientRequest(message).caller(visiting: stage.stranger) }
+        _ = try accepted { try ClientRequest(message).search() }
+        _ = try accepted { try ClientRequest(message).drafts { stage.loose.handle } }
+        _ = try accepted { try ClientRequest(message).keyRequest { stage.loose.handle } }
+        _ = try accepted { try ClientRequest(message).algorithm() }
         _ = try accepted { try message.list(in: .list) }
         return true
     }
@@ -288,7 +288,8 @@ private struct Stage: Sendable {
 
     /// Does what the daemon does with a connection that has said hello, and returns all that it has sent.
     func serve(_ frames: [Bytes]) throws -> [Message] {
-        let (client, end) = try SocketStream.pair()
+        let (ownEnd, end) = try SocketStream.pairOfSockets(blocking: true)
+        let client = SocketStream(ownEnd)
         try client.write(frames.flatMap { Bytes(bigEndian: UInt32($0.count)) + $0 }, until: nil)
         client.stopWriting()
         let received = Monitor<[Message]?>(nil)
@@ -303,7 +304,8 @@ private struct Stage: Sendable {
         try check(isReading, "a thread can be started")
         let channel = Channel(end, sizeLimit: 1 << 20)
         let handler = try RequestHandler(
-            channel: channel, keychain: test.keychain.visited(by: stranger), person: Nobody())
+            channel: channel, keychain: test.keychain.visited(by: stranger), person: Nobody(),
+            deletedKeys: DeletedKeys())
         do {
             while let request = try accepted({ try channel.receive(until: nil) }) {
                 do {
@@ -329,7 +331,7 @@ private struct Stage: Sendable {
     }
 
     private static func searches() throws -> [Search] {
-        try (1...6).map { number in try Message(.find) { $0[number: .recordClass] = number }.search() }
+        try (1...6).map { number in try ClientRequest(Message(.find) { $0[number: .recordClass] = number }).search() }
     }
 
     private static func records(in keychain: Keychain) throws -> [Fields] {
