@@ -2,6 +2,7 @@ import KeyholdBase
 import KeyholdStore
 import Testing
 
+@testable import Keyhold
 @testable import KeyholdPKCS11
 
 /// What the fuzzer has found, kept so that it stays mended.
@@ -15,5 +16,11 @@ import Testing
 
     @Test("A stored key family cannot steer a terminal") func aStoredKeyFamilyCannotSteerATerminal() throws {
         #expect(try FuzzTarget.storeBlobs.run(Fields([.keyFamily: "ed25\u{1B}[2J".bytes]).encoded))
+    }
+
+    @Test("A daemon's answer that explains nothing still gives a cause", arguments: [Message.Kind.failure, .restart])
+    func anEmptyFailureIsExplained(kind: Message.Kind) throws {
+        let error = try #require(throws: KeychainError.self) { try Message(kind).requiringSuccess() }
+        #expect(error.code == .invalidInput && error.reason.contains("protocol"))
     }
 }

@@ -200,9 +200,13 @@ extension KeychainError {
     }
 
     init(_ message: Message) {
+        func text(_ part: Message.Part) -> String? { message[flag: part] ? message[text: part]?.printable : nil }
+        guard let code = text(.code), let cause = text(.cause) else {
+            self = .malformedMessage("it is neither a success nor a whole failure")
+            return
+        }
         self.init(
-            Code(name: message[text: .code]?.printable ?? ""), message[text: .cause]?.printable ?? "",
-            nextStep: message[text: .nextStep]?.printable ?? "",
+            Code(name: code), cause, nextStep: text(.nextStep) ?? "look at the daemon's messages",
             tokenStatus: message[number: .tokenStatus].map(UInt.init(bitPattern:)))
     }
 
