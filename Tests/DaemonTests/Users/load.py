@@ -158,8 +158,10 @@ def crowd(daemon, count):
         assert max(map(max, times.values())) < 1000 * limit, f"somebody waited for over {limit} seconds"
 
     def members(holders):
-        kinds = [silent, idle, dribbling, stalling, deaf, malformed]
-        mixes = [[(user, kind) for kind in kinds + [holding] * (user in holders)] for user in (OWNER, NUISANCE)]
+        # Deaf clients would take all of their user's places for requests, and no transaction of theirs would begin.
+        kinds = [silent, idle, dribbling, stalling, malformed]
+        users = [OWNER, NUISANCE]
+        mixes = [[(user, kind) for kind in kinds + [holding if user in holders else deaf]] for user in users]
         return [member for mix in mixes for member in itertools.islice(itertools.cycle(mix), count // 2)]
 
     # The full run outlasts the daemon's patience with a hello, a frame and another user's transaction.
