@@ -64,23 +64,24 @@ import Glibc
 }
 
 /// A lock for long sections: waiting for it respects the current call's deadline and cancellation.
+///
+/// Threads have it in the order in which they came, so that one who takes it again and again cannot starve the rest.
 package struct InterruptibleLock: Sendable {
-    private let holder: Monitor<pthread_t?> = Monitor(nil)
+    /// The first is the holder.
+    private let queue: Monitor<[pthread_t]> = Monitor([])
 
     package init() {}
 
-    package var isHeldByThisThread: Bool { holder.withLock { $0 == pthread_self() } }
+    package var isHeldByThisThread: Bool { queue.withLock { $0.first == pthread_self() } }
 
     package func holding<Result>(_ body: () throws -> Result) throws -> Result {
-        try holder.wait { (holder: inout pthread_t?) -> Void? in
-            guard holder == nil else { return nil }
-            holder = pthread_self()
-            return ()
-        }
+        let thread = pthread_self()
+        queue.withLock { $0.append(thread) }
         defer {
-            holder.withLock { $0 = nil }
-            holder.wakeOne()
+            queue.withLock { queue in if let place = queue.lastIndex(of: thread) { queue.remove(at: place) } }
+            queue.wakeAll()
         }
+        try queue.wait { $0.first == thread ? () : nil }
         return try body()
     }
 }

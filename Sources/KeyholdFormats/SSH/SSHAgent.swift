@@ -23,9 +23,11 @@ public final class SSHAgent: Sendable {
     /// Makes the socket, which is what `SSH_AUTH_SOCK` should name. Clients wait there until `run()` is called.
     ///
     /// - Throws: `duplicateItem` if the path is taken by anything but the socket of an agent that has died.
-    public convenience init(keys: [PrivateKey], socketPath: String) throws {
+    public init(keys: [PrivateKey], socketPath: String) throws {
         for key in keys { try key.requireFitForSSHAgent() }
-        try self.init(socketPath: socketPath) { keys }
+        (self.keys, admitsOthers) = (AgentKeys(current: { _ in keys.map { AgentKey($0) } }), false)
+        socket = try UnixListener(path: socketPath)
+        (replyEvent, stopEvent) = try (PollableEvent(), PollableEvent())
     }
 
     /// Makes an agent that follows a keychain: each request is served by the keys that have these names then.
