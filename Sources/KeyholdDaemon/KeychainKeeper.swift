@@ -129,7 +129,7 @@ package final class KeychainKeeper: Sendable {
     /// Does what is due with no request: locking, and letting go of an idle card.
     func tidy() {
         deletedKeys.forget(onlyExpired: true)
-        guard current(isUse: false) != nil else { return }
+        current(isUse: false)?.forgetOldKeys()
         // Returned, so that the keychain closes after the state has been let go.
         _ = state.withLock { state -> Opened? in
             guard let opened = state.opened, .sinceBoot - opened.lastUse > Self.cardPatience,

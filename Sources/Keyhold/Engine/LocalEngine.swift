@@ -8,7 +8,7 @@ final class LocalEngine: KeychainEngine {
     private let readers: WorkerPool
     private let writers: WorkerPool
     /// The keys that a daemon's clients have used, since opening one takes longer than signing with it.
-    private let openedKeys: Monitor<[Int64: (fields: Fields, key: any KeyBackEnd)]> = Monitor([:])
+    private let openedKeys: Monitor<[Int64: (fields: Fields, key: any KeyBackEnd, opened: Duration)]> = Monitor([:])
 
     private var gate: Gate { core.gate }
 
@@ -94,6 +94,9 @@ final class LocalEngine: KeychainEngine {
 
     func keep(_ attachments: [any Sendable]) { core.attachments.withLock { $0 += attachments } }
 
+    /// Drops the keys that were opened over a minute ago, so that one which has been deleted does not stay in memory.
+    func forgetOldKeys() { openedKeys.withLock { $0 = $0.filter { .sinceBoot - $0.value.opened < .seconds(60) } } }
+
     /// The key as it is stored now, if the caller can see it.
     func key(at reference: PersistentReference, for caller: Caller) throws -> KeyHandle? {
         try gate.pass(.read, for: caller) { policy in
@@ -114,7 +117,7 @@ final class LocalEngine: KeychainEngine {
             let key = try KeyHandle(listedAs: record, in: core, for: caller)
             openedKeys.withLock { keys in
                 if keys.count >= 1024 { keys = [:] }
-                keys[record.id] = (record.fields, key.backEnd)
+                keys[record.id] = (record.fields, key.backEnd, .sinceBoot)
             }
             return key
         }

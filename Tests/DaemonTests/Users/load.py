@@ -172,10 +172,9 @@ def crowd(daemon, count):
     with crowded(daemon, members([OWNER, NUISANCE])):
         measure("with some of both users' holding transactions open", ["read", "sign"], seconds, 8)
     if is_full:
-        # There is one writer at a time, and another user may be that one for ten seconds. Writers are not
-        # served in the order in which they came, so one may wait for several such turns.
+        # There is one writer at a time, and another user may be that one for ten seconds.
         with crowded(daemon, members([NUISANCE])):
-            measure("with some of the other user's holding transactions open", ["write"], seconds, 55)
+            measure("with some of the other user's holding transactions open", ["write"], seconds, 15)
     with closing(daemon.connect(OWNER)) as owner:
         assert not owner.find(**search("held", "theirs")), "a transaction that was never committed was stored"
 

@@ -169,5 +169,7 @@ public struct Keychain: Sendable {
     /// Keeps things alive for as long as the keychain or any key from it is, such as a test's temporary directory.
     package func keep(_ attachments: any Sendable...) { engine.keep(attachments) }
 
+    package func forgetOldKeys() { (engine as? LocalEngine)?.forgetOldKeys() }
+
     package func lane(for work: Lane.Work) -> Lane { engine.lane(for: work) }
 }
