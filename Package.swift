@@ -49,7 +49,8 @@ let tests: [Target] = [
         name: "FormatTests", dependencies: ["KeyholdCLI", "Harness", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
     .testTarget(
         name: "InteropTests",
-        dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport"]),
+        dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"],
+        exclude: ["password_server.py"]),
     .testTarget(
         name: "SecurityTests",
         dependencies: ["KeyholdSecurity", "KeyholdTesting", "SecurityClient", "Harness", "TestSupport"]),

@@ -2,6 +2,11 @@ internal import CLinux
 import Glibc
 
 package enum ProcessEnvironment {
+    /// The last part of the path that the program was started by.
+    package static var programName: String {
+        keyhold_arguments()?.pointee.flatMap { String(cString: $0).split(separator: "/").last }.map(String.init) ?? ""
+    }
+
     /// The arguments after the program's name, each of them `nil` if it is not UTF-8.
     package static var arguments: [String?] {
         guard let table = keyhold_arguments() else { return [] }

@@ -7,7 +7,8 @@ struct ChildStatus: Error {
 
 enum ExitStatus {
     static func ofCommandLine() -> Int32 {
-        let arguments = ProcessEnvironment.arguments.compactMap { $0 }
+        let helper = Command.byProgramName[ProcessEnvironment.programName]
+        let arguments = (helper?.words ?? []) + ProcessEnvironment.arguments.compactMap { $0 }
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
         do {
             try requireUTF8Arguments()

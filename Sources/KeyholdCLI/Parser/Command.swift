@@ -22,11 +22,17 @@ struct Command: Sendable {
         .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshAdd, .sshList, .sshRemove, .sshSign, .sshCertify, .sshGitSetup,
+        .credentialGit, .credentialDocker,
         .unlock, .lock, .status, .daemon, .grantAdd, .grantList, .grantRemove,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
         .logEnable, .logDisable, .logShow,
         .completions, .manual,
+    ]
+
+    /// The names under which other programs look for a helper. The packages link each to this program.
+    static let byProgramName: [String: Command] = [
+        "git-credential-keyhold": .credentialGit, "docker-credential-keyhold": .credentialDocker,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
