@@ -33,7 +33,7 @@ let tests: [Target] = [
         name: "DaemonTests",
         dependencies: [
             "Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport",
-        ], exclude: ["Users"]),
+        ], exclude: ["Module", "Users"]),
     .testTarget(
         name: "TokenTests",
         dependencies: [

@@ -32,7 +32,7 @@ import Testing
         "restore copy --home restored --recovery-file code", "key create later", "restore copy --in-place --yes",
         "rekey --yes --recovery-file third",
         "recover --recovery-file third", "store move \"$DATABASE\"", "log show", "log show --file file", "log disable",
-        "unlock --for 1h", "status", "grant add --user 4242 --key a --allow use", "grant list",
+        "unlock --for 1h", "status", "env", "grant add --user 4242 --key a --allow use", "grant list",
         "grant remove --user 4242 --key a", "lock --stop",
         "manual", "completions bash",
     ]

@@ -32,6 +32,10 @@ private enum Root {
         try Root.run("load.py", [Program.buildDirectory, "crowd", "320"])
     }
 
+    @Test("nginx serves TLS with a granted key, through a restart and a rotation") func nginxServes() throws {
+        try Root.run("nginx.py", [Program.keyhold, ModuleTests.module.get()])
+    }
+
     @Test("A killed daemon loses no acknowledged write, and its clients carry on") func killsLoseNothing() throws {
         try Root.run("load.py", [Program.buildDirectory, "kills", "5"])
     }

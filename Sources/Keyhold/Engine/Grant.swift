@@ -56,7 +56,7 @@ package struct Grant: Hashable, Sendable {
         }
     }
 
-    /// A grant of one key also shows its certificates, which only the store can tell.
+    /// A grant of one key also shows its certificates and their chains, which only the store can tell.
     package func covers(_ fields: Fields) -> Bool {
         guard fields[.accessGroup] == Bytes(accessGroup.utf8) else { return false }
         guard let key else { return true }

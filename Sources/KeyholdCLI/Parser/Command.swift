@@ -23,7 +23,7 @@ struct Command: Sendable {
         .certRequest, .certSelfSign, .certIssue, .certImport, .certList, .certShow, .certExport, .certDelete,
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshAdd, .sshList, .sshRemove, .sshSign, .sshCertify, .sshGitSetup,
         .credentialGit, .credentialDocker,
-        .unlock, .lock, .status, .daemon, .grantAdd, .grantList, .grantRemove,
+        .unlock, .lock, .status, .env, .daemon, .grantAdd, .grantList, .grantRemove,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
         .slotList, .slotAdd, .slotRemove, .backup, .restore, .recover, .rekey, .doctor, .storeMove,
         .logEnable, .logDisable, .logShow,

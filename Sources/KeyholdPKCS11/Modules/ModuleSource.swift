@@ -2,6 +2,9 @@ import KeyholdBase
 
 /// Which library to load, and how to start it.
 package struct ModuleSource: Hashable, Sendable {
+    /// The module through which other programs reach the daemon.
+    package static let ownFileName: String = "libkeyhold-pkcs11.so"
+
     /// The path as it was named. A link outlives an upgrade of the module, and the file that it leads to does not.
     package let path: String
     /// The library itself, with links resolved.
@@ -45,8 +48,15 @@ package struct ModuleSource: Hashable, Sendable {
     /// Its tokens are at the far end of a socket, which may lead to another machine.
     var isRemote: Bool { fileName.hasPrefix("p11-kit-client") }
 
-    /// The module that `uri` names, or else all that are registered with p11-kit.
+    /// The module that `uri` names, or else all that are registered with p11-kit. Keyhold's own is never one of them.
     static func candidates(for uri: TokenURI) throws -> [ModuleSource] {
+        let named = try sources(namedBy: uri)
+        let others = named.filter { !$0.fileName.hasPrefix(ownFileName) }
+        guard !others.isEmpty else { throw KeychainError.ownModule }
+        return others
+    }
+
+    private static func sources(namedBy uri: TokenURI) throws -> [ModuleSource] {
         let text = uri[text: .initializationText]
         if let path = uri[text: .modulePath] { return [ModuleSource(path: path, initializationText: text)] }
         let name = uri[text: .moduleName]
@@ -58,5 +68,13 @@ package struct ModuleSource: Hashable, Sendable {
                 nextStep: "install the token's module, or name its file with module-path in the URI")
         }
         return found.map { ModuleSource(path: $0.path, initializationText: text ?? $0.initializationText) }
+    }
+}
+
+extension KeychainError {
+    fileprivate static var ownModule: KeychainError {
+        KeychainError(
+            .moduleUnavailable, "\(ModuleSource.ownFileName) shows a keychain to other programs, and cannot hold one",
+            nextStep: "name a token's own module, or set KEYHOLD_DAEMON to use that keychain")
     }
 }

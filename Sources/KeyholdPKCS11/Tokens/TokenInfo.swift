@@ -43,6 +43,9 @@ package struct TokenInfo: Sendable {
     package var model: String { attributes[text: .model] ?? "" }
     package var serial: String { attributes[text: .serial] ?? "" }
 
+    /// A daemon's keychain, which a proxy or a renamed copy of Keyhold's own module may show.
+    var isKeyholdsOwn: Bool { manufacturer == "Keyhold" && model == "daemon" }
+
     package var isInitialized: Bool { flags & CKF_TOKEN_INITIALIZED != 0 }
     package var needsLogin: Bool { flags & CKF_LOGIN_REQUIRED != 0 }
     package var hasPINPad: Bool { flags & CKF_PROTECTED_AUTHENTICATION_PATH != 0 }

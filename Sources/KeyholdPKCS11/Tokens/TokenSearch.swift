@@ -38,7 +38,7 @@ package final class TokenSearch: Sendable {
             do {
                 let module = try Module.acquire(source)
                 modules.append(module)
-                tokens += try module.tokens().filter { $0.matches(uri) }
+                tokens += try module.tokens().filter { $0.matches(uri) && !$0.isKeyholdsOwn }
             } catch let error as KeychainError {
                 failures.append(error)
             }

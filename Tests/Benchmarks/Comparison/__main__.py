@@ -11,6 +11,7 @@ parts = {
     "sign": library.signing, "look-up": library.looking_up, "add": library.adding, "cold-sign": program.signing,
     "cold-secret": program.secrets, "file": program.large_file, "memory": program.memory,
     "daemon-sign": daemon.signing, "daemon-cold-sign": daemon.cold_signing, "daemon-cold-secret": daemon.cold_secret,
+    "module-sign": daemon.module_signing,
 }
 names = sys.argv[1:] or list(parts)
 if not set(names) <= set(parts):

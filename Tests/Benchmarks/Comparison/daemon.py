@@ -71,9 +71,26 @@ def cold_secret():
     report.cost(times, "keyhold secret get", "secret-tool", at_most=0.5)
 
 
+def p11_kit_client():
+    return run("pkg-config", "--variable=p11_module_path", "p11-kit-1").decode().strip() + "/p11-kit-client.so"
+
+
+def module_signing():
+    keychain, client, module = keychains.Keychain(), p11_kit_client(), os.environ["KEYHOLD_PKCS11_MODULE"]
+    with unlocked(keychain) as env, p11_kit_server(keychain) as peer_env:
+        for threads in 1, 2:
+            contenders = {
+                "C through p11-kit server": Loop("signer-c", client, threads, count=256 * threads, env=peer_env),
+                "C through the module": Loop("signer-c", module, threads, count=256 * threads, env=env),
+            }
+            times = Times(contenders, rounds=100)
+            report.heading(f"One signature through a PKCS#11 module, on {threads} thread{'s' * (threads > 1)}")
+            report.yardstick(times, "C through p11-kit server")
+            report.cost(times, "C through the module", "C through p11-kit server", at_most=1)
+
+
 def signing():
-    keychain = keychains.Keychain()
-    client = run("pkg-config", "--variable=p11_module_path", "p11-kit-1").decode().strip() + "/p11-kit-client.so"
+    keychain, client = keychains.Keychain(), p11_kit_client()
     with unlocked(keychain) as env, p11_kit_server(keychain) as peer_env:
         env["KEYHOLD_DAEMON"] = json.loads(run("keyhold", "status", "--json", env=env))["socket"]
         for threads in 1, 2:

@@ -41,7 +41,7 @@ static void sign_on_threads(long count) {
 
 int main(int count, char **arguments) {
     char *pin = getenv("KEYHOLD_PIN");
-    REQUIRE(count == 3 && pin);
+    REQUIRE(count == 3);
     thread_count = atoi(arguments[2]);
     REQUIRE(thread_count >= 1 && thread_count <= most_threads);
     REQUIRE(sha256 = EVP_MD_fetch(NULL, "SHA256", NULL));
@@ -59,7 +59,7 @@ int main(int count, char **arguments) {
     for (int i = 0; i < thread_count; i++) {
         REQUIRE(module->C_OpenSession(slots[0], CKF_SERIAL_SESSION, NULL, NULL, &sessions[i]) == CKR_OK);
     }
-    REQUIRE(module->C_Login(sessions[0], CKU_USER, (CK_UTF8CHAR *)pin, strlen(pin)) == CKR_OK);
+    if (pin) REQUIRE(module->C_Login(sessions[0], CKU_USER, (CK_UTF8CHAR *)pin, strlen(pin)) == CKR_OK);
 
     CK_OBJECT_CLASS class = CKO_PRIVATE_KEY;
     REQUIRE(module->C_FindObjectsInit(sessions[0], &(CK_ATTRIBUTE){CKA_CLASS, &class, sizeof class}, 1) == CKR_OK);
