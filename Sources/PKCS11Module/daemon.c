@@ -233,7 +233,7 @@ static CK_RV try_once(Buffer *request, Answer *answer, bool may_reuse) {
     Connection *connection = may_reuse ? take_idle() : NULL;
     CK_RV status = connection ? CKR_OK : dial_through_restart(&connection);
     if (status != CKR_OK) return status;
-    bool is_reusable = true;
+    bool is_reusable = false;
     if (request->size > connection->size_limit) {
         status = fail(CKR_DATA_LEN_RANGE, "the input is longer than the daemon takes", "sign a digest of it");
     } else {
