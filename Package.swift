@@ -33,7 +33,7 @@ let tests: [Target] = [
         name: "DaemonTests",
         dependencies: [
             "Keyhold", "KeyholdDaemon", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport",
-        ], exclude: ["Module", "Users"]),
+        ], exclude: ["Module", "Users", "secret_clients.py"]),
     .testTarget(
         name: "TokenTests",
         dependencies: [

@@ -76,7 +76,8 @@ struct ClientConnection {
             let (isUnlocked, timeLeft) = keeper.status
             return DaemonControl.Status(
                 isUnlocked: isUnlocked, isShared: daemon.isShared, process: Int(getpid()),
-                secondsLeft: timeLeft.map { Int(($0 / .seconds(1)).rounded(.up)) }, sshSocket: daemon.sshSocket
+                secondsLeft: timeLeft.map { Int(($0 / .seconds(1)).rounded(.up)) }, sshSocket: daemon.sshSocket,
+                secretService: daemon.secretServiceBus
             ).message
         case .lock:
             try requireOwner()
@@ -84,6 +85,7 @@ struct ClientConnection {
             if request[flag: .stops] { daemon.stop() }
         case .unlock:
             try requireOwner()
+            if let bus = request[text: .secretService] { try daemon.serveSecrets(toClientOn: bus) }
             try keeper.unlock(
                 for: peer, asking: person,
                 timeLimit: request[number: .seconds].map { .seconds(min(max($0, 0), 1 << 40)) })

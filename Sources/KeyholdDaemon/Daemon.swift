@@ -10,11 +10,16 @@ package final class Daemon: Sendable {
     let connections: ConnectionTable = ConnectionTable()
     private let listener: UnixListener
     private let agent: DaemonAgent?
+    private let secretService: Mutex<SecretService?> = Mutex(nil)
+    /// Apart from the service's own lock, so that a bus which hangs cannot keep the daemon from locking or stopping.
+    private let secretServiceTurn: InterruptibleLock = InterruptibleLock()
     private let claim: DaemonClaim
     private let isStopped: Atomic<Bool> = Atomic(false)
 
     package var socket: String { listener.path }
     package var sshSocket: String? { agent?.listener.path }
+    /// The address of the bus on which it is the Secret Service.
+    package var secretServiceBus: String? { secretService.withLock { $0?.isServing == true ? $0?.address.text : nil } }
 
     /// Listens on `inherited`, or else at the paths, or else at the personal sockets. Clients wait until ``run()`` is called.
     package init(
@@ -53,6 +58,31 @@ package final class Daemon: Sendable {
         }
     }
 
+    /// Becomes the Secret Service of a bus, unless it is that already.
+    package func serveSecrets(at address: BusAddress) throws {
+        guard !isShared else {
+            throw KeychainError(
+                .unsupported, "a shared daemon has no Secret Service, which is for one user's session",
+                nextStep: "use a personal daemon, which has no --listen")
+        }
+        try secretServiceTurn.holding {
+            guard secretServiceBus == nil else { return }
+            let service = try SecretService(at: address, keeper: keeper)
+            secretService.withLock { $0 = service }
+        }
+    }
+
+    /// The daemon connects to no address that a client names, so the client's bus must be its own.
+    func serveSecrets(toClientOn bus: String) throws {
+        if secretServiceBus == bus { return }
+        guard secretServiceBus == nil, let own = try? BusAddress.ofSession(), own.text == bus else {
+            throw KeychainError(
+                .unsupported, "the daemon was not started on this session's bus",
+                nextStep: "end it with `keyhold lock --stop`, and run this again")
+        }
+        try serveSecrets(at: own)
+    }
+
     /// Serves until ``stop()`` is called, or until nobody could find the daemon any more.
     package func run() throws {
         defer {
@@ -84,12 +114,14 @@ package final class Daemon: Sendable {
         agent?.stop()
         connections.dropAll()
         keeper.close()
+        secretService.withLock { $0 }?.stop()
         claim.release()
     }
 
     private func keepHouse() {
         while !isStopped.load(ordering: .acquiring) {
             keeper.tidy()
+            secretService.withLock { $0 }?.noticeLock()
             // Logging out removes the runtime directory. A daemon that stayed would hold the keys, and could not be locked.
             if !claim.stillHolds || !listener.isReachable, !isStopped.load(ordering: .acquiring) {
                 keeper.configuration.report("the socket or the home has been removed, so the daemon ends")

@@ -10,6 +10,8 @@ package struct SocketActivation: Sendable {
     private(set) var main: UnixListener?
     private(set) var ssh: UnixListener?
 
+    package var hasSockets: Bool { main != nil || ssh != nil }
+
     /// No sockets.
     package init() {}
 

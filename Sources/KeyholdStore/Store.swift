@@ -102,6 +102,15 @@ package final class Store: Sendable {
         try backEnd.read(asSnapshot: true) { try $0.header().storeID }
     }
 
+    /// Rises with each record that anybody adds, changes or deletes.
+    package func writeCount() throws -> Int64 {
+        try read { reader in
+            let header = try reader.backEnd.header()
+            guard header.epoch == reader.keys.epoch else { throw StaleEpoch() }
+            return try RecordDigest(opening: header, with: reader.keys).writeCount
+        }
+    }
+
     package func slots() throws -> [Slot] { try Self.slots(in: backEnd) }
 
     package var slotEditor: SlotEditor { SlotEditor(store: self) }

@@ -4,6 +4,10 @@ package enum Limits {
     private static let attributeSize: Int = 64 << 10
     private static let nameSize: Int = 255
 
+    package static func admits(_ fields: Fields, valueSize size: Int) -> Bool {
+        (try? (checkAttributeSizes(fields), check(fields, valueSize: size))) != nil
+    }
+
     static func checkAttributeSizes(_ fields: Fields) throws {
         guard fields.all.contains(where: { $0.value.count > attributeSize }) else { return }
         throw KeychainError(

@@ -66,6 +66,9 @@ package final class OpenKeychain: Sendable {
     /// The ID of the unlock key as it is now, which a rekey may have changed since the settings were read.
     func unlockKeyID() throws -> Bytes? { try store.secretInUse().unlockKeyID }
 
+    /// Stays the same for as long as no process changes an item.
+    package func writeCount() throws -> Int64 { try store.writeCount() }
+
     /// Makes one small read, which also follows a rekey by another process.
     func checkStore() throws { _ = try store.read { try Presence.keyRecord(of: self, in: $0) } }
 

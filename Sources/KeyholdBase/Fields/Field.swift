@@ -47,6 +47,8 @@ package struct Field: Hashable, Sendable {
     package static let authenticationType: Field = Field(33)
     package static let port: Field = Field(34)
     package static let path: Field = Field(35)
+    package static let lookupAttributes: Field = Field(36)
+    package static let mediaType: Field = Field(37)
 
     // Certificates
     package static let certificateVersion: Field = Field(40)

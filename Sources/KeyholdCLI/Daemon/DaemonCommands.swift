@@ -8,6 +8,8 @@ extension Option {
     fileprivate static let sshSocket: Option = Option(
         "ssh-socket", "SOCKET",
         help: "Be an SSH agent here (default: beside your personal socket, or with --listen not at all)")
+    static let secretService: Option = Option(
+        "secret-service", help: "Be the session's keyring too, for secret-tool and every libsecret program")
     fileprivate static let lockAfter: Option = Option(
         "lock-after", "TIME", help: "Lock this long after each unlock, such as 15m or 8h (default: never)")
 }
@@ -15,7 +17,7 @@ extension Option {
 extension Command {
     static let daemon: Command = Command(
         name: "daemon", summary: "Hold the keychain for other programs, in the foreground until a signal ends it",
-        options: [.listen, .sshSocket, .lockAfter],
+        options: [.listen, .sshSocket, .secretService, .lockAfter],
         example: "keyhold daemon --listen /run/keyhold/socket --pin-file /etc/keyhold/pin"
     ) { invocation in
         guard !invocation.has(.group) else {
@@ -25,6 +27,7 @@ extension Command {
         guard path == nil || path != sshPath else {
             throw invocation.usageError("--listen and --ssh-socket name one path")
         }
+        try invocation.refuseTogether(.listen, .secretService)
         let inherited = try SocketActivation(expecting: path, sshPath: sshPath)
         let access = try KeychainAccess(invocation)
         var configuration = KeychainKeeper.Configuration(home: try Home(invocation[.home]))
@@ -45,8 +48,15 @@ extension Command {
         }
         Termination.add { daemon.stop() }
         daemon.unlockIfAble()
+        do {
+            if invocation.has(.secretService) { try daemon.serveSecrets(at: BusAddress.ofSession()) }
+        } catch let error as KeychainError where inherited.hasSockets {
+            // If it ended, systemd would start it again for each client, and then give up the SSH agent's socket too.
+            Report.note("there is no Secret Service until `keyhold unlock --secret-service`: \(error)")
+        }
         try invocation.report.done(
-            "listening at \(daemon.socket.quoted)" + (daemon.sshSocket.map { ", and for SSH at \($0.quoted)" } ?? ""),
+            "listening at \(daemon.socket.quoted)" + (daemon.sshSocket.map { ", and for SSH at \($0.quoted)" } ?? "")
+                + (daemon.secretServiceBus == nil ? "" : ", and as the Secret Service"),
             ["socket": JSON(daemon.socket), "sshSocket": JSON(daemon.sshSocket), "pid": JSON(Int(getpid()))])
         try daemon.run()
     }

@@ -1,4 +1,5 @@
 import Keyhold
+import KeyholdDaemon
 
 extension Option {
     fileprivate static let stop: Option = Option("stop", help: "End the daemon too, as before an upgrade")
@@ -9,18 +10,24 @@ extension Option {
 extension Command {
     static let unlock: Command = Command(
         name: "unlock", summary: "Give the PIN once, so that later commands need none; starts your daemon",
-        options: [.unlockFor], example: "keyhold unlock --for 8h"
+        options: [.unlockFor, .secretService], example: "keyhold unlock --for 8h"
     ) { invocation in
         let (access, limit) = (try KeychainAccess(invocation), try invocation.timeLimit(.unlockFor))
         let choice = try DaemonChoice(invocation)
+        let bus = try invocation.has(.secretService) ? BusAddress.ofSession().text : nil
         let running = try choice.running(options: access.options)
         let daemon = try running ?? choice.start(options: access.options)
         do {
-            try daemon.unlock(pin: access.pin, for: limit)
+            try daemon.unlock(pin: access.pin, for: limit, servingSecretsOn: bus)
         } catch let error as KeychainError where error.code == .missingPIN {
             throw error.advising("or supply it with --pin-file or --pin-command")
         }
         let status = try daemon.status()
+        guard bus == nil || status.secretService != nil else {
+            throw KeychainError(
+                .unsupported, "the daemon is unlocked, but is of a version that has no Secret Service",
+                nextStep: "end it with `keyhold lock --stop`, and run this again")
+        }
         let ends = (status.isShared ? "`keyhold lock`" : "`keyhold lock` or a suspend")
         try invocation.report.done(
             "unlocked \(status.secondsLeft.map { "for \(describeTime($0)), or " } ?? "")until \(ends)",
@@ -60,6 +67,7 @@ extension JSON {
             "running": .bool(status != nil), "unlocked": .bool(status?.isUnlocked == true),
             "mode": JSON(status.map { $0.isShared ? "shared" : "personal" }), "secondsLeft": JSON(status?.secondsLeft),
             "socket": JSON(daemon?.socket), "sshSocket": JSON(status?.sshSocket), "pid": JSON(status?.process),
+            "secretService": JSON(status?.secretService),
         ]
     }
 }

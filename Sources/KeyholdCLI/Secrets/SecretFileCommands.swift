@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KeyholdDaemon
 import KeyholdFormats
 
 extension Option {
@@ -10,7 +11,9 @@ extension Option {
         "keep-both", help: "Add a number to a name that another row or another value has taken")
     fileprivate static let rehearse: Option = Option("dry-run", help: "List what would be stored, and store nothing")
     fileprivate static let partialImport: Option = Option(
-        "partial", help: "Leave out the files of a pass directory that cannot be read, and name them")
+        "partial", help: "Leave out what cannot be read of a pass directory or a keyring, and name it")
+    fileprivate static let keyring: Option = Option(
+        "keyring", help: "In place of a file, take everything from the running keyring, into the group secret-service")
     fileprivate static let partialExport: Option = Option(
         "partial", help: "Leave out the secrets that cannot be written, and name them")
     fileprivate static let secretsFormat: Option = Option(
@@ -20,14 +23,17 @@ extension Option {
 extension Command {
     static let secretImport: Command = Command(
         name: "secret import",
-        summary: "Store the secrets of a .env, JSON or CSV file or a pass directory, all or none",
-        operands: ["[FILE]"], options: [.fallbackService, .replace, .keepBoth, .partialImport, .rehearse],
+        summary: "Store the secrets of a .env, JSON or CSV file, a pass directory or a keyring, all or none",
+        operands: ["[FILE]"], options: [.keyring, .fallbackService, .replace, .keepBoth, .partialImport, .rehearse],
         example: "keyhold secret import .env --service shop"
     ) { invocation in
-        let (file, isDryRun) = (try invocation.secretsFile(), invocation.has(.rehearse))
+        let isDryRun = invocation.has(.rehearse)
+        let (file, keychain) =
+            try invocation.has(.keyring)
+            ? invocation.keyringSecrets() : (invocation.secretsFile(), KeychainAccess(invocation).open())
         let steps = try SecretImport(
             replaces: invocation.has(.replace), keepsBoth: invocation.has(.keepBoth), isDryRun: isDryRun
-        ).run(file, in: KeychainAccess(invocation).open())
+        ).run(file, in: keychain)
         let keptCount = steps.count { $0.action == .keep }
         let rows: [JSON] = steps.map {
             [
@@ -91,6 +97,20 @@ extension Command {
 }
 
 extension Invocation {
+    fileprivate func keyringSecrets() throws -> (SecretsFile, Keychain) {
+        try refuseTogether(.keyring, .fallbackService)
+        guard operands.isEmpty else { throw usageError("--keyring takes no FILE") }
+        let keyring = try RunningKeyring(at: BusAddress.ofSession(), isPartial: has(.partialImport))
+        let group = self[.group] ?? SecretService.accessGroup
+        let keychain = try KeychainAccess(self).open(forListing: true).confined(to: [group])
+        if !report.isJSON {
+            Report.note(
+                "read \(keyring.owner.summary); its collections become the one group \(group.quoted), and its dates are not kept"
+            )
+        }
+        return (try keyring.secretsFile(for: keychain), keychain)
+    }
+
     fileprivate func secretsFile() throws -> SecretsFile {
         let service = self[.service] ?? ""
         if let path = operand(0), FileSystem.status(of: path)?.isDirectory == true {

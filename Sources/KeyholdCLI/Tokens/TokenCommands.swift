@@ -2,6 +2,8 @@ import Keyhold
 
 extension Option {
     fileprivate static let newPINFile: Option = Option("new-pin-file", "FILE", help: "Read the new PIN from a file")
+    fileprivate static let withSecretService: Option = Option(
+        "secret-service", help: "Bring a private session bus too, with a daemon as its keyring")
 }
 
 extension Command {
@@ -104,7 +106,7 @@ extension Command {
 
     static let tokenTemp: Command = Command(
         name: "token temp", summary: "Run a command with a throw-away SoftHSM token and keychain in its environment",
-        operands: ["COMMAND..."],
+        operands: ["COMMAND..."], options: [.withSecretService],
         example: "keyhold token temp -- pytest"
     ) { invocation in
         let status = try Signals.heldOff {
@@ -120,7 +122,12 @@ extension Command {
                 "SOFTHSM2_CONF": try TokenAdministration(home: directory.path).softHSMConfigurationPath(),
                 "KEYHOLD_DAEMON": DaemonAddress.forbidding,
             ]
-            return try ChildProcess(invocation.operands, environment: environment).waitRelayingSignals()
+            let session =
+                try invocation.has(.withSecretService) ? ThrowAwaySession(home: directory.path, pin: Secret(pin)) : nil
+            defer { session?.end() }
+            return try ChildProcess(
+                invocation.operands, environment: environment.merging(session?.environment ?? [:]) { $1 }
+            ).waitRelayingSignals()
         }
         if status != 0 { throw ChildStatus(status: status) }
     }

@@ -15,7 +15,7 @@ enum ExportedSecret {
     private static let attributes: [Field] =
         Fields.passwordKeyFields + [
             .label, .comment, .generic, .itemDescription, .creator, .typeCode, .isInvisible, .isNegative, .contentType,
-            .otherForms, .toleratesDeviceOnly,
+            .otherForms, .toleratesDeviceOnly, .lookupAttributes, .mediaType,
         ]
 
     static func members(of record: SecretRecord) throws -> [String: String] {

@@ -40,6 +40,11 @@ package struct SecretsFile: Sendable {
         }
     }
 
+    /// Secrets that come from no file, each with the place that it was found in.
+    package init(records: [(place: String, record: SecretRecord)], omissions: [String]) {
+        (entries, self.omissions) = (records.map { Entry(place: $0.place, records: [$0.record]) }, omissions)
+    }
+
     package init(_ file: Secret, service: String = "") throws {
         guard file.count <= Self.sizeLimit else {
             throw KeychainError(

@@ -12,6 +12,7 @@ parts = {
     "cold-secret": program.secrets, "file": program.large_file, "memory": program.memory,
     "daemon-sign": daemon.signing, "daemon-cold-sign": daemon.cold_signing, "daemon-cold-secret": daemon.cold_secret,
     "module-sign": daemon.module_signing,
+    "secret-service": daemon.secret_service,
 }
 names = sys.argv[1:] or list(parts)
 if not set(names) <= set(parts):

@@ -14,10 +14,12 @@ from turns import Command, Loop, Times, run
 
 
 @contextmanager
-def unlocked(keychain):
+def unlocked(keychain, bus=None):
     """Gives an environment with no PIN, in which commands find the personal daemon as a user's do."""
     env = keychain.env | {"XDG_RUNTIME_DIR": os.getcwd()}
-    run("keyhold", "unlock", env=env)
+    if bus:
+        env["DBUS_SESSION_BUS_ADDRESS"] = bus
+    run("keyhold", "unlock", *["--secret-service"] * bool(bus), env=env)
     del env["KEYHOLD_PIN"]
     try:
         yield env
@@ -87,6 +89,18 @@ def module_signing():
             report.heading(f"One signature through a PKCS#11 module, on {threads} thread{'s' * (threads > 1)}")
             report.yardstick(times, "C through p11-kit server")
             report.cost(times, "C through the module", "C through p11-kit server", at_most=1)
+
+
+def secret_service():
+    look_up = ["secret-tool", "lookup", "service", "service-0", "account", "account-500"]
+    with secret_peers.gnome_keyring(1000) as peer_env, secret_peers.session_bus() as env:
+        with unlocked(keychains.Keychain(), bus=env["DBUS_SESSION_BUS_ADDRESS"]):
+            secret_peers.fill_keyring(1000, env)
+            contenders = {"GNOME Keyring": Command(*look_up, env=peer_env), "Keyhold": Command(*look_up, env=env)}
+            times = Times(contenders, rounds=200)
+    report.heading("secret-tool lookup, among 1,000 items")
+    report.yardstick(times, "GNOME Keyring")
+    report.cost(times, "Keyhold", "GNOME Keyring", at_most=1)
 
 
 def signing():

@@ -9,6 +9,8 @@ package struct PersonsAnswer {
     let secret: Secret
     /// False if it came from a file or a variable, and so may not spend a token's last try.
     let wasTyped: Bool
+
+    package init(secret: Secret, wasTyped: Bool) { (self.secret, self.wasTyped) = (secret, wasTyped) }
 }
 
 /// Stands in where no person may be asked. A touch needs no prompt, and so still works.

@@ -7,9 +7,14 @@ package struct DaemonControl {
         /// How long it stays unlocked, if that is limited.
         package let secondsLeft: Int?
         package let sshSocket: String?
+        /// The address of the bus on which it is the Secret Service.
+        package let secretService: String?
 
-        package init(isUnlocked: Bool, isShared: Bool, process: Int, secondsLeft: Int?, sshSocket: String?) {
-            self.sshSocket = sshSocket
+        package init(
+            isUnlocked: Bool, isShared: Bool, process: Int, secondsLeft: Int?, sshSocket: String?,
+            secretService: String?
+        ) {
+            (self.sshSocket, self.secretService) = (sshSocket, secretService)
             (self.isUnlocked, self.isShared, self.process, self.secondsLeft) = (
                 isUnlocked, isShared, process, secondsLeft
             )
@@ -19,7 +24,7 @@ package struct DaemonControl {
             Message(.done) {
                 ($0[flag: .isUnlocked], $0[flag: .isShared]) = (isUnlocked, isShared)
                 ($0[number: .process], $0[number: .seconds]) = (process, secondsLeft)
-                $0[text: .sshSocket] = sshSocket
+                ($0[text: .sshSocket], $0[text: .secretService]) = (sshSocket, secretService)
             }
         }
     }
@@ -37,7 +42,8 @@ package struct DaemonControl {
         let end = try link.call(Message(.status), for: Caller())
         return Status(
             isUnlocked: end[flag: .isUnlocked], isShared: end[flag: .isShared], process: end[number: .process] ?? 0,
-            secondsLeft: end[number: .seconds], sshSocket: end[text: .sshSocket])
+            secondsLeft: end[number: .seconds], sshSocket: end[text: .sshSocket],
+            secretService: end[text: .secretService])
     }
 
     package func lock(andStop stops: Bool = false) throws {
@@ -45,8 +51,10 @@ package struct DaemonControl {
     }
 
     /// On a daemon that is unlocked already, this asks for nothing, and `limit` replaces the time that is left.
-    package func unlock(pin: PINSource, for limit: Duration?) throws {
-        let request = Message(.unlock) { $0[number: .seconds] = limit.map { Int($0.components.seconds) } }
+    /// With the address of a `bus`, the daemon first becomes its Secret Service.
+    package func unlock(pin: PINSource, for limit: Duration?, servingSecretsOn bus: String? = nil) throws {
+        var request = Message(.unlock) { $0[number: .seconds] = limit.map { Int($0.components.seconds) } }
+        request[text: .secretService] = bus
         try link.call(request, for: Caller(), pin: pin)
     }
 }

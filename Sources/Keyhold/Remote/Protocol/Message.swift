@@ -43,6 +43,8 @@ package struct Message: Sendable {
 
         case sshSocket = 80
 
+        case secretService = 85
+
         case value = 200
         case applicationPassword, privateKey, keyPassword
     }
