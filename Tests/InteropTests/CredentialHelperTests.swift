@@ -68,7 +68,7 @@ import TokenSupport
         let recipe = try DocsPage("programs.md", section: "Git over HTTPS").blocks("sh").joined()
         #expect(try user.run("chmod +x ask; export GIT_ASKPASS=$PWD/ask\n" + recipe).contains("127.0.0.1"))
         #expect(try user.run(#"git clone -q "$REPOSITORY" again; git -C again log --format=%s"#) == "first\n")
-        #expect(try user.run(#"keyhold secret get --group git --url "https://ci@$REGISTRY""#) == Self.token)
+        #expect(try user.run(#"keyhold secret get --group git-credential --url "https://ci@$REGISTRY""#) == Self.token)
 
         try user.run(#"printf web | keyhold secret set --url "https://ci@$REGISTRY"; echo changed > served/password"#)
         #expect(try user.attempt(#"git clone "$REPOSITORY" refused"#).status != 0)
@@ -109,7 +109,8 @@ import TokenSupport
         #expect(try user.run("git-credential-keyhold get", input: "protocol=https\nhost=example.com\n") == "")
         try user.run("git-credential-keyhold store", input: site + "username=ann\npassword=two\n")
         #expect(try !user.run("git-credential-keyhold get", input: site).contains("expiry"))
-        try user.run(#"printf 'x\nquit=1' | keyhold secret set --group git --url https://ann@example.com/a.git"#)
+        try user.run(
+            #"printf 'x\nquit=1' | keyhold secret set --group git-credential --url https://ann@example.com/a.git"#)
         let refused = try user.attempt("git-credential-keyhold get", input: site)
         #expect(refused.status == 2 && refused.output.isEmpty)
         try user.run("git-credential-keyhold erase; git-credential-keyhold capability", input: site)
@@ -121,7 +122,10 @@ import TokenSupport
         defer { _ = server.terminate() }
         let recipe = try DocsPage("programs.md", section: "Docker, Podman and Skopeo").blocks("sh").joined()
         #expect(try user.run(recipe).contains("Login Succeeded"))
-        #expect(try test.keychain.all(.internetPasswords.accessGroup("docker")).map(\.value) == [Secret(Self.token)])
+        #expect(
+            try test.keychain.all(.internetPasswords.accessGroup("docker-credential")).map(\.value) == [
+                Secret(Self.token)
+            ])
         #expect(try !user.run("cat .docker/config.json").contains(#""auth":"#))
         user.environment["REGISTRY_AUTH_FILE"] = user.path(".docker/config.json")
         #expect(try user.run(#"skopeo login "$REGISTRY""#).contains("Already logged in"))

@@ -7,7 +7,7 @@ build_packages=(softhsm2 libp11-kit-dev p11-kit libssl-dev openssl libsqlite3-de
 test_packages=(
     opensc sqlite3 python3 python3-cryptography openssh-client libengine-pkcs11-openssl p11-kit-modules
     libtpm2-pkcs11-1 swtpm tpm2-abrmd libtss2-tcti-tabrmd0 libtss2-tcti-swtpm0 tpm2-tools dbus libnss3 libnss3-tools
-    gcc postgresql libpq5 skopeo
+    gcc postgresql libpq5 skopeo jq
     openssh-server git python3-jwt zsh fish man-db
     pcscd vsmartcard-vpcd ykcs11 yubico-piv-tool opencryptoki iproute2
     default-jre-headless pass gnupg putty-tools pgbouncer faketime systemd pinentry-tty pinentry-curses uidmap

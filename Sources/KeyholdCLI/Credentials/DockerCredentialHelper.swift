@@ -88,7 +88,9 @@ private struct DockerCredentialHelper {
         try Report.print(JSON.object(members).serialized + "\n")
     }
 
-    private func open() throws -> Keychain { try SitePasswords.keychain(for: invocation, usualGroup: "docker") }
+    private func open() throws -> Keychain {
+        try SitePasswords.keychain(for: invocation, usualGroup: "docker-credential")
+    }
 
     private func serverInInput() throws -> String {
         try OpenFile.standardInput.readAll(limit: 1 << 16).revealString()?.trimmed ?? ""

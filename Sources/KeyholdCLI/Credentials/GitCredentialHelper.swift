@@ -12,7 +12,7 @@ extension Command {
         guard let site = credential.site else { return }
         let helper = GitCredentialHelper(
             credential: credential, passwords: SitePasswords(site),
-            keychain: try SitePasswords.keychain(for: invocation, usualGroup: "git"))
+            keychain: try SitePasswords.keychain(for: invocation, usualGroup: "git-credential"))
         switch operation {
         case .get: try OpenFile.standardOutput.write(helper.answer())
         case .store: try helper.store()
