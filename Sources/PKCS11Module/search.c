@@ -123,12 +123,17 @@ static CK_RV list_keys(Search *search) {
     return status;
 }
 
+/// Whoever may write one access group must not be able to give a certificate to a key in another.
+static bool is_in_same_group(Span item, Span other) {
+    return span_equals(field_of(item, FIELD_ACCESS_GROUP), field_of(other, FIELD_ACCESS_GROUP));
+}
+
 /// Whether the key has been given another certificate since. Programs expect one certificate under a label.
 static bool is_superseded(Span certificate, Span certificates) {
     Span hash = field_of(certificate, FIELD_PUBLIC_KEY_HASH);
     for (Span other; take_item(&certificates, &other);) {
         if (wire_get_number(other, PART_RECORD_ID) > wire_get_number(certificate, PART_RECORD_ID) &&
-            span_equals(field_of(other, FIELD_PUBLIC_KEY_HASH), hash)) {
+            span_equals(field_of(other, FIELD_PUBLIC_KEY_HASH), hash) && is_in_same_group(other, certificate)) {
             return true;
         }
     }
@@ -142,7 +147,7 @@ static CK_RV list_certificate(Search *search, Span certificate, Span certificate
     CK_RV status = find(RECORD_PRIVATE_KEY, (Span){0}, hash, (Span){0}, &keys);
     bool has_key = false, names_serial = template_get(search->template, CKA_SERIAL_NUMBER).size > 0;
     for (Span rest = span_of(&keys.frames), key; status == CKR_OK && take_item(&rest, &key);) {
-        if (!field_of(key, FIELD_NAME).size) continue;
+        if (!field_of(key, FIELD_NAME).size || !is_in_same_group(key, certificate)) continue;
         has_key = true;
         if (!names_serial && is_superseded(certificate, certificates)) break;
         status = consider(search, certificate, CKO_CERTIFICATE, label_of_key(key, search));
