@@ -59,6 +59,15 @@ prepare_to_build() {
 
 prepare_to_test() { prepare_to_build "${test_packages[@]}" "$@"; }
 
+# Installs programs that Debian lacks, or has only in an older version, and puts them first on the PATH.
+use_conda_programs() {
+    local prefix=$repository/.build/conda
+    command -v micromamba > /dev/null || fail "micromamba is needed, to install age 1.3 and cosign from conda-forge"
+    [[ -x $prefix/bin/age && -x $prefix/bin/cosign ]] ||
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge 'age=1.3' 'cosign=3' >&2
+    PATH=$prefix/bin:$PATH
+}
+
 # Builds products in a configuration (debug or release), and puts them on the PATH.
 # KEYHOLD_BIN names a directory of programs to use instead.
 build_products() {
