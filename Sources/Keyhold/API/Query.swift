@@ -6,7 +6,7 @@ import FoundationEssentials
 public struct Query<Item: KeychainItem>: Hashable, Sendable {
     private(set) var search: Search
 
-    private init() {
+    init() {
         let itemClass = Item.itemClass
         search = Search(
             recordClass: itemClass.recordClass, noun: itemClass.noun,

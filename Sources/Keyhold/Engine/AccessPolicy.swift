@@ -40,12 +40,22 @@ struct AccessPolicy {
     }
 
     func canSee(_ fields: Fields, in store: StoreReader) throws -> Bool {
+        if fields.isAuthorityEntry { return try canSee(entry: fields, in: store) }
         guard caller.accessGroups == nil || caller.canAccess(fields[text: .accessGroup] ?? "") else { return false }
         guard let grants, !grants.contains(where: { $0.covers(fields) }) else { return true }
         guard fields.recordClass == .certificate, grants.contains(where: { $0.key != nil }) else { return false }
         let keys = try store.all(.privateKey, where: fields.keeping([.publicKeyHash, .accessGroup]))
         return try keys.contains { key in grants.contains { $0.covers(key.fields) } }
             || grants.contains { try $0.issuers(inGroupOf: fields, in: store).contains(fields[.subject] ?? []) }
+    }
+
+    /// An authority's records go with its key, in whichever group that is now, so whoever can sign a list sees them all.
+    private func canSee(entry: Fields, in store: StoreReader) throws -> Bool {
+        let isGranted = grants?.contains { $0.covers(entry) } ?? true
+        if isGranted, caller.canAccess(entry[text: .accessGroup] ?? "") { return true }
+        return try store.all(.privateKey, where: entry.authorityKey, among: mayConcern).contains {
+            try canSee($0.fields, in: store)
+        }
     }
 
     func require(_ rights: Grant.Rights, to fields: Fields) throws {

@@ -79,9 +79,13 @@ struct ItemReader {
         guard remaining > 0, policy.mayFindAnything(under: selection.conditions) else { return }
         // Reading a large value takes long enough to tell another user that it is there, so theirs are read one by one.
         let defersValues = withValues && policy.isForOtherUser && search.recordClass != .privateKey
+        let seeksEntries = selection.conditions.isAuthorityEntry
+        func isWanted(_ fields: Fields) -> Bool {
+            fields.isAuthorityEntry == seeksEntries && (seeksEntries || policy.mayConcern(fields))
+        }
         func forEachRecord(id: Int64?, withValues: Bool, visit: (Record) throws -> Bool) throws {
             try store.forEach(
-                search.recordClass, where: selection.conditions, id: id, among: policy.mayConcern,
+                search.recordClass, where: selection.conditions, id: id, among: isWanted,
                 withValues: withValues,
                 onDamage: { damage in
                     guard let report = policy.caller.onDamagedItem, !store.isInWrite else { throw damage }

@@ -149,6 +149,9 @@ struct ItemWriter {
         -> Record
     {
         if case .privateKey(let key) = draft.content { try requireNoLoss(of: old.fields, to: key) }
+        guard old.fields[.entryKind] == draft.fields[.entryKind] else {
+            throw KeychainError(.notPermitted, "an item cannot change its kind", nextStep: "add a new one")
+        }
         try requireOwnerForNewTerms(from: old.fields, to: draft.fields)
         var fields = try attributes(draft.fields, succeeding: old.fields)
         let value: Secret
@@ -214,6 +217,14 @@ struct ItemWriter {
         return value
     }
 
+    /// Otherwise whoever may write one access group could revoke the certificates of an authority in another.
+    private func requireAuthorityKey(of entry: Fields) throws {
+        let key = entry.authorityKey.overlaid(with: entry.keeping([.accessGroup]))
+        guard try store.reader.all(.privateKey, where: key).isEmpty else { return }
+        throw KeychainError(
+            .notPermitted, "an authority's records belong in the access group of its key", nextStep: "use that group")
+    }
+
     /// Checks the item, and puts its value under its guards.
     private func sealedValue(of content: Draft.Content, fields: inout Fields) throws -> Secret {
         let plain: Secret
@@ -224,6 +235,7 @@ struct ItemWriter {
             plain = try key.backEnd.value(forStoringAs: fields, by: self, under: .admitting(key))
         }
         try policy.requireStorable(fields, valueSize: plain.count)
+        if fields.isAuthorityEntry { try requireAuthorityKey(of: fields) }
         if fields.needsPresenceKey, try Presence.keyRecord(of: core, in: store.reader) == nil {
             throw Prerequisite.presenceKey
         }
@@ -236,6 +248,7 @@ extension StoreWriter {
     func insertItem(_ fields: Fields, value: Secret) throws -> Record? {
         var fields = fields
         try KeyVersions(in: reader).assignNext(to: &fields)
+        if fields.isAuthorityEntry { fields[flag: .isRetired] = true }
         fields[.nonce] = try Randomness.bytes(count: PersistentReference.nonceSize)
         fields[date: .created] = Date()
         fields[.modified] = fields[.created]

@@ -79,6 +79,33 @@ struct FormerStore {
         }
     }
 
+    /// Gives `draft` what authorities have recorded since the backup, as far as it is whole here. A revocation that was
+    /// undone would make a certificate good again.
+    func handOverAuthorityEntries(to draft: Store) throws {
+        guard let store else { return }
+        var entries: [Record] = []
+        _ = try unlessDamaged {
+            try store.read { reader in
+                try reader.forEach(.certificate, among: \.isAuthorityEntry, withValues: true, onDamage: { _ in }) {
+                    entries.append($0)
+                    return true
+                }
+            }
+        }
+        guard !entries.isEmpty else { return }
+        try draft.write { writer in
+            for entry in entries {
+                guard let value = entry.value else { continue }
+                guard let older = try writer.reader.duplicate(of: entry.fields, in: .certificate) else {
+                    _ = try writer.insert(entry.fields, value: value)
+                    continue
+                }
+                guard older.fields[integer: .modified] ?? 0 < entry.fields[integer: .modified] ?? 0 else { continue }
+                _ = try writer.replace(older, with: entry.fields, value: value)
+            }
+        }
+    }
+
     /// Its whole items that `draft` lacks or has otherwise, and whether it is sound.
     func items(missingFrom draft: Store, progress: ProgressReport) throws -> (
         items: [Keychain.Mending.Item], isWhole: Bool
@@ -88,7 +115,7 @@ struct FormerStore {
             try store?.inspect(progress: progress) { record in
                 // What the keychain keeps for itself is in no access group.
                 guard let recordClass = record.fields.recordClass, record.fields[.accessGroup] != nil,
-                    record.value != nil
+                    record.value != nil, !record.fields.isAuthorityEntry
                 else { return }
                 let marks: [Field] = [.nonce, .modified, .deviceRoot]
                 let copy = try draft.read { try $0.all(recordClass, id: record.id).first }

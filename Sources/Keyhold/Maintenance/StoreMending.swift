@@ -69,6 +69,7 @@ struct StoreMending {
         }
         // Others may have written while the user thought.
         if !risks.isEmpty { leftBehind = try former.items(missingFrom: draft, progress: backup.progress).items }
+        try former.handOverAuthorityEntries(to: draft)
 
         former.store?.close()
         let keptAt = try former.replacement.install(draft, from: draftPath)

@@ -2,10 +2,17 @@ import FoundationEssentials
 import KeyholdFormats
 
 extension Option {
-    fileprivate static let certificateFormat: Option = Option(
+    static let certificateFormat: Option = Option(
         "format", "FORMAT", choices: ["pem", "der"], help: "The format, by default pem")
     fileprivate static let identities: Option = Option(
         "identities", help: "Only the certificates whose private key is in the keychain")
+    fileprivate static let issued: Option = Option(
+        "issued", help: "Look among the authorities' records of what they issued, not the stored certificates")
+    fileprivate static let expiring: Option = Option(
+        "expiring", "TIME", help: "Only the stored or issued certificates that end within this time, such as 30d")
+    fileprivate static let latest: Option = Option(
+        "latest", help: "The newest that matches and is not revoked, be it stored or an authority's record")
+    fileprivate static let chain: Option = Option("chain", help: "Add the stored certificates that lead up to its root")
     fileprivate static let onlyCertificates: Option = Option(
         "only-certificates", help: "Take the certificates from a file that also holds keys or anything else")
 }
@@ -39,40 +46,72 @@ extension Command {
         }
         try invocation.report.done(
             "imported \(added.map { ($0.label ?? "").quoted }.joined(separator: ", "))",
-            .list(added.map { try JSON($0, in: keychain) }))
+            .list(added.map { try KnownCertificate($0).json(in: keychain) }))
     }
 
     static let certList: Command = Command(
-        name: "cert list", summary: "List the certificates", options: [.label, .identities],
-        example: "keyhold cert list --identities"
+        name: "cert list", summary: "List the certificates", options: [.label, .identities, .issued, .expiring],
+        example: "keyhold cert list --expiring 30d"
     ) { invocation in
-        let query = invocation[.label].map(Query.certificates.label) ?? .certificates
-        let columns = ["id", "label", "key", "notAfter", "issuer", "group"]
+        let (label, isIssued) = (invocation[.label], invocation.has(.issued))
+        let horizon = try invocation.duration(.expiring).map { Date() + Double($0.components.seconds) }
+        let query = label.map(Query.certificates.label) ?? .certificates
+        let columns = ["id", "label", "key", "notAfter", "issuer", "group", "reason"]
         try KeychainAccess(invocation).list(columns: columns, ifEmpty: "there are no such certificates") { keychain in
-            try keychain.all(query.isSynchronizable(nil))
-                .filter { try !invocation.has(.identities) || keychain.key(of: $0) != nil }
-                .map { try JSON($0, in: keychain) }
+            let stored = try isIssued ? [] : keychain.all(query.isSynchronizable(nil))
+            let revocations = try stored.isEmpty ? nil : RevocationIndex(keychain)
+            var listed = stored.map { KnownCertificate($0, revocations: revocations) }
+            if isIssued || horizon != nil {
+                let records = try keychain.issuedCertificates().map(KnownCertificate.init)
+                let known = Set(listed.map(\.summary.der))
+                listed += (horizon == nil ? records : records.withoutReplaced).filter {
+                    !known.contains($0.summary.der) && label ?? $0.summary.label == $0.summary.label
+                }
+            }
+            if let horizon {
+                listed = listed.filter { $0.summary.notAfter <= horizon }.sorted { $0.summary.notAfter < $1.summary.notAfter }
+            }
+            return try listed.filter { try !invocation.has(.identities) || $0.key(in: keychain) != nil }
+                .map { try $0.json(in: keychain) }
         }
     }
 
     static let certShow: Command = Command(
-        name: "cert show", summary: "Describe a certificate, named by its label, its ID or its key's name",
-        operands: ["CERT"], example: "keyhold cert show example.com"
+        name: "cert show", summary: "Describe a certificate, named by its label, its ID, its key's name or its file",
+        operands: ["CERT"], options: [.issued, .latest], example: "keyhold cert show example.com"
     ) { invocation in
+        let isForPeople = !invocation.has(.json)
+        if let file = try invocation.fileToShow() {
+            try invocation.report.details(
+                KnownCertificate(file[0]).json(in: nil, isForPeople: isForPeople),
+                omitting: ["identity", "record", "label", "accessible"])
+            if file.count > 1, isForPeople { Report.note("this is the first of the file's \(file.count) certificates") }
+            return
+        }
         let keychain = try KeychainAccess(invocation).open()
-        let certificate = try keychain.certificate(invocation.operands[0])
-        try invocation.report.details(JSON(certificate, in: keychain, isForPeople: !invocation.has(.json)))
+        try invocation.report.details(
+            invocation.chosenCertificate(in: keychain).json(in: keychain, isForPeople: isForPeople), omitting: ["record"])
     }
 
     static let certExport: Command = Command(
         name: "cert export", summary: "Print a certificate", operands: ["CERT"],
-        options: [.certificateFormat, .output], example: "keyhold cert export example.com -o cert.pem"
+        options: [.issued, .latest, .chain, .certificateFormat, .output],
+        example: "keyhold cert export example.com --latest --chain -o chain.pem"
     ) { invocation in
         let destination = try Destination(invocation[.output], for: invocation)
         let isDER = invocation[.certificateFormat] == "der"
+        guard !isDER || !invocation.has(.chain) else {
+            throw invocation.usageError("DER holds one certificate, so --chain needs PEM")
+        }
         if isDER { try destination.requireFitForBinary() }
-        let certificate = try KeychainAccess(invocation).open().certificate(invocation.operands[0])
-        try destination.deliver(isDER ? certificate.derRepresentation : Data(certificate.pemRepresentation.utf8))
+        let keychain = try KeychainAccess(invocation).open()
+        let certificate = try invocation.chosenCertificate(in: keychain).certificate()
+        let chain = try [certificate] + (invocation.has(.chain) ? keychain.issuers(of: certificate) : [])
+        try destination.deliver(isDER ? certificate.derRepresentation : Data(chain.map(\.pemRepresentation).joined().utf8))
+        guard invocation.has(.chain), let last = chain.last, last.subject != last.issuer else { return }
+        Report.note(
+            "warning: the chain ends before \(last.issuerName.quoted), whose certificate is not stored; `keyhold cert import` adds it"
+        )
     }
 
     static let certDelete: Command = Command(
@@ -80,12 +119,39 @@ extension Command {
         example: "keyhold cert delete example.com"
     ) { invocation in
         let keychain = try KeychainAccess(invocation).open()
-        let certificate = try keychain.certificate(invocation.operands[0])
+        let certificate = try CertificateResolver(keychain: keychain).onlyStored(invocation.operands[0])
         let count = try certificate.persistentReference.map {
             try keychain.delete(.certificates.persistentReference($0))
         }
         try invocation.report.done(
             "deleted the certificate \((certificate.label ?? "").quoted)", ["deleted": JSON(count)])
+    }
+}
+
+extension Invocation {
+    fileprivate func chosenCertificate(in keychain: Keychain) throws -> KnownCertificate {
+        let (name, resolver) = (operands[0], CertificateResolver(keychain: keychain))
+        if has(.latest) { return try resolver.latest(name, onlyIssued: has(.issued)) }
+        let matches = try has(.issued) ? resolver.issued(name, among: keychain.issuedCertificates()) : resolver.stored(name)
+        return try matches.only(matching: name, orElse: ", or add --latest")
+    }
+
+    /// The operand's certificates, if it is a file. A script means a stored certificate even if a file has its name, so
+    /// where a PIN is supplied the keychain goes first. Nobody is asked for a PIN to see a file.
+    fileprivate func fileToShow() throws -> [X509Certificate]? {
+        let name = operands[0]
+        guard !has(.issued), !has(.latest), name == "-" || FileSystem.status(of: name)?.isDirectory == false else {
+            return nil
+        }
+        if name == "-" || ["/", "./", "../"].contains(where: name.hasPrefix) { return try certificateFile() }
+        guard try has(.pinFile) || has(.pinCommand) || PINSource.isPINInEnvironment() else {
+            // A file that holds no certificate, such as the key of that name, is not what was meant.
+            return (try? certificateFile()) ?? nil
+        }
+        do {
+            guard try CertificateResolver(keychain: KeychainAccess(self).open()).stored(name).isEmpty else { return nil }
+        } catch let error as KeychainError where error.code == .keychainNotFound {}
+        return try certificateFile()
     }
 }
 
@@ -107,7 +173,7 @@ extension [X509Certificate] {
                 return true
             }
             guard other.derRepresentation != certificate.derRepresentation else { return false }
-            let (id, isStored) = (try other.sha256().prefix(12), other.persistentReference != nil)
+            let (id, isStored) = (try KnownCertificate(other).sha256().prefix(12), other.persistentReference != nil)
             throw KeychainError(
                 .duplicateItem,
                 "the certificate \(certificate.subjectName.quoted) has the same issuer and serial number (\(certificate.contents.serialText)) as "
@@ -119,56 +185,9 @@ extension [X509Certificate] {
     }
 }
 
-extension Keychain {
-    fileprivate func key(of certificate: X509Certificate) throws -> ItemAttributes<PrivateKey>? {
-        guard let publicKey = try? certificate.publicKey else { return nil }
-        return try attributes(of: .privateKeys.includingRetired().publicKey(publicKey).limit(1)).first
-    }
-
-    func certificate(_ name: String) throws -> X509Certificate {
-        var matches = try all(.certificates.label(name))
-        if matches.isEmpty { matches = try all(.identities.privateKey(.privateKeys.named(name))).map(\.certificate) }
-        if matches.isEmpty, name.count >= 8 {
-            let digits = name.lowercased().replacing("sha256:", with: "").replacing(":", with: "")
-            matches = try all(.certificates).filter { try digits.count >= 8 && $0.sha256().hasPrefix(digits) }
-        }
-        guard let certificate = matches.first else {
-            throw KeychainError(
-                .itemNotFound, "no certificate has the label, ID or key \(name.quoted)",
-                nextStep: "run `keyhold cert list` to see the certificates")
-        }
-        guard matches.count == 1 else {
-            let ids = try matches.map { try $0.sha256().prefix(12) }.joined(separator: ", ")
-            throw KeychainError(
-                .ambiguous, "\(matches.count) certificates match \(name.quoted): \(ids)", nextStep: "name one by its ID"
-            )
-        }
-        return certificate
-    }
-}
-
 extension X509Certificate {
     /// What no two certificates in an access group share.
     fileprivate var primaryKey: [Bytes] {
         [Bytes(bigEndian: contents.version), contents.issuer, contents.serialNumber]
-    }
-
-    fileprivate func sha256() throws -> String { try HashAlgorithm.sha256.digest(of: derRepresentation).hex }
-}
-
-extension JSON {
-    fileprivate init(_ certificate: X509Certificate, in keychain: Keychain, isForPeople: Bool = false) throws {
-        let key = try keychain.key(of: certificate)
-        let hash = try certificate.sha256()
-        self.init(
-            [
-                "id": JSON(String(hash.prefix(12))), "subject": JSON(certificate.subjectName),
-                "issuer": JSON(certificate.issuerName),
-                "names": JSON(certificate.alternativeNames.map(\.description)), "ca": .bool(certificate.isAuthority),
-                "serial": JSON(isForPeople ? certificate.contents.serialText : certificate.serialNumber.hex),
-                "notBefore": JSON(certificate.notValidBefore),
-                "notAfter": JSON(certificate.notValidAfter),
-                "fingerprint": JSON("SHA256:" + hash), "identity": .bool(key != nil), "key": JSON(key?.name),
-            ], certificate.attributes)
     }
 }

@@ -13,8 +13,9 @@ extension Option {
     ).repeating
     fileprivate static let pathLength: Option = Option(
         "path-length", "N", help: "With --ca, how many more authorities may follow it")
-    fileprivate static let issuer: Option = Option(
-        "issuer", "CERT", help: "The key's own certificate: a file, or the label, ID or key of a stored one")
+    fileprivate static let listURL: Option = Option(
+        "crl-url", "URL", help: "A distribution point: where the issuer's revocation list is published"
+    ).repeating
 }
 
 extension Command {
@@ -37,7 +38,7 @@ extension Command {
 
     static let certSelfSign: Command = Command(
         name: "cert self-sign", summary: "Make a self-signed certificate, or with --ca a root",
-        options: [.key, .subject, .san, .authority, .days, .purpose, .pathLength, .output],
+        options: [.key, .subject, .san, .authority, .validFor, .days, .purpose, .pathLength, .output],
         needs: [[.key], [.subject]],
         example: "keyhold cert self-sign --key root --subject 'CN=Example Root' --ca -o root.pem"
     ) { invocation in
@@ -51,18 +52,43 @@ extension Command {
 
     static let certIssue: Command = Command(
         name: "cert issue", summary: "Certify a request's key, subject and names; --san replaces the names",
-        operands: ["[REQUEST]"], options: [.key, .issuer, .san, .authority, .days, .purpose, .pathLength, .output],
-        needs: [[.key], [.issuer]],
-        example: "keyhold cert issue --key root --issuer root.pem web.csr --days 90 -o web.pem"
+        operands: ["[REQUEST]"], options: [
+            .key, .authorityCertificate, .san, .authority, .validFor, .days, .purpose, .pathLength, .listURL, .output,
+        ], needs: [[.key], [.authorityCertificate]],
+        example: "keyhold cert issue --key root --issuer root.pem web.csr --valid-for 90d -o web.pem"
     ) { invocation in
         let destination = try Destination(
-            invocation[.output], for: invocation, sparing: [invocation[.issuer], invocation.operand(0)])
+            invocation[.output], for: invocation, sparing: [invocation[.authorityCertificate], invocation.operand(0)])
         let (names, options) = (try invocation.alternativeNames(), try invocation.certificateOptions())
         let request = try Input.parse(invocation.operand(0)) { try X509Request(importing: $0) }
-        let (key, chain) = try invocation.issuingKey()
+        let authority = try AuthorityResolver(invocation).authority
         try invocation.deliver(
-            key.issueCertificate(for: request, under: chain, names: names.isEmpty ? nil : names, options: options),
-            signedBy: key, to: destination)
+            authority.issue(for: request, names: names.isEmpty ? nil : names, options: options), by: authority,
+            to: destination)
+    }
+
+    static let certRenew: Command = Command(
+        name: "cert renew", summary: "Sign a certificate again, given by its file, name, ID or serial number",
+        operands: ["CERT"], options: [.key, .authorityCertificate, .validFor, .listURL, .output],
+        needs: [[.key], [.authorityCertificate]],
+        example: "keyhold cert renew --key root --issuer root.pem example.com -o web.pem"
+    ) { invocation in
+        let (name, file) = (invocation.operands[0], try invocation.certificateFile())
+        // A certificate may be renewed in place, unless its file holds more, which would be lost.
+        let isAlone = try file?.count == 1 && invocation[.output] != nil && Input.holdsOneCertificate(name)
+        let destination = try Destination(
+            invocation[.output], for: invocation,
+            sparing: [invocation[.authorityCertificate], name].filter {
+                !isAlone || $0.flatMap(FileSystem.resolved) != FileSystem.resolved(name)
+            })
+        let (lifetime, urls) = try (invocation.duration(.validFor), X509Options.checked(urls: invocation.all(.listURL)))
+        let resolver = try AuthorityResolver(invocation)
+        let old =
+            try file?.withoutChain.map { KnownCertificate($0) }.only(matching: name, orElse: ", or by a file of its own")
+            ?? resolver.certificates(name).oneToRenew(matching: name)
+        try invocation.deliver(
+            resolver.authority.renew(old.certificate(), lifetime: lifetime, revocationListURLs: urls),
+            by: resolver.authority, to: destination)
     }
 }
 
@@ -79,44 +105,32 @@ extension Invocation {
     }
 
     fileprivate func certificateOptions() throws -> X509Options {
-        X509Options(
-            isAuthority: has(.authority),
-            lifetime: try number(.days, in: 1...36_525).map { (days: Int) in .seconds(days * 86_400) },
+        var options = X509Options(
+            isAuthority: has(.authority), lifetime: try lifetime(),
             purposes: has(.purpose)
                 ? Set(X509Options.Purpose.all.filter { all(.purpose).contains($0.description) }) : nil,
             pathLength: try number(.pathLength, in: 0...255))
+        options.revocationListURLs = try X509Options.checked(urls: all(.listURL))
+        return options
     }
 
-    /// The file may hold a whole chain, and the name may have been rotated since the certificate was made.
-    fileprivate func issuingKey() throws -> (PrivateKey, IssuerChain) {
-        let (name, source) = (try required(.key), try required(.issuer))
-        let isFile = source == "-" || source.contains("/") || FileSystem.exists(source)
-        let read =
-            isFile ? try Input.parse(source) { try X509Certificate.all(in: $0, passphrase: filePassphrase) } : nil
-        let resolver = try KeyResolver(self)
-        let keys = try resolver.keys(name, everyVersion: true)
-        let keychain = try isFile && TokenAdministration.isURI(name) ? nil : resolver.keychain()
-        let certificates = try (read ?? keychain?.certificates(source, of: keys) ?? []).map(\.contents)
-        let byKey = Dictionary(grouping: certificates) { try? $0.publicKey() }
-        let now = Date()
-        for key in keys {
-            // A key may have been certified more than once, as when its certificate was renewed.
-            guard let issuer = byKey[key.publicKey.material]?.max(by: { $0.fitness(at: now) < $1.fitness(at: now) })
-            else { continue }
-            let chain = try IssuerChain(issuer) { certificate in
-                // One that has expired here may well have been renewed elsewhere.
-                let stored = try keychain?.all(.certificates.subject(Data(certificate.issuer))) ?? []
-                return certificates + stored.map(\.contents).filter { $0.notAfter > now }
-            }
-            return (key, chain)
-        }
-        throw KeychainError(
-            .invalidInput, "\(source.quoted) is not a certificate of the signing key",
-            nextStep: "give the authority's own certificate and key")
+    fileprivate func lifetime() throws -> Duration? {
+        try refuseTogether(.days, .validFor)
+        return try number(.days, in: 1...36_525).map { (days: Int) in .seconds(days * 86_400) } ?? duration(.validFor)
     }
 
-    fileprivate func deliver(_ certificate: X509Certificate, signedBy key: PrivateKey, to destination: Destination)
-        throws
+    fileprivate func deliver(
+        _ issuance: CertificateAuthority.Issuance, by authority: CertificateAuthority, to destination: Destination
+    ) throws {
+        let failure = issuance.recordingFailure
+        try deliver(
+            issuance.certificate, signedBy: authority.key, to: destination, about: [("recorded", .bool(failure == nil))])
+        guard let failure, !has(.json) else { return }
+        Report.note("nothing was recorded, so keep the certificate to renew or revoke it: \(failure.reason)")
+    }
+
+    fileprivate func deliver(_ certificate: X509Certificate, signedBy key: PrivateKey, to destination: Destination,
+        about facts: [(name: String, value: JSON)] = []) throws
     {
         let names = JSON(certificate.alternativeNames.map(\.description))
         let end = JSON(certificate.notValidAfter)
@@ -126,7 +140,7 @@ extension Invocation {
                 ("subject", JSON(certificate.subjectName)), ("issuer", JSON(certificate.issuerName)), ("names", names),
                 ("ca", .bool(certificate.isAuthority)), ("serial", JSON(certificate.serialNumber.hex)),
                 ("notAfter", end), ("key", JSON(key.name)), ("version", JSON(key.version)),
-            ])
+            ] + facts)
         let lacksHost = !certificate.isAuthority && !certificate.alternativeNames.contains(where: \.isHost)
         if lacksHost, all(.purpose).contains("server") {
             Report.note("warning: it has no alternative name of a host, so TLS clients will reject it; --san adds one")
@@ -147,19 +161,21 @@ extension Invocation {
     }
 }
 
-extension Keychain {
-    /// The certificates of these keys that `source` names by their label or their key, or else the one with that ID.
-    fileprivate func certificates(_ source: String, of keys: [PrivateKey]) throws -> [X509Certificate] {
-        let named = try keys.flatMap { key in
-            let hash = try HashAlgorithm.sha1.digest(of: key.publicKey.material.publicBytes)
-            let isKey = key.name.map { [$0, "\($0)@\(key.version ?? 1)"].contains(source) } ?? false
-            return try all(.certificates.publicKeyHash(Data(hash))).filter { isKey || $0.label == source }
+extension Input {
+    fileprivate static func holdsOneCertificate(_ path: String) throws -> Bool {
+        guard FileSystem.status(of: path)?.isRegularFile == true else { return false }
+        return try parse(path) { file in
+            let blocks = try PEMBlock.all(in: file)
+            return blocks.map(\.label) == ["CERTIFICATE"]
         }
-        return try named.isEmpty ? [certificate(source)] : named
     }
 }
 
-extension CertificateContents {
-    /// Higher for the better of two issuer's certificates.
-    fileprivate func fitness(at now: Date) -> (Int, Date) { (isAuthority && notBefore <= now ? 1 : 0, notAfter) }
+extension [KnownCertificate] {
+    /// The latest, even if it is revoked: renewing an earlier one would undo that. They must be for one subject.
+    fileprivate func oneToRenew(matching name: String) throws -> KnownCertificate {
+        let live = filter { $0.revocation == nil && !$0.hasExpired }
+        guard Set(live.map(\.summary.subjectName)).count <= 1, let latest else { return try live.only(matching: name) }
+        return latest
+    }
 }

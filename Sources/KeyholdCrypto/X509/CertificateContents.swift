@@ -49,8 +49,7 @@ package struct CertificateContents: Sendable {
         issuerName = try Self.text(of: issuer)
         let labels = [NID_commonName, NID_pkcs9_emailAddress, NID_organizationalUnitName, NID_organizationName]
         summary = labels.compactMap { Self.component($0, of: subject) }.first ?? subjectName
-        let integer = Bytes(copying: try OpenSSL.encoded { i2d_ASN1_INTEGER(X509_get0_serialNumber(handle), $0) })
-        serialNumber = Bytes(integer.dropFirst(integer[1] < 0x80 ? 2 : 2 + Int(integer[1] & 0x7F)))
+        serialNumber = try SerialNumber.contents { i2d_ASN1_INTEGER(X509_get0_serialNumber(handle), $0) }
         let magnitude = X509_get0_serialNumber(handle)
         serialText =
             ((serialNumber.first ?? 0) < 0x80 ? "" : "-")
@@ -82,6 +81,9 @@ package struct CertificateContents: Sendable {
     /// Whether its constraints and key usage let it sign certificates.
     package var isAuthority: Bool { (try? withHandle { X509_check_ca($0) == 1 }) ?? false }
 
+    /// Whether its key usage, if it has one, lets it sign revocation lists.
+    package var signsLists: Bool { ((try? withHandle(X509_get_key_usage)) ?? 0) & UInt32(KU_CRL_SIGN) != 0 }
+
     /// How many authorities may follow it in a chain, if that is limited.
     package var pathLength: Int? { (try? withHandle(X509_get_pathlen)).flatMap { $0 < 0 ? nil : $0 } }
 
@@ -92,6 +94,9 @@ package struct CertificateContents: Sendable {
         guard issuer == authority.subject else { return false }
         return (try? withHandle { own in try authority.withHandle { X509_verify(own, X509_get0_pubkey($0)) } }) == 1
     }
+
+    /// Whether `key` made the signature, under whatever name.
+    package func isSigned(byKey key: KeyMaterial) -> Bool { (try? withHandle { X509_verify($0, key.handle) }) == 1 }
 
     /// The certificate that signed this one, then the one that signed that, and so on as far as `find` has them.
     /// Of several that would do, the one that lasts longest is taken.
@@ -133,7 +138,7 @@ package struct CertificateContents: Sendable {
         return (try? OpenSSL.encoded { ASN1_STRING_to_UTF8($0, value) })?.revealString()
     }
 
-    private static func date(by convert: (UnsafeMutablePointer<tm>) -> Int32) throws -> Date {
+    static func date(by convert: (UnsafeMutablePointer<tm>) -> Int32) throws -> Date {
         var parts = tm()
         try OpenSSL.require(convert(&parts), to: "read a date")
         return Date(timeIntervalSince1970: Double(timegm(&parts)))

@@ -14,6 +14,10 @@ package struct CertificateDraft {
     package var pathLength: Int?
     /// OpenSSL's names for extended key usages.
     package var purposes: [String] = []
+    /// The URLs of the issuer's revocation list.
+    package var distributionPoints: [String] = []
+    /// A certificate whose extensions are taken over, so that renewing it drops none of its constraints.
+    private var predecessor: CertificateContents?
 
     package init(subject: Bytes, key: KeyMaterial, names: [AlternativeName], isAuthority: Bool) throws {
         self.subject = subject
@@ -23,6 +27,12 @@ package struct CertificateDraft {
         guard hasSubject || (!names.isEmpty && !isAuthority) else {
             throw KeychainError(.invalidInput, "the subject is empty", nextStep: "give one, such as CN=example.com")
         }
+    }
+
+    package init(renewing old: CertificateContents) throws {
+        try self.init(subject: old.subject, key: old.publicKey(), names: old.names, isAuthority: old.isAuthority)
+        // Before version 3, there are no extensions to take over.
+        if old.version >= 3 { predecessor = old }
     }
 
     private var hasSubject: Bool { subject.count > 2 }
@@ -71,10 +81,12 @@ package struct CertificateDraft {
         func extend(under authority: OpaquePointer) throws {
             var context = X509V3_CTX()
             X509V3_set_ctx(&context, authority, certificate, nil, nil, 0)
-            let identifiers =
-                [(NID_subject_key_identifier, "hash")]
-                + (issuer == nil ? [] : [(NID_authority_key_identifier, "keyid,issuer")])
-            try addExtensions(usages + identifiers, context: &context) { X509_add_ext(certificate, $0, -1) == 1 }
+            var described = predecessor == nil ? usages : []
+            if predecessor?.subjectKeyID == nil { described.append((NID_subject_key_identifier, "hash")) }
+            if issuer != nil { described.append((NID_authority_key_identifier, "keyid,issuer")) }
+            if !distributionPoints.isEmpty { described.append((NID_crl_distribution_points, "DER:\(points.hex)")) }
+            try predecessor?.withHandle { try copyExtensions(of: $0, to: certificate) }
+            try addExtensions(described, context: &context) { X509_add_ext(certificate, $0, -1) == 1 }
         }
         if let issuer { try issuer.withHandle(extend) } else { try extend(under: certificate) }
         var algorithm: UnsafePointer<X509_ALGOR>?
@@ -97,6 +109,24 @@ package struct CertificateDraft {
         ] + (purposes.isEmpty ? [] : [(NID_ext_key_usage, purposes.joined(separator: ","))])
     }
 
+    /// One distribution point with every URL, since each leads to the same list (RFC 5280 §4.2.1.13).
+    private var points: Bytes {
+        let names = distributionPoints.flatMap { DERWriter.element(0x86, Bytes($0.utf8)) }
+        return DERWriter.sequence([DERWriter.sequence([DERWriter.element(0xA0, DERWriter.element(0xA0, names))])])
+    }
+
+    private func copyExtensions(of old: OpaquePointer, to certificate: OpaquePointer) throws {
+        // A log's timestamps vouch only for the certificate that they came in.
+        let dropped =
+            [NID_authority_key_identifier, NID_ct_precert_scts]
+            + (distributionPoints.isEmpty ? [] : [NID_crl_distribution_points])
+        for position in 0..<max(X509_get_ext_count(old), 0) {
+            let found = X509_get_ext(old, position)
+            guard !dropped.contains(OBJ_obj2nid(X509_EXTENSION_get_object(found))) else { continue }
+            try OpenSSL.require(X509_add_ext(certificate, found, -1), to: "add an extension")
+        }
+    }
+
     private func addExtensions(
         _ described: [(Int32, String)], context: UnsafeMutablePointer<X509V3_CTX>?, by add: (OpaquePointer) -> Bool
     ) throws {
@@ -106,7 +136,8 @@ package struct CertificateDraft {
         }
         for (identifier, text) in described { try take(X509V3_EXT_nconf_nid(nil, context, identifier, text)) }
         // RFC 5280 §4.2.1.6: where these are the only names, they are critical.
-        if !names.isEmpty { try take(AlternativeName.makeExtension(names, isCritical: !hasSubject)) }
+        guard !names.isEmpty, predecessor == nil else { return }
+        try take(AlternativeName.makeExtension(names, isCritical: !hasSubject))
     }
 
     private static func set(name der: Bytes, by set: (OpaquePointer) -> Int32) throws {
@@ -116,14 +147,18 @@ package struct CertificateDraft {
         try OpenSSL.require(set(name), to: "set a name")
     }
 
+    static func algorithm(for type: KeyType) throws -> (nid: Int32, parameter: Int32) {
+        guard let family = try type.family.implementation as? any SigningFamily else {
+            throw KeychainError(.unsupported, "\(type) keys cannot sign", nextStep: "use a key of another type")
+        }
+        return family.x509Algorithm(for: type)
+    }
+
     private static func sign(
         algorithms: [UnsafePointer<X509_ALGOR>?], by signer: Signer,
         contents: (UnsafeMutablePointer<UnsafeMutablePointer<UInt8>?>) -> Int32
     ) throws -> Bytes {
-        guard let family = try signer.type.family.implementation as? any SigningFamily else {
-            throw KeychainError(.unsupported, "\(signer.type) keys cannot sign", nextStep: "use a key of another type")
-        }
-        let (identifier, parameter) = family.x509Algorithm(for: signer.type)
+        let (identifier, parameter) = try algorithm(for: signer.type)
         for algorithm in algorithms {
             try OpenSSL.require(keyhold_set_algorithm(algorithm, identifier, parameter), to: "name an algorithm")
         }

@@ -42,6 +42,8 @@ extension PrivateKey {
 
     /// Certifies a request's key, subject and alternative names. Nothing else that it asks for is granted.
     ///
+    /// It records nothing. ``CertificateAuthority`` does, and also renews and revokes.
+    ///
     /// - Parameters:
     ///   - request: Check its names first: they are taken on trust.
     ///   - issuer: This key's own certificate, which must be an authority's.
@@ -56,16 +58,12 @@ extension PrivateKey {
         try issueCertificate(for: request, under: IssuerChain(issuer.contents), names: names, options: options)
     }
 
-    package func issueCertificate(
+    func issueCertificate(
         for request: X509Request, under chain: IssuerChain, names: [X509AlternativeName]?, options: X509Options
     )
         throws -> X509Certificate
     {
-        guard try chain.issuer.publicKey() == publicKey.material else {
-            throw KeychainError(
-                .invalidInput, "the certificate of \(chain.issuer.subjectName.quoted) is not that of the signing key",
-                nextStep: "give the authority's own certificate and key")
-        }
+        try requireCertified(by: chain.issuer)
         guard names != nil || !request.contents.names.contains(nil) else {
             throw KeychainError(
                 .unsupported, "the request has a name that is not a valid DNS name, IP address, e-mail address or URI",
@@ -85,13 +83,36 @@ extension PrivateKey {
         try await lane.run { try issueCertificate(for: request, issuer: issuer, names: names, options: options) }
     }
 
-    private var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }
+    /// Signs `old` again. With no `chain`, it is signed by itself.
+    func renew(_ old: CertificateContents, under chain: IssuerChain?, lifetime: Duration?, urls: [String]) throws
+        -> X509Certificate
+    {
+        guard old.version >= 3 || chain != nil else {
+            throw KeychainError(
+                .unsupported, "a root from before X.509 version 3 does not say what it is for",
+                nextStep: "make a self-signed certificate with the same key and subject")
+        }
+        try X509Certificate(old).publicKey.requireCurrentStrength()
+        var draft = try CertificateDraft(renewing: old)
+        draft.distributionPoints = try X509Options.checked(urls: urls)
+        let span = try lifetime.map(Lifetime.init) ?? Lifetime(asLongAs: old.notBefore, until: old.notAfter)
+        try chain?.requireAbleToIssue(authority: old.isAuthority, at: span.start)
+        return try sign(draft, under: chain, for: span)
+    }
+
+    func requireCertified(by certificate: CertificateContents) throws {
+        guard try certificate.publicKey() != publicKey.material else { return }
+        throw KeychainError(
+            .invalidInput, "the certificate of \(certificate.subjectName.quoted) is not that of the signing key",
+            nextStep: "give the authority's own certificate and key")
+    }
+
+    var certificateSigner: CertificateDraft.Signer { (publicKey.material.type, { Bytes(try sign($0)) }) }
 
     private func certify(
         _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], chain: IssuerChain?,
         options: X509Options
     ) throws -> X509Certificate {
-        try publicKey.requireCurrentStrength()
         let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isAuthority ? 3650 : 365) * 86_400))
         guard options.pathLength.map({ options.isAuthority && (0...255).contains($0) }) ?? true else {
             throw KeychainError(
@@ -103,6 +124,14 @@ extension PrivateKey {
         try chain?.requireAbleToIssue(authority: options.isAuthority, at: lifetime.start)
         draft.purposes = try options.usages(for: names, under: chain)
         draft.pathLength = [options.pathLength, chain?.pathLength.map { $0 - 1 }].compactMap { $0 }.min()
+        draft.distributionPoints = try X509Options.checked(urls: options.revocationListURLs)
+        return try sign(draft, under: chain, for: lifetime)
+    }
+
+    private func sign(_ draft: CertificateDraft, under chain: IssuerChain?, for lifetime: Lifetime) throws
+        -> X509Certificate
+    {
+        try publicKey.requireCurrentStrength()
         let validity = lifetime.lenientStart...min(lifetime.end, chain?.issuer.notAfter ?? lifetime.end)
         let certificate = try draft.certificate(issuer: chain?.issuer, validity: validity, signedBy: certificateSigner)
         try chain?.requireAccepting(certificate)

@@ -26,6 +26,8 @@ public struct X509Options: Hashable, Sendable {
     public var purposes: Set<Purpose>?
     /// For an authority, how many more may follow it in a chain. By default as many as its issuer allows.
     public var pathLength: Int?
+    /// Where verifiers can fetch the issuer's revocation list: the certificate's distribution points.
+    public var revocationListURLs: [String] = []
 
     /// By default, the options of a TLS server or client.
     public init(
@@ -35,5 +37,16 @@ public struct X509Options: Hashable, Sendable {
         self.lifetime = lifetime
         self.purposes = purposes
         self.pathLength = pathLength
+    }
+
+    package static func checked(urls: [String]) throws -> [String] {
+        try urls.map { url in
+            guard AlternativeName(.uri, url) != nil, url.firstRange(of: "://") != nil, !url.hasSuffix("://") else {
+                throw KeychainError(
+                    .invalidInput, "\(url.quoted) is not the URL of a revocation list",
+                    nextStep: "write it in ASCII with no spaces, such as http://pki.example.com/root.crl")
+            }
+            return url
+        }
     }
 }

@@ -19,6 +19,18 @@ struct ItemKind {
         }
     }
 
+    /// The kind of a record that is to be stored.
+    init(of fields: Fields?, withKey: Bool) throws {
+        guard fields?.isAuthorityEntry == true else {
+            try self.init(fields?.recordClass, withKey: withKey)
+            return
+        }
+        guard fields?.recordClass == .certificate, !withKey else {
+            throw KeychainError.malformedMessage("it names no class of item")
+        }
+        self.init(AuthorityEntry.itemClass)
+    }
+
     private init<Item>(_ itemClass: ItemClass<Item>) { self.init(itemClass, stored: itemClass) }
 
     private init<Item, Stored>(_ itemClass: ItemClass<Item>, stored: ItemClass<Stored>) {

@@ -43,11 +43,11 @@ package struct ClientRequest {
         var drafts =
             try own.map {
                 [
-                    try ItemKind($0.recordClass, withKey: ofKey != nil).draft(
+                    try ItemKind(of: $0, withKey: ofKey != nil).draft(
                         $0.asStrangersMaySet, message[secret: .value] ?? "")
                 ]
             } ?? []
-        guard var fields = ofKey?.asStrangersMaySet else { return drafts }
+        guard var fields = ofKey?.asStrangersMaySet.removing([.entryKind]) else { return drafts }
         let handle = try key()
         fields.recordClass = .privateKey
         drafts.append(
@@ -58,7 +58,7 @@ package struct ClientRequest {
     func keyRequest(key: () throws -> KeyHandle) throws -> KeyRequest {
         let fields = try message.fields(in: .attributes)?.asStrangersMaySet ?? Fields()
         var options = KeyOptions(accessControl: fields.accessControl, uses: uses(in: .uses))
-        options.fields = fields.removing(ItemWriter.bookkeeping + [.recordClass])
+        options.fields = fields.removing(ItemWriter.bookkeeping + [.recordClass, .entryKind])
         options.requiresTouch = message[flag: .requiresTouch]
         let location = [KeyLocation.token, .store, .memory].first { $0.description == message[text: .source] }
         let source: KeyRequest.Source

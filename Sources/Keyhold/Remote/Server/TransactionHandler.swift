@@ -87,7 +87,7 @@ final class TransactionHandler {
             return Message(.done)
         case .store:
             let drafts = try drafts(in: request)
-            let kind = try ItemKind(drafts.first?.fields.recordClass, withKey: drafts.count > 1)
+            let kind = try ItemKind(of: drafts.first?.fields, withKey: drafts.count > 1)
             return try transaction.store(drafts, noun: kind.noun, replacing: request[flag: .replaces]) {
                 try kind.check($0)
                 return Message.written($0)

@@ -1,0 +1,279 @@
+import FoundationEssentials
+
+/// A key and its certificate, with a keychain's record of what they have issued and revoked.
+///
+/// The record goes with the key. So it outlasts a renewal of the authority's certificate, and the deletion of any
+/// certificate. After a rotation, the new key renews and revokes what the older ones issued.
+public struct CertificateAuthority: Sendable {
+    /// A certificate that has just been signed.
+    public struct Issuance: Sendable {
+        /// The new certificate.
+        public let certificate: X509Certificate
+        /// Why it was not recorded: the keychain is read-only, does not hold the key, or grants no right to write.
+        /// It can still be renewed and revoked by whoever has the certificate.
+        public let recordingFailure: KeychainError?
+    }
+
+    /// The key that signs.
+    public let key: PrivateKey
+    /// That key's own certificate.
+    public let certificate: X509Certificate
+    private let keychain: Keychain?
+    /// Certificates among which those above the authority may be, besides the keychain's.
+    private let others: [CertificateContents]
+
+    /// Makes an authority that keeps its records in `keychain`, beside its key.
+    ///
+    /// - Throws: `invalidInput` if `certificate` is not that of `key`.
+    public init(key: PrivateKey, certificate: X509Certificate, in keychain: Keychain) throws {
+        try self.init(key: key, certificate: certificate, others: [], keychain: keychain)
+    }
+
+    package init(key: PrivateKey, certificate: X509Certificate, others: [CertificateContents], keychain: Keychain?)
+        throws
+    {
+        try key.requireCertified(by: certificate.contents)
+        (self.key, self.certificate, self.others, self.keychain) = (key, certificate, others, keychain)
+    }
+
+    // MARK: Issuing
+
+    /// Certifies a request's key, subject and alternative names, and records the certificate.
+    ///
+    /// - Parameters:
+    ///   - request: Check its names first: they are taken on trust.
+    ///   - names: Alternative names in place of the request's.
+    ///   - options: What the certificate is for.
+    /// - Returns: The certificate, and whether it was recorded.
+    /// - Throws: `notPermitted` if the authority has expired or is revoked, or may not sign such a certificate.
+    public func issue(for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options())
+        throws -> Issuance
+    {
+        try record(key.issueCertificate(for: request, under: chain(), names: names, options: options))
+    }
+
+    /// Certifies a request's key, subject and alternative names, and records the certificate.
+    public func issue(for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options())
+        async throws -> Issuance
+    {
+        try await lane.run { try issue(for: request, names: names, options: options) }
+    }
+
+    /// Signs one of its certificates again, with the same key, subject and extensions, and records the new one.
+    ///
+    /// - Parameters:
+    ///   - old: A certificate that a version of the key signed, which may be a root's own. It stays valid.
+    ///   - lifetime: By default as long as that of `old`.
+    ///   - revocationListURLs: If there are any, they replace those of `old`.
+    /// - Returns: The certificate, and whether it was recorded.
+    /// - Throws: `notPermitted` if `old` is revoked, or another certificate of its key was revoked as compromised.
+    public func renew(_ old: X509Certificate, lifetime: Duration? = nil, revocationListURLs: [String] = []) throws
+        -> Issuance
+    {
+        if let revocation = try ledger(ofSignerOf: old)?.revocation(concerning: old.contents) {
+            let subject = revocation.serialNumber == old.serialNumber ? "it" : "another certificate of its key"
+            throw KeychainError(
+                .notPermitted, "\(old.subjectName.quoted) is not renewed, since \(subject) was revoked (\(revocation.reason))",
+                nextStep: "issue a certificate from a new request")
+        }
+        // A root stands by itself, so it can be renewed even after its end.
+        return try record(
+            key.renew(old.contents, under: isOwnRoot(old) ? nil : chain(), lifetime: lifetime, urls: revocationListURLs))
+    }
+
+    /// Signs one of its certificates again, and records the new one.
+    public func renew(_ old: X509Certificate, lifetime: Duration? = nil, revocationListURLs: [String] = []) async throws
+        -> Issuance
+    {
+        try await lane.run { try renew(old, lifetime: lifetime, revocationListURLs: revocationListURLs) }
+    }
+
+    /// What every version of the key has issued, oldest first.
+    public func issuedCertificates() throws -> [IssuedCertificate] { try issuedCertificates(serial: nil) }
+
+    /// What every version of the key has issued, oldest first.
+    public func issuedCertificates() async throws -> [IssuedCertificate] {
+        try await lane.run { try issuedCertificates() }
+    }
+
+    package func issuedCertificates(serial: Bytes?) throws -> [IssuedCertificate] {
+        let hashes = try versions().map(\.hash)
+        return try keychain?.issuedCertificates(serial: serial).filter { hashes.contains($0.entry.keyHash) } ?? []
+    }
+
+    package func hasSigned(_ other: X509Certificate) throws -> Bool { try signer(of: other, among: versions()) != nil }
+
+    // MARK: Revoking
+
+    /// Revokes a certificate that a version of the key signed, recorded or not. Verifiers learn of it from the next list.
+    ///
+    /// It cannot be undone. Doing it again changes nothing, except that a compromise replaces a lesser reason.
+    ///
+    /// - Throws: `invalidInput` if the certificate is another authority's, or this one's own root.
+    @discardableResult public func revoke(_ issued: X509Certificate, reason: X509Revocation.Reason = .unspecified) throws
+        -> X509Revocation
+    {
+        guard !isOwnRoot(issued) else {
+            throw KeychainError(
+                .invalidInput, "\(issued.subjectName.quoted) is the authority's own root, which no list can revoke",
+                nextStep: "remove it from the programs that trust it")
+        }
+        guard let ledger = try ledger(ofSignerOf: issued) else { throw Self.keyIsElsewhere }
+        return try ledger.revoke(
+            issued.contents.serialNumber, publicKeyHash: issued.contents.publicKeyHash, reason: reason)
+    }
+
+    /// Revokes a certificate that a version of the key signed.
+    @discardableResult public func revoke(_ issued: X509Certificate, reason: X509Revocation.Reason = .unspecified)
+        async throws -> X509Revocation
+    {
+        try await lane.run { try revoke(issued, reason: reason) }
+    }
+
+    /// Revokes the certificate whose serial number's DER integer has these contents, even if none is recorded.
+    @discardableResult public func revoke(serialNumber: Data, reason: X509Revocation.Reason = .unspecified) throws
+        -> X509Revocation
+    {
+        guard SerialNumber.isValid(Bytes(serialNumber)) else {
+            throw KeychainError(
+                .invalidInput, "the serial number is not the contents of a DER integer of up to 64 bytes",
+                nextStep: "give it as a certificate's serialNumber has it")
+        }
+        if let issued = try issuedCertificates(serial: Bytes(serialNumber)).last {
+            return try revoke(issued.certificate, reason: reason)
+        }
+        return try ownLedger().revoke(Bytes(serialNumber), publicKeyHash: nil, reason: reason)
+    }
+
+    /// Revokes the certificate with this serial number, even if none is recorded.
+    @discardableResult public func revoke(serialNumber: Data, reason: X509Revocation.Reason = .unspecified) async throws
+        -> X509Revocation
+    {
+        try await lane.run { try revoke(serialNumber: serialNumber, reason: reason) }
+    }
+
+    /// Signs a list of every revocation, with a higher number than any list before it.
+    ///
+    /// - Parameters:
+    ///   - lifetime: How long verifiers accept it. By default 30 days.
+    ///   - previous: A list that this key signed. Its revocations are recorded if the keychain lacks them, as it may
+    ///     after a backup is restored.
+    /// - Returns: The list.
+    /// - Throws: `readOnly` or `notPermitted` if the keychain cannot be written, since the number is kept there.
+    public func revocationList(lifetime: Duration? = nil, after previous: X509RevocationList? = nil) throws
+        -> X509RevocationList
+    {
+        let validity = try Lifetime(lifetime ?? .seconds(30 * 86_400))
+        guard certificate.isAuthority, certificate.contents.signsLists else {
+            throw IssuerChain(certificate.contents).refusal(
+                "may not sign revocation lists", nextStep: "use a certificate that was made as an authority's (--ca)")
+        }
+        guard previous?.isSigned(by: key.publicKey) ?? true else {
+            throw KeychainError(
+                .verificationFailed, "the previous list was not signed by this authority's key",
+                nextStep: "give one that was, or name the version of the key that signed it")
+        }
+        let (number, revocations) = try ownLedger().nextList(after: previous)
+        // The list starts early as certificates do, but not before something that it reports.
+        let start = max(validity.lenientStart, min(revocations.map(\.date).max() ?? .distantPast, Date(), validity.end))
+        return try X509RevocationList(
+            RevocationListContents(
+                revocations.map(\.listEntry), number: number, validity: start...validity.end,
+                issuer: certificate.contents, signedBy: key.certificateSigner))
+    }
+
+    /// Signs a list of every revocation, with a higher number than any list before it.
+    public func revocationList(lifetime: Duration? = nil, after previous: X509RevocationList? = nil) async throws
+        -> X509RevocationList
+    {
+        try await lane.run { try revocationList(lifetime: lifetime, after: previous) }
+    }
+
+    /// The key's other versions whose certificates have been revoked. OpenSSL wants a list that each has signed itself.
+    package func otherVersionsWithRevocations() throws -> [PrivateKey] {
+        let others = try versions().filter { $0.hash != key.hash }
+        guard let keychain, !others.isEmpty else { return [] }
+        let hashes = Set(try keychain.all(.entries(.revocation)).map(\.keyHash))
+        return others.filter { hashes.contains($0.hash) }
+    }
+
+    // MARK: The key's records
+
+    /// A person may be asked for the signature, and then something is written.
+    private var lane: Lane { keychain?.lane(for: .slowChange) ?? key.lane }
+
+    private static var keyIsElsewhere: KeychainError {
+        KeychainError(
+            .itemNotFound, "an authority's records are kept with its key, and the key is not one of a keychain",
+            nextStep: "adopt or import the key, and use it by its name")
+    }
+
+    private func isOwnRoot(_ other: X509Certificate) -> Bool {
+        other.contents.publicKeyHash == key.hash && other.contents.isSigned(by: other.contents)
+    }
+
+    /// The key as the keychain has it, and then the other versions of its name. It is empty if the keychain lacks the key.
+    private func versions() throws -> [PrivateKey] {
+        let keys = Query.privateKeys.includingRetired().isSynchronizable(nil)
+        let listed = try keychain?.all(keys.publicKey(key.publicKey)) ?? []
+        guard let own = listed.first(where: { $0.persistentReference == key.persistentReference }) ?? listed.first else {
+            return []
+        }
+        guard let name = own.name, let group = own.accessGroup else { return [own] }
+        return try [own] + (keychain?.all(keys.named(name).accessGroup(group)) ?? []).filter { $0.hash != own.hash }
+    }
+
+    private func ledger(of version: PrivateKey, issuer: Bytes) -> AuthorityLedger? {
+        keychain.map { AuthorityLedger(keychain: $0, issuer: issuer, keyHash: version.hash, group: version.accessGroup) }
+    }
+
+    private func ownLedger() throws -> AuthorityLedger {
+        guard let own = try versions().first, let ledger = ledger(of: own, issuer: certificate.contents.subject) else {
+            throw Self.keyIsElsewhere
+        }
+        return ledger
+    }
+
+    private func signer(of issued: X509Certificate, among versions: [PrivateKey]) -> PrivateKey? {
+        (versions + [key]).first { issued.contents.isSigned(byKey: $0.publicKey.material) }
+    }
+
+    /// `nil` if the key is not the keychain's. The signature is checked, since a record alone proves nothing.
+    private func ledger(ofSignerOf issued: X509Certificate) throws -> AuthorityLedger? {
+        let versions = try versions()
+        guard let signer = signer(of: issued, among: versions) else {
+            throw KeychainError(
+                .invalidInput,
+                "the certificate of \(issued.subjectName.quoted) was not signed by this authority's key; its issuer is \(issued.issuerName.quoted)",
+                nextStep: "give the key and the certificate of the authority that issued it")
+        }
+        return versions.isEmpty ? nil : ledger(of: signer, issuer: issued.contents.issuer)
+    }
+
+    private func chain() throws -> IssuerChain {
+        let now = Date()
+        let chain = try IssuerChain(certificate.contents) { link in
+            // One that has expired here may well have been renewed elsewhere.
+            let stored = try keychain?.all(.certificates.subject(Data(link.issuer))) ?? []
+            return others + stored.map(\.contents).filter { $0.notAfter > now }
+        }
+        let index = try keychain.map { try RevocationIndex($0, serial: certificate.contents.serialNumber) }
+        guard let revocation = index?.revocation(of: certificate.contents) else { return chain }
+        throw chain.refusal(
+            "has been revoked (\(revocation.reason))", nextStep: "give the certificate that has replaced it, as a file")
+    }
+
+    /// A failure that may pass, such as a full disk, throws, and the certificate is never seen.
+    private func record(_ issued: X509Certificate) throws -> Issuance {
+        do {
+            try ownLedger().record(issued)
+            return Issuance(certificate: issued, recordingFailure: nil)
+        } catch let error as KeychainError where [.readOnly, .notPermitted, .itemNotFound].contains(error.code) {
+            return Issuance(certificate: issued, recordingFailure: error)
+        }
+    }
+}
+
+extension PrivateKey {
+    fileprivate var hash: Bytes { publicKey.attributes.fields[.publicKeyHash] ?? [] }
+}
