@@ -31,6 +31,15 @@ extension FuzzTarget {
         return request != nil || subject != nil || name != nil || names != nil
     }
 
+    static let revocationList: FuzzTarget = FuzzTarget(name: "revocation-list", seeds: listSeeds) { input in
+        let serial = SerialNumber.parse(input.text)
+        try check(serial.map { SerialNumber.parse($0.hex) == $0 } ?? true, "a serial number reads back")
+        guard let list = try accepted({ try X509RevocationList(importing: input) }) else { return serial != nil }
+        let again = try X509RevocationList(importing: list.derRepresentation)
+        try check(again.revocations == list.revocations, "a list reads back")
+        return true
+    }
+
     static let jose: FuzzTarget = FuzzTarget(name: "jose", seeds: joseSeeds) { input in
         let keys = try accepted { try WebKeySet(importing: input) }
         let token = try accepted { try WebKeySet([fixedKey().publicKey]).verify(input.text, audience: "a") }
@@ -73,6 +82,16 @@ extension FuzzTarget {
         let certificate = try key.selfSignedCertificate(subject: subject, names: names)
         let documents = [Bytes(request.derRepresentation), Bytes(certificate.derRepresentation)]
         return documents + (texts + [subject, "/C=DE/CN=a", request.pemRepresentation]).map(\.bytes)
+    }
+
+    private static func listSeeds() throws -> [Bytes] {
+        let key = try fixedKey()
+        let root = try key.selfSignedCertificate(subject: "CN=a", options: X509Options(isAuthority: true))
+        let entries = [0, 1].map { RevocationListContents.Entry(serialNumber: [$0 + 1], date: Date(), reason: $0) }
+        let list = try RevocationListContents(
+            entries, number: 128, validity: Date()...Date.distantFuture, issuer: root.contents,
+            signedBy: (.ed25519, { Bytes(try key.sign($0)) }))
+        return [list.der, try X509RevocationList(importing: list.der).pemRepresentation.bytes, "serial=80:0A".bytes]
     }
 
     private static func joseSeeds() throws -> [Bytes] {

@@ -10,7 +10,7 @@ struct FuzzTarget: Sendable, CustomStringConvertible {
 
     static let all: [FuzzTarget] = [
         .keyFile, .text, .tokenURI, .commandLine, .storeBlobs, .settings, .softHSM, .recoveryCode, .references, .ecdsa,
-        .json, .secretsFile, .passwordTable, .x509, .jose, .ssh, .frame, .requests, .answers, .grants,
+        .json, .secretsFile, .passwordTable, .x509, .revocationList, .jose, .ssh, .frame, .requests, .answers, .grants,
     ]
 
     var description: String { name }

@@ -28,13 +28,20 @@ import Testing
     @Test("The commands on the recipes page run as they are written") func commandsRun() throws {
         let run = try Workspace.withTools().transcript(DocsPage("recipes.md").blocks("sh").joined())
         for proof in [
-            "web.pem: OK", #""sub":"ada""#, "login (ECDSA)", "user certificate", #"Good "file""#, #"Good "git""#,
+            #""sub":"ada""#, "login (ECDSA)", "user certificate", #"Good "file""#, #"Good "git""#,
         ] {
             #expect((run.text + run.errors).contains(proof))
         }
     }
 
-    @Test("The Swift examples on the recipes page run as they are written") func swiftExamplesRun() throws {
+    @Test("The commands on the certificates page run as they are written") func certificateCommandsRun() throws {
+        let run = try Workspace.withTools().transcript(DocsPage("certificates.md").blocks("sh").joined())
+        for proof in ["web.pem: OK", "web-new.pem: OK", "certificate revoked", #"signed with "root@2""#] {
+            #expect((run.text + run.errors).contains(proof))
+        }
+    }
+
+    @Test("The Swift examples on the recipes and certificates pages run as they are written") func swiftExamplesRun() throws {
         let user = try Workspace.withTools()
         try user.write("data", to: "file")
         // The agent's example never returns. The next test serves with an agent, and stops it.
@@ -51,13 +58,17 @@ import Testing
             try signatures[0].write(to: URL(fileURLWithPath: "signature"))
             try Data(armored.utf8).write(to: URL(fileURLWithPath: "file.sig"))
             """
-        try user.write(assumed + examples.joined() + results, to: "main.swift")
+        // In a scope of its own, so that one compilation serves both pages.
+        let authority = try DocsPage("certificates.md").blocks("swift").joined().replacing("import KeyholdFormats", with: "")
+        let scoped = "\ndo {\n\(authority)\ntry Data(list.utf8).write(to: URL(fileURLWithPath: \"list\"))\n}\n"
+        try user.write(assumed + examples.joined() + results + scoped, to: "main.swift")
         try compileExample(in: user)
         try user.run("./example")
 
         let keychain = try user.keychain
         let key = try #require(try keychain.first(.privateKeys.named("signer")))
-        #expect(try keychain.first(.identities)?.privateKey.name == "web")
+        #expect(try keychain.first(.identities)?.privateKey.name == "server")
+        #expect(try user.run("openssl crl -in list -noout -text").contains("Superseded"))
         #expect(try user.read("subject") == Data("ada".utf8))
         #expect(
             try PublicKey(importing: user.read("certificate")) == keychain.first(.privateKeys.named("web"))?.publicKey)

@@ -69,7 +69,9 @@ extension Command {
                 }
             }
             if let horizon {
-                listed = listed.filter { $0.summary.notAfter <= horizon }.sorted { $0.summary.notAfter < $1.summary.notAfter }
+                listed = listed.filter { $0.summary.notAfter <= horizon }.sorted {
+                    $0.summary.notAfter < $1.summary.notAfter
+                }
             }
             return try listed.filter { try !invocation.has(.identities) || $0.key(in: keychain) != nil }
                 .map { try $0.json(in: keychain) }
@@ -90,7 +92,8 @@ extension Command {
         }
         let keychain = try KeychainAccess(invocation).open()
         try invocation.report.details(
-            invocation.chosenCertificate(in: keychain).json(in: keychain, isForPeople: isForPeople), omitting: ["record"])
+            invocation.chosenCertificate(in: keychain).json(in: keychain, isForPeople: isForPeople),
+            omitting: ["record"])
     }
 
     static let certExport: Command = Command(
@@ -107,7 +110,8 @@ extension Command {
         let keychain = try KeychainAccess(invocation).open()
         let certificate = try invocation.chosenCertificate(in: keychain).certificate()
         let chain = try [certificate] + (invocation.has(.chain) ? keychain.issuers(of: certificate) : [])
-        try destination.deliver(isDER ? certificate.derRepresentation : Data(chain.map(\.pemRepresentation).joined().utf8))
+        try destination.deliver(
+            isDER ? certificate.derRepresentation : Data(chain.map(\.pemRepresentation).joined().utf8))
         guard invocation.has(.chain), let last = chain.last, last.subject != last.issuer else { return }
         Report.note(
             "warning: the chain ends before \(last.issuerName.quoted), whose certificate is not stored; `keyhold cert import` adds it"
@@ -132,7 +136,8 @@ extension Invocation {
     fileprivate func chosenCertificate(in keychain: Keychain) throws -> KnownCertificate {
         let (name, resolver) = (operands[0], CertificateResolver(keychain: keychain))
         if has(.latest) { return try resolver.latest(name, onlyIssued: has(.issued)) }
-        let matches = try has(.issued) ? resolver.issued(name, among: keychain.issuedCertificates()) : resolver.stored(name)
+        let matches =
+            try has(.issued) ? resolver.issued(name, among: keychain.issuedCertificates()) : resolver.stored(name)
         return try matches.only(matching: name, orElse: ", or add --latest")
     }
 
@@ -149,7 +154,9 @@ extension Invocation {
             return (try? certificateFile()) ?? nil
         }
         do {
-            guard try CertificateResolver(keychain: KeychainAccess(self).open()).stored(name).isEmpty else { return nil }
+            guard try CertificateResolver(keychain: KeychainAccess(self).open()).stored(name).isEmpty else {
+                return nil
+            }
         } catch let error as KeychainError where error.code == .keychainNotFound {}
         return try certificateFile()
     }

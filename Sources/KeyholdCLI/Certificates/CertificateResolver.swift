@@ -11,8 +11,8 @@ struct CertificateResolver {
         if matches.isEmpty {
             matches = try keychain.all(.identities.privateKey(.privateKeys.named(name))).map(\.certificate)
         }
-        if matches.isEmpty, name.count >= 8 {
-            matches = try keychain.all(.certificates).filter { try KnownCertificate($0).hasID(name) }
+        if matches.isEmpty, let id = CertificateID(name) {
+            matches = try keychain.all(.certificates).filter { try id.matches($0.contents.der) }
         }
         return try matches.map {
             try KnownCertificate($0, revocations: RevocationIndex(keychain, serial: $0.contents.serialNumber))
@@ -30,8 +30,8 @@ struct CertificateResolver {
             matches = all.filter { known in keys.contains { $0.fields[.publicKeyHash] == known.summary.publicKeyHash } }
         }
         guard matches.isEmpty, name.count >= 8 else { return matches }
-        let serial = SerialNumber.parse(name)
-        return try all.filter { try $0.summary.serialNumber == serial || $0.hasID(name) }
+        let (serial, id) = (SerialNumber.parse(name), CertificateID(name))
+        return try all.filter { try $0.summary.serialNumber == serial || id?.matches($0.summary.der) == true }
     }
 
     /// What `authority` has signed for this name, be it recorded or only stored.
@@ -56,7 +56,8 @@ struct CertificateResolver {
         let matches = try stored.isEmpty ? issued(name, among: records) : stored + renewals.map(KnownCertificate.init)
         guard !matches.isEmpty else { throw KeychainError.noCertificate(name) }
         let live = matches.filter { $0.revocation == nil }
-        guard let latest = live.filter({ !$0.hasExpired && $0.summary.notBefore <= Date() }).latest ?? live.latest else {
+        guard let latest = live.filter({ !$0.hasExpired && $0.summary.notBefore <= Date() }).latest ?? live.latest
+        else {
             throw KeychainError(
                 .itemNotFound, "every certificate that matches \(name.quoted) is revoked",
                 nextStep: "issue a new one, or name a revoked one by its ID and without --latest")
@@ -65,10 +66,24 @@ struct CertificateResolver {
     }
 }
 
+/// The start of a fingerprint, in any of the ways in which programs print that.
+private struct CertificateID {
+    private let digits: String
+
+    init?(_ text: String) {
+        digits = text.lowercased().replacing("sha256:", with: "").replacing(":", with: "")
+        guard digits.count >= 8, digits.allSatisfy(\.isHexDigit) else { return nil }
+    }
+
+    func matches(_ der: Bytes) throws -> Bool { try HashAlgorithm.sha256.digest(of: der).hex.hasPrefix(digits) }
+}
+
 extension Invocation {
     /// The certificates in the file that the operand names. `nil` if there is no such file, and so it is a name.
     func certificateFile() throws -> [X509Certificate]? {
-        guard let path = operand(0), path == "-" || FileSystem.status(of: path)?.isDirectory == false else { return nil }
+        guard let path = operand(0), path == "-" || FileSystem.status(of: path)?.isDirectory == false else {
+            return nil
+        }
         return try Input.parse(path) { try X509Certificate.all(in: $0, passphrase: filePassphrase) }
     }
 }

@@ -52,7 +52,8 @@ extension Command {
 
     static let certIssue: Command = Command(
         name: "cert issue", summary: "Certify a request's key, subject and names; --san replaces the names",
-        operands: ["[REQUEST]"], options: [
+        operands: ["[REQUEST]"],
+        options: [
             .key, .authorityCertificate, .san, .authority, .validFor, .days, .purpose, .pathLength, .listURL, .output,
         ], needs: [[.key], [.authorityCertificate]],
         example: "keyhold cert issue --key root --issuer root.pem web.csr --valid-for 90d -o web.pem"
@@ -84,7 +85,8 @@ extension Command {
         let (lifetime, urls) = try (invocation.duration(.validFor), X509Options.checked(urls: invocation.all(.listURL)))
         let resolver = try AuthorityResolver(invocation)
         let old =
-            try file?.withoutChain.map { KnownCertificate($0) }.only(matching: name, orElse: ", or by a file of its own")
+            try file?.withoutChain.map { KnownCertificate($0) }.only(
+                matching: name, orElse: ", or by a file of its own")
             ?? resolver.certificates(name).oneToRenew(matching: name)
         try invocation.deliver(
             resolver.authority.renew(old.certificate(), lifetime: lifetime, revocationListURLs: urls),
@@ -124,14 +126,16 @@ extension Invocation {
     ) throws {
         let failure = issuance.recordingFailure
         try deliver(
-            issuance.certificate, signedBy: authority.key, to: destination, about: [("recorded", .bool(failure == nil))])
+            issuance.certificate, signedBy: authority.key, to: destination, about: [("recorded", .bool(failure == nil))]
+        )
         guard let failure, !has(.json) else { return }
         Report.note("nothing was recorded, so keep the certificate to renew or revoke it: \(failure.reason)")
     }
 
-    fileprivate func deliver(_ certificate: X509Certificate, signedBy key: PrivateKey, to destination: Destination,
-        about facts: [(name: String, value: JSON)] = []) throws
-    {
+    fileprivate func deliver(
+        _ certificate: X509Certificate, signedBy key: PrivateKey, to destination: Destination,
+        about facts: [(name: String, value: JSON)] = []
+    ) throws {
         let names = JSON(certificate.alternativeNames.map(\.description))
         let end = JSON(certificate.notValidAfter)
         try destination.deliver(

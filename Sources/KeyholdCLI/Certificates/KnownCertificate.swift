@@ -17,7 +17,9 @@ struct KnownCertificate {
         revocation = revocations?.revocation(of: certificate.contents)
     }
 
-    init(_ issued: IssuedCertificate) { (source, summary, revocation) = (.record(issued), issued.summary, issued.revocation) }
+    init(_ issued: IssuedCertificate) {
+        (source, summary, revocation) = (.record(issued), issued.summary, issued.revocation)
+    }
 
     func certificate() throws -> X509Certificate {
         switch source {
@@ -29,12 +31,6 @@ struct KnownCertificate {
     var hasExpired: Bool { summary.notAfter < Date() }
 
     func sha256() throws -> String { try HashAlgorithm.sha256.digest(of: summary.der).hex }
-
-    /// Whether `text` is the start of its fingerprint, in any of the ways in which programs print that.
-    func hasID(_ text: String) throws -> Bool {
-        let digits = text.lowercased().replacing("sha256:", with: "").replacing(":", with: "")
-        return try digits.count >= 8 && sha256().hasPrefix(digits)
-    }
 
     func key(in keychain: Keychain) throws -> ItemAttributes<PrivateKey>? {
         let keys = Query.privateKeys.includingRetired().narrowed { $0[.publicKeyHash] = summary.publicKeyHash }

@@ -15,7 +15,8 @@ extension Option {
 extension Command {
     static let certRevoke: Command = Command(
         name: "cert revoke", summary: "Revoke a certificate, given by its file, name, ID or serial number",
-        operands: ["[CERT]"], options: [.key, .authorityCertificate, .revokedSerial, .revocationReason, .everyMatch, .yes],
+        operands: ["[CERT]"],
+        options: [.key, .authorityCertificate, .revokedSerial, .revocationReason, .everyMatch, .yes],
         needs: [[.key], [.authorityCertificate]],
         example: "keyhold cert revoke --key root --issuer root.pem web.pem --reason key-compromise"
     ) { invocation in
@@ -80,7 +81,8 @@ private struct Revoker {
         }
         // A mistyped number would leave the certificate good, while the user believes it revoked.
         try invocation.confirm(
-            "Revoke that number all the same?", because: "no certificate with the serial number \(serial.hex) is recorded")
+            "Revoke that number all the same?",
+            because: "no certificate with the serial number \(serial.hex) is recorded")
         try report([(nil, needingWrite { try authority.revoke(serialNumber: Data(serial), reason: reason) })])
     }
 
@@ -94,7 +96,8 @@ private struct Revoker {
         var done: [(summary: CertificateSummary?, revocation: X509Revocation)] = []
         for known in chosen {
             do {
-                done.append(try (known.summary, needingWrite { try authority.revoke(known.certificate(), reason: reason) }))
+                done.append(
+                    try (known.summary, needingWrite { try authority.revoke(known.certificate(), reason: reason) }))
             } catch let error as KeychainError where !done.isEmpty {
                 throw error.concerning("only \(done.count) of the \(chosen.count) certificates are revoked")
             }
@@ -114,12 +117,15 @@ private struct Revoker {
                 + "is revoked as of \(JSON(revocation.date).display) (\(revocation.reason))"
         }
         if !invocation.has(.json) { lines.forEach(Report.note) }
-        try invocation.report.done("verifiers learn of it once you publish a new list with `keyhold cert crl`", .list(reports))
+        try invocation.report.done(
+            "verifiers learn of it once you publish a new list with `keyhold cert crl`", .list(reports))
         guard !invocation.has(.json), reason.isCompromise else { return }
         let keys = done.compactMap { $0.summary?.publicKeyHash }
         for issued in try authority.issuedCertificates()
         where issued.revocation == nil && issued.notValidAfter > Date() && keys.contains(issued.summary.publicKeyHash) {
-            Report.note("warning: a certificate of the same key is still good; revoke it with --serial \(issued.serialNumber.hex)")
+            Report.note(
+                "warning: a certificate of the same key is still good; revoke it with --serial \(issued.serialNumber.hex)"
+            )
         }
     }
 }

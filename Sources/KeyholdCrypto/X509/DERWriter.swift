@@ -21,7 +21,9 @@ enum DERWriter {
         gmtime_r(&seconds, &parts)
         let year = parts.tm_year + 1900
         let isShort = (1950...2049).contains(year)
-        let pairs = [year / 100, year % 100, parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec]
+        let pairs = [
+            year / 100, year % 100, parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+        ]
         let digits = pairs.dropFirst(isShort ? 1 : 0).map { "\($0 / 10)\($0 % 10)" }.joined()
         return element(isShort ? 0x17 : 0x18, Bytes("\(digits)Z".utf8))
     }

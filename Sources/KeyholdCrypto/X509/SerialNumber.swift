@@ -11,8 +11,9 @@ package enum SerialNumber {
         guard text.utf8.count <= 4 * sizeLimit else { return nil }
         let digits = Bytes(text.trimmed.lowercased().trimmingPrefix("serial=").trimmingPrefix("0x").utf8)
             .filter { $0 != UInt8(ascii: ":") }
-        guard (1...2 * sizeLimit).contains(digits.count) else { return nil }
-        return Bytes(hex: Bytes(repeating: UInt8(ascii: "0"), count: digits.count % 2) + digits).map(contents(of:))
+        let even = Bytes(repeating: UInt8(ascii: "0"), count: digits.count % 2) + digits
+        guard !digits.isEmpty, let serial = Bytes(hex: even).map(contents(of:)), isValid(serial) else { return nil }
+        return serial
     }
 
     /// Whether DER allows these contents, which it does only in their shortest form.

@@ -25,7 +25,9 @@ struct AuthorityLedger {
         let entries = try keychain.all(.entries(.revocation)).filter(holds)
         let entry =
             entries.last { $0.serial == certificate.serialNumber }
-            ?? entries.last { $0.details[.publicKeyHash] == certificate.publicKeyHash && $0.revocation.reason.isCompromise }
+            ?? entries.last {
+                $0.details[.publicKeyHash] == certificate.publicKeyHash && $0.revocation.reason.isCompromise
+            }
         return entry?.revocation
     }
 
@@ -55,7 +57,9 @@ struct AuthorityLedger {
                 try transaction.upsert(entry(listed, publicKeyHash: issued.last(where: holds)?.details[.publicKeyHash]))
                 revocations[listed.serialNumber] = listed
             }
-            let numbers = try transaction.all(.entries(.listNumber)).filter(holds).map { $0.details[integer: .listNumber] }
+            let numbers = try transaction.all(.entries(.listNumber)).filter(holds).map {
+                $0.details[integer: .listNumber]
+            }
             let last = (numbers + [previous?.number]).compactMap { $0 }.max() ?? 0
             let number = max(min(last, .max - 1) + 1, Int(Date().timeIntervalSince1970 * 1e6))
             var details = Fields()

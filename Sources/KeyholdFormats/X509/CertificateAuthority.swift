@@ -46,14 +46,18 @@ public struct CertificateAuthority: Sendable {
     ///   - options: What the certificate is for.
     /// - Returns: The certificate, and whether it was recorded.
     /// - Throws: `notPermitted` if the authority has expired or is revoked, or may not sign such a certificate.
-    public func issue(for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options())
+    public func issue(
+        for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options()
+    )
         throws -> Issuance
     {
         try record(key.issueCertificate(for: request, under: chain(), names: names, options: options))
     }
 
     /// Certifies a request's key, subject and alternative names, and records the certificate.
-    public func issue(for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options())
+    public func issue(
+        for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options()
+    )
         async throws -> Issuance
     {
         try await lane.run { try issue(for: request, names: names, options: options) }
@@ -73,12 +77,14 @@ public struct CertificateAuthority: Sendable {
         if let revocation = try ledger(ofSignerOf: old)?.revocation(concerning: old.contents) {
             let subject = revocation.serialNumber == old.serialNumber ? "it" : "another certificate of its key"
             throw KeychainError(
-                .notPermitted, "\(old.subjectName.quoted) is not renewed, since \(subject) was revoked (\(revocation.reason))",
+                .notPermitted,
+                "\(old.subjectName.quoted) is not renewed, since \(subject) was revoked (\(revocation.reason))",
                 nextStep: "issue a certificate from a new request")
         }
         // A root stands by itself, so it can be renewed even after its end.
         return try record(
-            key.renew(old.contents, under: isOwnRoot(old) ? nil : chain(), lifetime: lifetime, urls: revocationListURLs))
+            key.renew(old.contents, under: isOwnRoot(old) ? nil : chain(), lifetime: lifetime, urls: revocationListURLs)
+        )
     }
 
     /// Signs one of its certificates again, and records the new one.
@@ -110,7 +116,8 @@ public struct CertificateAuthority: Sendable {
     /// It cannot be undone. Doing it again changes nothing, except that a compromise replaces a lesser reason.
     ///
     /// - Throws: `invalidInput` if the certificate is another authority's, or this one's own root.
-    @discardableResult public func revoke(_ issued: X509Certificate, reason: X509Revocation.Reason = .unspecified) throws
+    @discardableResult public func revoke(_ issued: X509Certificate, reason: X509Revocation.Reason = .unspecified)
+        throws
         -> X509Revocation
     {
         guard !isOwnRoot(issued) else {
@@ -165,7 +172,7 @@ public struct CertificateAuthority: Sendable {
     {
         let validity = try Lifetime(lifetime ?? .seconds(30 * 86_400))
         guard certificate.isAuthority, certificate.contents.signsLists else {
-            throw IssuerChain(certificate.contents).refusal(
+            throw try IssuerChain(certificate.contents).refusal(
                 "may not sign revocation lists", nextStep: "use a certificate that was made as an authority's (--ca)")
         }
         guard previous?.isSigned(by: key.publicKey) ?? true else {
@@ -216,7 +223,8 @@ public struct CertificateAuthority: Sendable {
     private func versions() throws -> [PrivateKey] {
         let keys = Query.privateKeys.includingRetired().isSynchronizable(nil)
         let listed = try keychain?.all(keys.publicKey(key.publicKey)) ?? []
-        guard let own = listed.first(where: { $0.persistentReference == key.persistentReference }) ?? listed.first else {
+        guard let own = listed.first(where: { $0.persistentReference == key.persistentReference }) ?? listed.first
+        else {
             return []
         }
         guard let name = own.name, let group = own.accessGroup else { return [own] }
@@ -224,7 +232,9 @@ public struct CertificateAuthority: Sendable {
     }
 
     private func ledger(of version: PrivateKey, issuer: Bytes) -> AuthorityLedger? {
-        keychain.map { AuthorityLedger(keychain: $0, issuer: issuer, keyHash: version.hash, group: version.accessGroup) }
+        keychain.map {
+            AuthorityLedger(keychain: $0, issuer: issuer, keyHash: version.hash, group: version.accessGroup)
+        }
     }
 
     private func ownLedger() throws -> AuthorityLedger {

@@ -20,7 +20,8 @@ public struct IssuedCertificate: Sendable {
     public var certificate: X509Certificate {
         get throws {
             guard let contents = CertificateContents(der: summary.der) else {
-                throw KeychainError.damagedStore("OpenSSL cannot read the issued certificate \(summary.serialNumber.hex)")
+                throw KeychainError.damagedStore(
+                    "OpenSSL cannot read the issued certificate \(summary.serialNumber.hex)")
             }
             return X509Certificate(contents)
         }

@@ -20,7 +20,8 @@ package struct AuthorityEntry: KeychainItem {
     package let details: Fields
 
     package static let itemClass: ItemClass<AuthorityEntry> = ItemClass(
-        recordClass: .certificate, noun: "authority's record", decode: { try AuthorityEntry($0) }, encode: { [$0.draft] })
+        recordClass: .certificate, noun: "authority's record", decode: { try AuthorityEntry($0) },
+        encode: { [$0.draft] })
 
     package init(_ kind: Kind, issuer: Bytes, keyHash: Bytes, serial: Bytes, group: String?, details: Fields) {
         (self.kind, self.issuer, self.keyHash, self.serial, self.details) = (kind, issuer, keyHash, serial, details)
