@@ -35,13 +35,14 @@ import Testing
             ca crl -o root.crl; good a.pem b.pem
             ca revoke a.pem --reason key-compromise; ca crl --valid-for 5200w -o root.crl; revoked a.pem; good b.pem
             ca crl --format der --valid-for 2h -o root.der
+            openssl crl -inform der -in root.der -out again.crl; LIST=again.crl revoked a.pem
             /usr/bin/python3 - <<'END'
             from cryptography import x509
             root, a = (x509.load_pem_x509_certificate(open(name, "rb").read()) for name in ["root.pem", "a.pem"])
             far = x509.load_pem_x509_crl(open("root.crl", "rb").read())
             near = x509.load_der_x509_crl(open("root.der", "rb").read())
             def value(of, kind): return of.extensions.get_extension_for_class(kind).value
-            assert near.is_signature_valid(root.public_key()) and near.issuer == root.subject
+            assert near.issuer == root.subject
             assert value(near, x509.AuthorityKeyIdentifier).key_identifier == value(root, x509.SubjectKeyIdentifier).digest
             assert value(near, x509.CRLNumber).crl_number > value(far, x509.CRLNumber).crl_number
             assert 7200 <= (near.next_update - near.last_update).total_seconds() <= 7500 and far.next_update.year > 2100
@@ -158,6 +159,8 @@ import Testing
             ca revoke Middle --reason ca-compromise; lists
             [[ $(verdict b.pem) == *'at 1 depth lookup: certificate revoked'* ]]
             ask c > c.csr; below fails 9 'has been revoked' ca issue c.csr
+            keyhold cert request --key middle --subject CN=Middle | ca issue --ca --days 30 | cat middle.pem - > both.pem
+            KEY=middle ISSUER=both.pem ca issue c.csr
             """#)
     }
 

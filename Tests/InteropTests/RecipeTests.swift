@@ -41,7 +41,9 @@ import Testing
         }
     }
 
-    @Test("The Swift examples on the recipes and certificates pages run as they are written") func swiftExamplesRun() throws {
+    @Test("The Swift examples on the recipes and certificates pages run as they are written") func swiftExamplesRun()
+        throws
+    {
         let user = try Workspace.withTools()
         try user.write("data", to: "file")
         // The agent's example never returns. The next test serves with an agent, and stops it.
@@ -59,7 +61,8 @@ import Testing
             try Data(armored.utf8).write(to: URL(fileURLWithPath: "file.sig"))
             """
         // In a scope of its own, so that one compilation serves both pages.
-        let authority = try DocsPage("certificates.md").blocks("swift").joined().replacing("import KeyholdFormats", with: "")
+        let authority = try DocsPage("certificates.md").blocks("swift").joined().replacing(
+            "import KeyholdFormats", with: "")
         let scoped = "\ndo {\n\(authority)\ntry Data(list.utf8).write(to: URL(fileURLWithPath: \"list\"))\n}\n"
         try user.write(assumed + examples.joined() + results + scoped, to: "main.swift")
         try compileExample(in: user)

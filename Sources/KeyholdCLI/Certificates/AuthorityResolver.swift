@@ -27,7 +27,9 @@ struct AuthorityResolver {
         let now = Date()
         for key in keys {
             // A key may have been certified more than once, as when its certificate was renewed.
-            guard let issuer = byKey[key.publicKey.material]?.max(by: { $0.fitness(at: now) < $1.fitness(at: now) })
+            let own = byKey[key.publicKey.material] ?? []
+            let good = try own.filter { try own.count == 1 || keychain?.revocation(of: $0) == nil }
+            guard let issuer = (good.isEmpty ? own : good).max(by: { $0.fitness(at: now) < $1.fitness(at: now) })
             else { continue }
             authority = try CertificateAuthority(
                 key: key, certificate: X509Certificate(issuer), others: certificates, keychain: keychain)

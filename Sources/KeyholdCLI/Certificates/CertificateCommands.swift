@@ -56,7 +56,7 @@ extension Command {
         let (label, isIssued) = (invocation[.label], invocation.has(.issued))
         let horizon = try invocation.duration(.expiring).map { Date() + Double($0.components.seconds) }
         let query = label.map(Query.certificates.label) ?? .certificates
-        let columns = ["id", "label", "key", "notAfter", "issuer", "group", "reason"]
+        let columns = ["id", "label", "key", "notAfter", "issuer", "group", "revoked", "reason"]
         try KeychainAccess(invocation).list(columns: columns, ifEmpty: "there are no such certificates") { keychain in
             let stored = try isIssued ? [] : keychain.all(query.isSynchronizable(nil))
             let revocations = try stored.isEmpty ? nil : RevocationIndex(keychain)

@@ -143,8 +143,8 @@ extension Invocation {
             about: [
                 ("subject", JSON(certificate.subjectName)), ("issuer", JSON(certificate.issuerName)), ("names", names),
                 ("ca", .bool(certificate.isAuthority)), ("serial", JSON(certificate.serialNumber.hex)),
-                ("notAfter", end), ("key", JSON(key.name)), ("version", JSON(key.version)),
-            ] + facts)
+                ("notAfter", end),
+            ] + facts + [("key", JSON(key.name)), ("version", JSON(key.version))])
         let lacksHost = !certificate.isAuthority && !certificate.alternativeNames.contains(where: \.isHost)
         if lacksHost, all(.purpose).contains("server") {
             Report.note("warning: it has no alternative name of a host, so TLS clients will reject it; --san adds one")

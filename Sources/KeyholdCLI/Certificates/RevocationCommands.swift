@@ -81,7 +81,7 @@ private struct Revoker {
         }
         // A mistyped number would leave the certificate good, while the user believes it revoked.
         try invocation.confirm(
-            "Revoke that number all the same?",
+            "Revoke that number for \(authority.certificate.subjectName.quoted) all the same?",
             because: "no certificate with the serial number \(serial.hex) is recorded")
         try report([(nil, needingWrite { try authority.revoke(serialNumber: Data(serial), reason: reason) })])
     }

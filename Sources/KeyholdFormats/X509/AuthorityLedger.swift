@@ -101,6 +101,10 @@ package struct RevocationIndex {
 }
 
 extension Keychain {
+    package func revocation(of certificate: CertificateContents) throws -> X509Revocation? {
+        try RevocationIndex(self, serial: certificate.serialNumber).revocation(of: certificate)
+    }
+
     /// What every authority here has issued, oldest first.
     package func issuedCertificates(serial: Bytes? = nil) throws -> [IssuedCertificate] {
         let revocations = try RevocationIndex(self, serial: serial)

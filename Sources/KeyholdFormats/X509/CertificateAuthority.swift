@@ -267,10 +267,9 @@ public struct CertificateAuthority: Sendable {
             let stored = try keychain?.all(.certificates.subject(Data(link.issuer))) ?? []
             return others + stored.map(\.contents).filter { $0.notAfter > now }
         }
-        let index = try keychain.map { try RevocationIndex($0, serial: certificate.contents.serialNumber) }
-        guard let revocation = index?.revocation(of: certificate.contents) else { return chain }
+        guard let revocation = try keychain?.revocation(of: certificate.contents) else { return chain }
         throw chain.refusal(
-            "has been revoked (\(revocation.reason))", nextStep: "give the certificate that has replaced it, as a file")
+            "has been revoked (\(revocation.reason))", nextStep: "have the authority above it issue a new certificate")
     }
 
     /// A failure that may pass, such as a full disk, throws, and the certificate is never seen.
