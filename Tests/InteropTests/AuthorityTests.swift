@@ -60,7 +60,8 @@ import Testing
         let output = try authority().run(
             #"""
             for name in a b c d; do leaf $name; done; ca renew c -o c2.pem
-            ca revoke A.example --reason superseded; ca revoke --serial "$(serial b.pem)"
+            keyhold log enable; ca revoke A.example --reason superseded; keyhold log show | grep -w revocation >&2
+            ca revoke --serial "$(serial b.pem)"
             fails 4 --all ca revoke c; ca revoke c --all
             fails 3 'names no recorded' ca revoke nobody; fails 2 'in hex' ca revoke --serial xyz; fails 2 either ca revoke
             fails 2 'is recorded' setsid -w keyhold cert revoke --key root --issuer root.pem --serial 80; ca revoke --serial 0x80 --yes

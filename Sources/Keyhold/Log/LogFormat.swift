@@ -11,6 +11,9 @@ package final class LogFormat: Sendable {
         .genericPassword: "password", .internetPassword: "internet-password", .certificate: "certificate",
         .privateKey: "key", .publicKey: "public-key", .secretKey: "secret-key",
     ]
+    private static let entryNames: [AuthorityEntry.Kind: String] = [
+        .issuance: "issued-certificate", .revocation: "revocation", .listNumber: "crl-number",
+    ]
     /// Comments, descriptions and other free attributes are left out, since people keep secrets there.
     private static let names: [(String, Field)] = [
         ("group", .accessGroup), ("name", .name), ("service", .service), ("server", .server), ("path", .path),
@@ -66,8 +69,9 @@ package final class LogFormat: Sendable {
     }
 
     private static func describe(_ fields: Fields) -> JSON {
+        let entry = fields.entryKind.flatMap { Self.entryNames[$0] }
         var members: [(name: String, value: JSON)] = [
-            ("class", JSON(fields.recordClass.flatMap { Self.classNames[$0] }))
+            ("class", JSON(entry ?? fields.recordClass.flatMap { Self.classNames[$0] }))
         ]
         for (name, field) in Self.names {
             guard let bytes = fields[field], !bytes.isEmpty else { continue }
@@ -76,7 +80,9 @@ package final class LogFormat: Sendable {
         }
         if let version = fields[integer: .version] { members.append(("version", .number(version))) }
         if let port = fields[integer: .port], port != 0 { members.append(("port", .number(port))) }
-        if let serial = fields[.serialNumber] { members.append(("serial", .text(serial.prefix(64).hex))) }
+        if let serial = fields[.serialNumber], !serial.isEmpty {
+            members.append(("serial", .text(serial.prefix(64).hex)))
+        }
         if fields[flag: .publicKey], let fingerprint = try? PublicKey(KeyRecord(fields).publicKey()).fingerprint {
             members.append(("fingerprint", .text(fingerprint)))
         }

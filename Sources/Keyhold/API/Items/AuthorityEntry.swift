@@ -31,7 +31,7 @@ package struct AuthorityEntry: KeychainItem {
 
     private init(_ found: FoundItem) throws {
         let fields = found.attributes.fields
-        guard let kind = fields[integer: .entryKind].flatMap({ UInt8(exactly: $0) }).flatMap({ Kind(rawValue: $0) }),
+        guard let kind = fields.entryKind,
             let keyHash = fields[.authorityKeyHash], !keyHash.isEmpty,
             let details = Fields(encoded: Bytes(copying: found.value))
         else {
@@ -74,6 +74,10 @@ extension Field {
 extension Fields {
     /// Whether this is an ``AuthorityEntry``, or a search for some.
     var isAuthorityEntry: Bool { self[flag: .entryKind] }
+
+    var entryKind: AuthorityEntry.Kind? {
+        self[integer: .entryKind].flatMap { UInt8(exactly: $0) }.flatMap { AuthorityEntry.Kind(rawValue: $0) }
+    }
 
     /// The conditions that find the key of an entry's authority.
     var authorityKey: Fields { Fields([.publicKeyHash: self[.authorityKeyHash] ?? []]) }
