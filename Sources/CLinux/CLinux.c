@@ -16,6 +16,8 @@ int keyhold_unnamed_file(const char *directory, uint32_t mode) {
     return open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 }
 
+int keyhold_start_sync(int descriptor) { return sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 int keyhold_lock_byte(int descriptor, int64_t offset) {
     struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
     return fcntl(descriptor, F_OFD_SETLK, &range);

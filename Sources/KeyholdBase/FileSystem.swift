@@ -70,6 +70,59 @@ package enum FileSystem {
         }
     }
 
+    /// Writes to a path that a user has named, through any link. A secret's file is for its owner alone. Any other
+    /// keeps its mode, or gets the usual one.
+    package static func write(
+        output path: String, isSecret: Bool, _ produce: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void
+    ) throws {
+        guard let (target, mode) = replaceable(path, isSecret: isSecret) else {
+            let file = try OpenFile(path: path, flags: O_WRONLY | O_APPEND)
+            return try produce { try file.write($0) }
+        }
+        try replace(target, mode: mode) { file in
+            var unsynced = 0
+            try produce { piece in
+                try file.write(piece)
+                unsynced += piece.count
+                guard unsynced >= 8 << 20 else { return }
+                // The disk works meanwhile, which leaves little for the final sync. That one reports any failure.
+                _ = keyhold_start_sync(file.descriptor)
+                unsynced = 0
+            }
+        }
+    }
+
+    /// The file that an output replaces, and its new mode. `nil` for a device, a pipe or an inherited descriptor, which
+    /// renaming would replace instead of writing to it.
+    package static func replaceable(_ path: String, isSecret: Bool) -> (path: String, mode: mode_t)? {
+        let existing = status(of: path)
+        let descriptors = ["/dev/fd/", "/dev/stdout", "/dev/stderr", "/proc/"]
+        guard existing?.isRegularFile != false, !descriptors.contains(where: path.hasPrefix) else { return nil }
+        return (resolved(path) ?? path, isSecret ? 0o600 : existing.map { $0.st_mode & 0o777 } ?? 0o666)
+    }
+
+    /// Replaces the file at `path` with what `fill` writes, which may take long and may fail.
+    private static func replace(_ path: String, mode: mode_t, writing fill: (OpenFile) throws -> Void) throws {
+        // The contents cannot be written a second time, so an unnamed file must be sure to get a name.
+        let unnamed = try exists("/proc/self/fd") ? unnamedFile(for: path, mode: mode, writing: fill) : nil
+        if let unnamed, link(unnamed, to: path) { return try syncName(of: path) }
+        let directory = try TemporaryDirectory(beside: path)
+        defer { directory.remove() }
+        let staging = "\(directory.path)/unfinished"
+        do {
+            if let unnamed {
+                guard link(unnamed, to: staging) else { throw KeychainError.system("write \(path.quoted)") }
+            } else {
+                let file = try OpenFile(path: staging, flags: O_WRONLY | O_CREAT | O_EXCL, mode: mode)
+                try fill(file)
+                try file.sync()
+            }
+            try move(staging, to: path)
+        } catch let error as KeychainError {
+            throw error.naming(path, for: staging)
+        }
+    }
+
     /// The first of `name(1)`, `name(2)` and so on that does not exist.
     package static func unusedPath(_ name: (Int) -> String) -> String {
         var number = 1
@@ -129,11 +182,17 @@ package enum FileSystem {
     private static func unnamedFile(for path: String, with contents: some ContiguousBytes, mode: mode_t) throws
         -> OpenFile?
     {
+        try unnamedFile(for: path, mode: mode) { try $0.write(contents) }
+    }
+
+    private static func unnamedFile(for path: String, mode: mode_t, writing fill: (OpenFile) throws -> Void) throws
+        -> OpenFile?
+    {
         guard !path.utf8.contains(0), case let descriptor = keyhold_unnamed_file(parent(of: path), mode),
             descriptor >= 0
         else { return nil }
         let file = OpenFile(owning: descriptor, name: path.quoted)
-        try file.write(contents)
+        try fill(file)
         try file.sync()
         return file
     }

@@ -23,6 +23,8 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
         case otherPadding
         /// The PIN could not be stretched, so nothing is known of whether it is right.
         case pinNotTried
+        /// An input is past its limit, or does not fit in memory.
+        case inputTooLarge
     }
 
     /// Makes an error, for example to throw from a presence prompt or a PIN callback.

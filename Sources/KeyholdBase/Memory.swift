@@ -10,6 +10,7 @@ package enum Memory {
         if trial != MAP_FAILED, munmap(trial, size) == 0 { return }
         throw KeychainError(
             .systemFailure, "there is not enough memory for \(subject()), which takes \(size >> 20) MiB more",
-            nextStep: "raise the limit on memory (ulimit -v), or split the input")
+            nextStep: "raise the limit on memory (ulimit -v), or split the input"
+        ).marked(.inputTooLarge)
     }
 }

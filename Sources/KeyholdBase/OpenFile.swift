@@ -81,8 +81,9 @@ package final class OpenFile: Sendable {
     }
 
     /// Reads an input that may be large into one buffer, which has room for `spare` more bytes. The caller wipes it.
-    package func readWhole(limit: Int, spare: Int = 0) throws -> Bytes {
-        var bytes = Bytes()
+    /// `head` is what has been read of it already.
+    package func readWhole(limit: Int, spare: Int = 0, after head: Bytes = []) throws -> Bytes {
+        var bytes = head
         func makeRoom(for count: Int) throws {
             try Memory.require(count + spare, for: name)
             var larger = Bytes()
@@ -121,7 +122,8 @@ package final class OpenFile: Sendable {
     private func tooLarge(for limit: Int) -> KeychainError {
         KeychainError(
             .invalidInput, "\(name) is larger than the limit of \(describeSize(limit))",
-            nextStep: "check that it is the right input")
+            nextStep: "check that it is the right input"
+        ).marked(.inputTooLarge)
     }
 
     package func read(into buffer: UnsafeMutableRawPointer?, count: Int) throws -> Int {

@@ -15,7 +15,7 @@ import Testing
         "key rotate a", "key list", "key show a", "key show a --algorithms", "key public a -o a.pem",
         "key export b -o b.pem", "key delete b --yes", "key import b b.pem", "key adopt c 'pkcs11:object=foreign'",
         "sign --key a file -o file.sig", "verify --key a --signature file.sig file", "encrypt --key a file -o sealed",
-        "decrypt --key a sealed", "secret set s --service x --label l < file",
+        "decrypt --key a sealed", "age identity a", "secret set s --service x --label l < file",
         "secret set --url https://me@example.com/ < file", "secret get s --service x", "secret list",
         "secret import env", "secret generate g", "secret rename g h", "secret export", "secret delete s --service x",
         "cert self-sign --key a --subject CN=ca --ca -o ca.pem",

@@ -11,6 +11,7 @@ struct FuzzTarget: Sendable, CustomStringConvertible {
     static let all: [FuzzTarget] = [
         .keyFile, .text, .tokenURI, .commandLine, .storeBlobs, .settings, .softHSM, .recoveryCode, .references, .ecdsa,
         .json, .secretsFile, .passwordTable, .x509, .revocationList, .jose, .ssh, .frame, .requests, .answers, .grants,
+        .ageHeader, .ageArmor, .ageRecipients, .agePlugin,
     ]
 
     var description: String { name }

@@ -231,7 +231,8 @@ extension Workspace {
             gpg -q --batch --passphrase '' --quick-generate-key test ed25519
             for how in --export --export-secret-keys '-a --export' '-a --export-secret-keys'; do gpg $how | named 9 OpenPGP; done
             cat gnupg/private-keys-v1.d/* | named 9 GnuPG
-            printf '# created: today\nAGE-SECRET-KEY-1%058d\n' 0 | named 9 'age identity'
+            printf '# created: today\nAGE-SECRET-KEY-1%058d\n' 0 | named 2 'age identity is mistyped'
+            printf 'AGE-PLUGIN-OTHER-1%058d\n' 0 | named 9 'age identity'
             openssl rand -base64 32 | named 2 WireGuard; base64 a.key | named 9 'base64 -d'
             {
                 echo '-----BEGIN OPENSSH PRIVATE KEY-----'

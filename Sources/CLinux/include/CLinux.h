@@ -10,6 +10,9 @@ int keyhold_memory_file(const char *name);
 /// Makes a file on a directory's file system that has no name until it is linked. Returns its descriptor, or -1.
 int keyhold_unnamed_file(const char *directory, uint32_t mode);
 
+/// Starts writing a file's changes to the disk, and does not wait for that. Returns 0, or -1.
+int keyhold_start_sync(int descriptor);
+
 /// Locks one byte of a file for as long as this open file description lives, without waiting. Returns 0, or -1.
 int keyhold_lock_byte(int descriptor, int64_t offset);
 

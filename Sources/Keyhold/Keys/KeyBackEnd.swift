@@ -46,7 +46,13 @@ extension KeyBackEnd {
     func presence(under policy: AccessPolicy) -> Presence { Presence(policy: policy, items: [record.attributes]) }
 
     func supports(_ operation: KeyOperation, _ algorithm: KeyAlgorithm) -> Bool {
-        record.uses.allows(operation) && algorithm.suits(operation, with: record.type) && performs(algorithm)
+        hasUse(for: operation, algorithm) && algorithm.suits(operation, with: record.type) && performs(algorithm)
+    }
+
+    /// age decrypts even with the types of key that have no such use.
+    private func hasUse(for operation: KeyOperation, _ algorithm: KeyAlgorithm) -> Bool {
+        guard case .age = algorithm.scheme else { return record.uses.allows(operation) }
+        return record.uses.allows(AgeWrapping.Kind(record.type)?.use ?? operation)
     }
 
     func dropping(_ uses: KeyUses) throws -> any KeyBackEnd {
@@ -62,7 +68,7 @@ extension KeyBackEnd {
         let other = KeyAlgorithm.allCases.first { $0.messageHash != nil && supports(operation, $0) }
         throw KeychainError(
             .unsupported,
-            record.uses.allows(operation)
+            hasUse(for: operation, algorithm)
                 ? "the token cannot \(operation) with \(algorithm)"
                 : "the key can only \(record.uses.verbs.joined(separator: " and ")), not \(operation)",
             nextStep: other.map { "use another key, or an algorithm that this one takes, such as \($0)" }

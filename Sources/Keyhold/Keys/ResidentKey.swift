@@ -59,7 +59,11 @@ final class ResidentKey: KeyBackEnd {
             throw KeychainError(
                 .itemNotFound, "the key has been deleted", nextStep: "look its name up again, or make a new key")
         }
-        let isResultChecked = if case .ecies = algorithm.scheme { true } else { false }
+        let isResultChecked =
+            switch algorithm.scheme {
+            case .ecies, .age: true
+            default: false
+            }
         guard key.presence.needsPerson || isResultChecked else { return unattended }
         var key = try key.presence.needsPerson ? presence(under: policy).attend(key) : key
         key.isResultChecked = isResultChecked

@@ -3,10 +3,12 @@ import Keyhold
 /// How a command reaches the keychain: the PIN and the options that its command line gives.
 struct KeychainAccess {
     let invocation: Invocation
-    let pin: PINSource
+    private(set) var pin: PINSource
     /// For a daemon, which must not keep the PIN once it is locked.
     let pinReadEachTime: PINSource
     private(set) var options: Keychain.Options = Keychain.Options()
+    /// `nil` where none is named.
+    var accessGroup: String?
 
     /// A run of the program is one use, so a PIN that was supplied for it also answers a demand for presence. That is
     /// not so if it `servesOthers`, as an agent does. Then failures are logged too, since its clients learn no reason.
@@ -15,6 +17,7 @@ struct KeychainAccess {
         let source = invocation[.pinFile].map(PINSource.file) ?? invocation[.pinCommand].map(PINSource.command)
         pinReadEachTime = source ?? .automatic
         (self.invocation, pin) = (invocation, pinReadEachTime.remembering())
+        accessGroup = invocation[.group]
         options.reconnectTimeout = .seconds(2)
         options.managementKey = invocation[.soPINFile].map(PINSource.file) ?? .automatic
         options.passphrase = invocation[.passphraseFile].map(PINSource.file) ?? .automatic
@@ -34,14 +37,25 @@ struct KeychainAccess {
         }
     }
 
+    /// The same access, which turns to `person` where it would ask on the terminal.
+    func asking(_ person: any Person) -> KeychainAccess {
+        var access = self
+        (access.pin, access.options.passphrase) = (pin.asking(person), options.passphrase.asking(person))
+        access.options.presencePrompt = { [pin] request in
+            let question = SecretRequest.presencePIN(tokenLabel: request.tokenLabel)
+            return try (request.needsPIN ? pin.unattendedSecret(for: question) : nil) ?? person.approve(request)
+        }
+        return access
+    }
+
     /// The keychain, confined to the access group. Listings see every group unless one is named.
     func open(forListing: Bool = false, forKeys: Bool = false) throws -> Keychain {
         let daemon = try daemon()
         // Keys need OpenSSL, which can start while the daemon is asked for them.
         if daemon != nil, forKeys { OpenSSL.startInBackground() }
         let keychain = try daemon.map(connect) ?? openDirectly()
-        if forListing, !invocation.has(.group) { return keychain }
-        return try keychain.confined(to: [invocation[.group] ?? Keychain.defaultAccessGroup])
+        if forListing, accessGroup == nil { return keychain }
+        return try keychain.confined(to: [accessGroup ?? Keychain.defaultAccessGroup])
     }
 
     /// The keychain with all its access groups, for work on the whole store, which no daemon does.

@@ -1,5 +1,6 @@
 import FoundationEssentials
 import Keyhold
+import KeyholdFormats
 
 extension Option {
     fileprivate static let keyFormat: Option = Option(
@@ -26,7 +27,11 @@ extension Command {
         example: "keyhold key public release -o release.pem"
     ) { invocation in
         let (format, destination) = try invocation.keyDestination()
-        try destination.deliver(KeyResolver(invocation).key(invocation.operands[0]).publicKey.export(as: format))
+        let (resolver, name) = (try KeyResolver(invocation), invocation.operands[0])
+        let key = try resolver.key(name)
+        // A recipient is only ever encrypted to, so one whose key cannot decrypt is refused.
+        let publicKey = try format == .age ? resolver.ageRecipient(of: key, named: name).publicKey : key.publicKey
+        try destination.deliver(publicKey.export(as: format))
     }
 
     static let keyAttest: Command = Command(

@@ -74,13 +74,40 @@ struct Destination {
     /// A secret's file is for its owner alone. Any other keeps its mode, or gets the usual one.
     func write(_ data: some ContiguousBytes, isSecret: Bool = false) throws {
         guard let path else { return try OpenFile.standardOutput.write(data) }
-        let existing = FileSystem.status(of: path)
-        // Renaming over a device, a pipe or an inherited descriptor would replace it instead of writing to it.
-        if existing?.isRegularFile == false || ["/dev/fd/", "/dev/stderr", "/proc/"].contains(where: path.hasPrefix) {
+        guard let (target, mode) = FileSystem.replaceable(path, isSecret: isSecret) else {
             return try OpenFile(path: path, flags: O_WRONLY | O_APPEND).write(data)
         }
-        let mode = isSecret ? 0o600 : existing.map { $0.st_mode & 0o777 } ?? 0o666
-        try Signals.heldOff { try FileSystem.replace(FileSystem.resolved(path) ?? path, with: data, mode: mode) }
+        try Signals.heldOff { try FileSystem.replace(target, with: data, mode: mode) }
+    }
+
+    /// Hands over a result of any size, which `produce` writes piece by piece. A file appears only if that succeeds.
+    func stream(isSecret: Bool = false, _ produce: ((UnsafeRawBufferPointer) throws -> Void) throws -> Void) throws {
+        if let path {
+            try FileSystem.write(output: path, isSecret: isSecret, produce)
+            return try reportWritten(to: path, about: [])
+        }
+        guard report.isJSON || (isSecret && isTerminal) else {
+            return try produce { try OpenFile.standardOutput.write($0) }
+        }
+        // JSON must know whether all of it is text, and a terminal gets it escaped.
+        let limit = 64 << 20
+        var (pieces, count): ([Secret], Int) = ([], 0)
+        try produce { piece in
+            count += piece.count
+            guard count <= limit else {
+                throw KeychainError(
+                    .invalidInput, "the result is larger than the \(describeSize(limit)) that JSON or a terminal takes",
+                    nextStep: "add -o FILE")
+            }
+            pieces.append(Secret(piece))
+        }
+        try deliver(value: Secret(joining: pieces))
+    }
+
+    private func reportWritten(to path: String, about facts: [(name: String, value: JSON)]) throws {
+        guard report.isJSON else { return }
+        try report.done(
+            "wrote \(path.quoted)", .object([("output", JSON(path)), ("value", .null), ("base64", .null)] + facts))
     }
 
     /// Hands over a command's whole result. With `--json`, standard output gets an object that holds it or says where
@@ -89,11 +116,8 @@ struct Destination {
         throws
     {
         if path != nil || !report.isJSON { try write(data, isSecret: isSecret) }
+        if let path { return try reportWritten(to: path, about: facts) }
         guard report.isJSON else { return }
-        if let path {
-            return try report.done(
-                "wrote \(path.quoted)", .object([("output", JSON(path)), ("value", .null), ("base64", .null)] + facts))
-        }
         try data.withUnsafeBytes { try DataReport(data: $0, facts: facts).print() }
     }
 

@@ -17,7 +17,7 @@ struct Command: Sendable {
         .initialize,
         .keyCreate, .keyList, .keyShow, .keyPublic, .keyImport, .keyExport, .keyAdopt, .keyAttest, .keyRotate,
         .keyDelete,
-        .sign, .verify, .encrypt, .decrypt,
+        .sign, .verify, .encrypt, .decrypt, .ageIdentity, .agePlugin,
         .secretSet, .secretGenerate, .secretGet, .secretList, .secretRename, .secretImport, .secretExport,
         .secretDelete, .exec,
         .certRequest, .certSelfSign, .certIssue, .certRenew, .certRevoke, .certCRL,
@@ -34,6 +34,7 @@ struct Command: Sendable {
     /// The names under which other programs look for a helper. The packages link each to this program.
     static let byProgramName: [String: Command] = [
         "git-credential-keyhold": .credentialGit, "docker-credential-keyhold": .credentialDocker,
+        "age-plugin-keyhold": .agePlugin,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }

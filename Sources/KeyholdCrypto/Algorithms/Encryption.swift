@@ -26,7 +26,7 @@ extension KeyMaterial {
                 .invalidInput,
                 "the plaintext has \(bytes.count) bytes, but \(algorithm) takes at most \(padding.capacity(of: type)) with an \(type) key",
                 nextStep: "use \(KeyAlgorithm.rsaOAEPWithAESGCM(.sha256)), which takes any length")
-        case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
+        case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519, .age:
             throw KeychainError(
                 .unsupported, "\(algorithm) does not encrypt", nextStep: "choose an encryption algorithm")
         }
@@ -81,6 +81,10 @@ extension KeyMaterial {
                 return false
             }
             bytes = Bytes(copying: plaintext)
+            return true
+        case .age:
+            guard let fileKey = try key.ageFileKey(in: bytes, for: self) else { return false }
+            bytes = Bytes(copying: fileKey)
             return true
         case .ecdsa, .ed25519, .rsaRawSignature, .rsaPKCS1Signature, .rsaPSS, .ecdh, .x25519:
             return false

@@ -35,6 +35,7 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
         case ecies(HashAlgorithm, hasVariableIV: Bool)
         case ecdh(derivation: HashAlgorithm?)
         case x25519
+        case age
     }
 
     package let scheme: Scheme
@@ -98,7 +99,7 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
         case .ecdsa(let input, let encoding): KeyAlgorithm(.ecdsa(.digest(input.hash), encoding))
         case .rsaPKCS1Signature(let input): KeyAlgorithm(.rsaPKCS1Signature(.digest(input.hash)))
         case .rsaPSS(let hash, _): KeyAlgorithm(.rsaPSS(hash, isPrehashed: true)).salted(with: saltLength)
-        case .ed25519, .rsaRawSignature, .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519: self
+        case .ed25519, .rsaRawSignature, .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519, .age: self
         }
     }
 
@@ -113,7 +114,7 @@ public struct KeyAlgorithm: Hashable, Sendable, CustomStringConvertible {
         switch scheme {
         case .ecdsa(.message(let hash), _), .rsaPKCS1Signature(.message(let hash)), .rsaPSS(let hash, false): hash
         case .ecdsa(.digest, _), .rsaPKCS1Signature(.digest), .rsaPSS(_, true): nil
-        case .ed25519, .rsaRawSignature, .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519: nil
+        case .ed25519, .rsaRawSignature, .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519, .age: nil
         }
     }
 
@@ -168,6 +169,7 @@ extension KeyAlgorithm: CaseIterable {
             "eciesEncryptionCofactor\(hasVariableIV ? "VariableIV" : "")X963\(hash)AESGCM"
         case .ecdh(let hash): "ecdhKeyExchangeCofactor\(hash.map { "X963\($0)" } ?? "")"
         case .x25519: "x25519"
+        case .age: "age"
         }
     }
 

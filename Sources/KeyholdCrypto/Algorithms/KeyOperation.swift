@@ -52,6 +52,7 @@ extension KeyAlgorithm {
                 (.rsa, encrypts && EncryptionPadding.oaep(hash).capacity(of: type) >= type.rsaContentKeySize)
             case .ed25519: (.ed25519, signs)
             case .x25519: (.x25519, operation == .keyAgreement)
+            case .age: (type.family, operation == .decrypt && AgeWrapping.Kind(type) != nil)
             }
         return fits && type.family == family
     }

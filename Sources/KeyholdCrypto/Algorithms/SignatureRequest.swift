@@ -67,7 +67,7 @@ package struct SignatureRequest: Sendable {
         case .rsaPSS(let hash, _): (primitive, input) = (.rsaPSS(hash), try digest(hash, atMost: width))
         case .rsaRawSignature: (primitive, input) = (.rsaRaw, Bytes(copying: try key.rawBlock(data)))
         case .ed25519: (primitive, input) = (.ed25519, data)
-        case .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519:
+        case .rsaEncryption, .rsaOAEPWithAESGCM, .ecies, .ecdh, .x25519, .age:
             throw KeychainError(.unsupported, "\(algorithm) does not sign", nextStep: "choose a signature algorithm")
         }
     }

@@ -236,14 +236,25 @@ extension KeyMaterial {
         block.lexicographicallyPrecedes(Bytes(copying: try number(OSSL_PKEY_PARAM_RSA_N)))
     }
 
+    /// `plaintext` with OAEP padding, ready for raw RSA.
+    func addingOAEP(to plaintext: Secret, hash: HashAlgorithm, label: Bytes) throws -> Secret {
+        try OpenSSL.secret(count: type.byteCount, to: "encrypt") { output in
+            plaintext.withPointer {
+                RSA_padding_add_PKCS1_OAEP_mgf1(
+                    output, Int32(type.byteCount), $0, Int32(plaintext.count), label, Int32(label.count),
+                    hash.implementation, hash.implementation)
+            }
+        }
+    }
+
     /// Removes OAEP padding from the result of raw RSA, in constant time. `nil` if the padding is bad.
-    package static func removingOAEP(from block: Secret, hash: HashAlgorithm) -> Secret? {
+    package static func removingOAEP(from block: Secret, hash: HashAlgorithm, label: Bytes = []) -> Secret? {
         let size = Int32(block.count)
         var count: Int32 = -1
         let plaintext = Secret(capacity: block.count) { output in
             count = block.withPointer {
                 RSA_padding_check_PKCS1_OAEP_mgf1(
-                    output, size, $0, size, size, nil, 0, hash.implementation, hash.implementation)
+                    output, size, $0, size, size, label, Int32(label.count), hash.implementation, hash.implementation)
             }
             return Int(count)
         }

@@ -18,6 +18,8 @@ package struct ForeignContent: Sendable {
         "a certificate revocation list (CRL)", .invalidInput, "a keychain holds none, so give a key or a certificate")
     static let message: ForeignContent = Self(
         "a signed or encrypted PKCS#7 message", .invalidInput, "open it with `openssl cms`")
+    static let otherAgeIdentity: ForeignContent = Self(
+        "an age identity that is post-quantum or a plug-in's", .unsupported, keep, kind: .secretKey)
     static let unknownEntry: ForeignContent = Self("an entry that OpenSSL does not read", .unsupported, keep)
 
     private static let request: ForeignContent = Self(
@@ -71,7 +73,7 @@ package struct ForeignContent: Sendable {
     private static let keyMarkers: [Marker] = [
         (["PuTTY-User-Key-File-"], "a PuTTY key (.ppk)", puttygen),
         (["BEGIN SSH2 ENCRYPTED PRIVATE KEY"], "an ssh.com private key", puttygen),
-        (["AGE-SECRET-KEY-", "AGE-PLUGIN-"], "an age identity", keep),
+        (["AGE-SECRET-KEY-", "AGE-PLUGIN-"], "an age identity amid other text or encoded", "give its line alone"),
         (["\"kty\""], "a JSON web key amid other text or encoded", "give the JSON alone"),
     ]
 
@@ -144,7 +146,9 @@ package struct ForeignContent: Sendable {
         {
             return Self(noun, .unsupported, step)
         }
-        if text.starts(with: "age1".utf8) { return Self("an age recipient", .unsupported, keep) }
+        if text.starts(with: "age1".utf8) {
+            return Self("an age recipient amid other text or encoded", .unsupported, "give it alone on a line")
+        }
         // A key packet's tag, one or two bytes of length, and its version (RFC 9580 §4.2).
         let isPacket = [0x94, 0x95, 0x98, 0x99, 0xC5, 0xC6].contains(head.first ?? 0) && bytes.count > 48
         return isPacket && head[2...3].contains { [4, 5, 6].contains($0) } ? openPGP : nil

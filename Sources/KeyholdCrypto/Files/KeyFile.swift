@@ -42,7 +42,7 @@ package struct KeyFile {
             return isRead
         }
         if blocks.isEmpty {
-            if try read(sshOrWebKeys: file) || !unread.isEmpty { return }
+            if try read(textKeys: file) || !unread.isEmpty { return }
             let decodings = try Self.decodings(ofText: file)
             for candidate in decodings where try read(binary: candidate, passphrase: passphrase) { return }
             throw ([file] + decodings).lazy.compactMap { ForeignContent.recognized(in: $0)?.refusal }.first
@@ -175,12 +175,18 @@ package struct KeyFile {
         }
     }
 
-    /// Returns whether the file is a JWK, a JWKS or SSH public keys.
-    private mutating func read(sshOrWebKeys file: Secret) throws -> Bool {
+    /// Returns whether the file is a JWK, a JWKS, SSH public keys or age's keys.
+    private mutating func read(textKeys file: Secret) throws -> Bool {
         var text = try SavedText.utf8(from: Bytes(copying: file))
         defer { text.wipe() }
         publicKeys = try OpenSSHKey.publicKeys(inLines: text)
-        guard publicKeys.isEmpty, JSONReader.recognizes(text) else { return !publicKeys.isEmpty }
+        guard publicKeys.isEmpty, JSONReader.recognizes(text) else {
+            let age = try AgeKey.keys(inLines: text)
+            for key in age.pairs { try add(privateKey: key) }
+            publicKeys += age.recipients
+            unread += repeatElement(.otherAgeIdentity, count: age.foreign)
+            return !publicKeys.isEmpty || !privateKeys.isEmpty
+        }
         for json in try WebKey.all(in: text) {
             add(certificates: (json["x5c"].items ?? []).map { LooseBase64.decode(($0.string ?? "").utf8) ?? "" })
             if json["kty"].string == "oct" {
@@ -301,7 +307,8 @@ package struct KeyFile {
             bytes.isEmpty
                 ? "\(subject) is empty" : "\(subject) is not a key or a certificate in a form that Keyhold reads",
             nextStep:
-                "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#7, PKCS#12 or X9.63, as PEM or binary, or OpenSSH or JWK")
+                "give PKCS#8, PKCS#1, SEC1, SPKI, X.509, PKCS#7, PKCS#12 or X9.63, as PEM or binary, or OpenSSH, JWK or age"
+        )
     }
 
     /// OpenSSL does not say why it refuses a key. Both SPKI and SEC1 end with the point, in a BIT STRING.

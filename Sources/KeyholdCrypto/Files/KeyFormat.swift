@@ -4,7 +4,7 @@ import KeyholdBase
 /// A way to write a key outside the keychain.
 public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     private enum Structure {
-        case standard, pkcs1, sec1, x963, raw, ssh, jwk
+        case standard, pkcs1, sec1, x963, raw, ssh, jwk, age
     }
 
     /// The structures that hold the keys of only one family.
@@ -37,12 +37,14 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
     public static let ssh: KeyFormat = KeyFormat(description: "ssh", structure: .ssh, isPEM: false)
     /// A JSON Web Key, whose `kid` is its RFC 7638 thumbprint.
     public static let jwk: KeyFormat = KeyFormat(description: "jwk", structure: .jwk, isPEM: false)
+    /// A public key as a recipient of age, or a private X25519 key as `age-keygen` writes it.
+    public static let age: KeyFormat = KeyFormat(description: "age", structure: .age, isPEM: false)
 
     package static let all: [KeyFormat] = [
-        .pem, .der, .pkcs1PEM, .pkcs1DER, .sec1PEM, .sec1DER, .x963, .raw, .ssh, .jwk,
+        .pem, .der, .pkcs1PEM, .pkcs1DER, .sec1PEM, .sec1DER, .x963, .raw, .ssh, .jwk, .age,
     ]
 
-    package var isText: Bool { isPEM || structure == .ssh || structure == .jwk }
+    package var isText: Bool { isPEM || [.ssh, .jwk, .age].contains(structure) }
 
     package func encode(publicKey key: KeyMaterial) throws -> Secret {
         switch (structure, holds(key)) {
@@ -51,6 +53,7 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
         case (.pkcs1, _), (.x963, _), (.raw, _): wrap(Secret(key.publicBytes), as: "RSA PUBLIC KEY")
         case (.ssh, _): Secret(try OpenSSHKey.text(of: key) + "\n")
         case (.jwk, _): Secret(try WebKey.json(of: key).serialized + "\n")
+        case (.age, _): Secret(try AgeKey.recipient(of: key) + "\n")
         }
     }
 
@@ -63,6 +66,8 @@ public struct KeyFormat: Hashable, Sendable, CustomStringConvertible {
         case (_, false): throw mismatch("\(key.type) private key")
         case (.ssh, _): try OpenSSHKey.privateFile(of: key, passphrase: passphrase)
         case (.jwk, _): Secret(try WebKey.privateJSON(of: key).serialized + "\n")
+        case (.age, _) where key.type == .x25519: Secret(joining: [try AgeKey.identity(of: key), "\n"])
+        case (.age, _): throw mismatch("\(key.type) private key")
         case (.standard, _): wrap(try EncryptedKeys.pkcs8Contents(of: key.handle), as: "PRIVATE KEY")
         case (.sec1, _): wrap(try OpenSSL.encoded { i2d_PrivateKey(key.handle, $0) }, as: "EC PRIVATE KEY")
         case (.pkcs1, _), (.x963, _), (.raw, _): wrap(try key.privateBytes(), as: "RSA PRIVATE KEY")

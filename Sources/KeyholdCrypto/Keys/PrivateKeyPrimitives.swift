@@ -32,6 +32,14 @@ package protocol PrivateKeyPrimitives: Sendable {
     /// The plaintext, or `nil` if the ciphertext is bad.
     func decrypt(_ ciphertext: Bytes, padding: EncryptionPadding) throws -> Secret?
     func sharedSecret(with peer: KeyMaterial) throws -> Secret
+    /// The key of an age file, or `nil` if no candidate opens. It is here so that a daemon can do all of it.
+    func ageFileKey(in candidates: Bytes, for publicKey: KeyMaterial) throws -> Secret?
+}
+
+extension PrivateKeyPrimitives {
+    package func ageFileKey(in candidates: Bytes, for publicKey: KeyMaterial) throws -> Secret? {
+        try AgeWrapping(publicKey).unwrap(candidates, by: self)
+    }
 }
 
 extension KeyMaterial: PrivateKeyPrimitives {

@@ -4,8 +4,12 @@ import KeyholdBase
 package enum KeyDerivation {
     /// HKDF with SHA-256 (RFC 5869), giving 32 bytes.
     package static func hkdf(_ secret: Secret, salt: Bytes, info: String) throws -> Secret {
-        let octets = [OSSL_KDF_PARAM_KEY: secret, OSSL_KDF_PARAM_SALT: Secret(salt), OSSL_KDF_PARAM_INFO: Secret(info)]
-        return try derive("HKDF", hash: .sha256, octets: octets, count: 32)
+        try hkdf(secret, salt: Secret(salt), info: Bytes(info.utf8), count: 32)
+    }
+
+    static func hkdf(_ secret: Secret, salt: Secret, info: Bytes, count: Int) throws -> Secret {
+        let octets = [OSSL_KDF_PARAM_KEY: secret, OSSL_KDF_PARAM_SALT: salt, OSSL_KDF_PARAM_INFO: Secret(info)]
+        return try derive("HKDF", hash: .sha256, octets: octets, count: count)
     }
 
     /// The key derivation of ANSI X9.63.

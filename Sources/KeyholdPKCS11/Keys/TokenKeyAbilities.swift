@@ -87,6 +87,7 @@ package struct TokenKeyAbilities: OptionSet, Sendable {
             case .rsaEncryption(let padding): Self(padding)
             case .rsaOAEPWithAESGCM(let hash): Self(.oaep(hash))
             case .ecies, .ecdh, .x25519: .agreement
+            case .age: Self(EncryptionPadding.raw).union(.agreement)
             case .ed25519: Self(.ed25519)
             }
         return !isDisjoint(with: needed)

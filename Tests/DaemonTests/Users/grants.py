@@ -712,6 +712,19 @@ class CommandLine(Case):
                 with listener.accept()[0] as connection:
                     self.assertEqual(connection.recv(1), b"")
 
+    def test_an_age_file_opens_only_with_a_grant_to_use_its_key(self):
+        for kind in ["ed25519", "rsa2048"]:
+            user, key = User(next(NUMBERS)), ["--group", "mail", "--key", kind]
+            daemon.keyhold("key", "create", kind, "--type", kind, "--exportable", "--group", "mail")
+            sealed = daemon.keyhold("encrypt", "--format", "age", *key, input=b"notes")
+            self.assertEqual(self.keyhold(user, "decrypt", *key, input=sealed).returncode, 3)
+            for rights, outcome in [("read", (9, b"")), ("use", (0, b"notes"))]:
+                user = User(next(NUMBERS))
+                daemon.grant(user, "mail", rights, "--key", kind)
+                result = self.keyhold(user, "decrypt", *key, input=sealed)
+                self.assertEqual((result.returncode, result.stdout), outcome, result)
+            daemon.keyhold("key", "delete", kind, "--group", "mail", "--yes")
+
     def test_a_client_gives_no_pin_to_another_users_daemon(self):
         user, other = User(next(NUMBERS)), User(next(NUMBERS))
         path = machine.directory("theirs", other) / "socket"

@@ -90,6 +90,9 @@ package struct SecretRequest: Sendable {
         return request
     }
 
+    /// All that the person is told, for a prompt that takes one text.
+    package var wholeText: String { [summary, complaint, "\(question):"].compactMap { $0 }.joined(separator: "\n") }
+
     /// Without a terminal, a pinentry stands in only if the user has named one, since scripts rely on failing at once.
     package func askOnTerminal() throws -> Secret {
         guard let terminal = Terminal() else {

@@ -127,7 +127,7 @@ package final class Terminal {
 }
 
 extension KeychainError {
-    static var promptCancelled: KeychainError {
+    package static var promptCancelled: KeychainError {
         KeychainError(.promptCancelled, "the prompt was dismissed", nextStep: "try again, and answer it")
     }
 }

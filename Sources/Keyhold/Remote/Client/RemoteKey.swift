@@ -90,10 +90,16 @@ final class RemoteKey: KeyBackEnd {
         }
 
         func decrypt(_ ciphertext: Bytes, padding: EncryptionPadding) throws -> Secret? {
+            try decrypt(ciphertext, using: KeyAlgorithm(.rsaEncryption(padding)))
+        }
+
+        func ageFileKey(in candidates: Bytes, for publicKey: KeyMaterial) throws -> Secret? {
+            try decrypt(candidates, using: .age)
+        }
+
+        private func decrypt(_ ciphertext: Bytes, using step: KeyAlgorithm) throws -> Secret? {
             do {
-                return try key.use(.decrypt, KeyAlgorithm(.rsaEncryption(padding)), for: caller) {
-                    $0[secret: .value] = Secret(ciphertext)
-                }
+                return try key.use(.decrypt, step, for: caller) { $0[secret: .value] = Secret(ciphertext) }
             } catch let error as KeychainError where error.code == .decryptionFailed {
                 return nil
             }

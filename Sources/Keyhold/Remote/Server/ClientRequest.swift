@@ -76,7 +76,9 @@ package struct ClientRequest {
     }
 
     /// Making the list of algorithms takes longer than a signature does.
-    private static let algorithms: [String: KeyAlgorithm] = Dictionary(KeyAlgorithm.allCases.map { ($0.name, $0) }) {
+    private static let algorithms: [String: KeyAlgorithm] = Dictionary(
+        (KeyAlgorithm.allCases + [.age]).map { ($0.name, $0) }
+    ) {
         first, _ in first
     }
 
