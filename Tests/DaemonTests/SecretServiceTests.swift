@@ -75,6 +75,8 @@ import Testing
             keyhold secret import --keyring --partial 2>&1 | grep -ci 'left out the collection "login"'
             stop_gnome
             { \#(steps[1]) } | wc -l
+            fails 2 'own daemon' keyhold secret import --keyring
+            [[ $(secret-tool lookup twin yes) != 'twin 3' ]]
             client dump | diff before - >&2; secret-tool lookup service mail port 25
             """#)
         #expect(output == "keyhold: imported 7 secrets, of which 7 were there already\n1\n8\nchanged")

@@ -101,6 +101,11 @@ extension Invocation {
         try refuseTogether(.keyring, .fallbackService)
         guard operands.isEmpty else { throw usageError("--keyring takes no FILE") }
         let keyring = try RunningKeyring(at: BusAddress.ofSession(), isPartial: has(.partialImport))
+        guard try DaemonChoice(self).running()?.status().process != Int(keyring.owner.process) else {
+            throw KeychainError(
+                .invalidInput, "the keyring that is running is this keychain's own daemon, so nothing was imported",
+                nextStep: "run `keyhold lock --stop`, start the old keyring, and import again")
+        }
         let group = self[.group] ?? SecretService.accessGroup
         let keychain = try KeychainAccess(self).open(forListing: true).confined(to: [group])
         if !report.isJSON {

@@ -31,6 +31,7 @@ struct Keyring {
             let identity = new.lookup.identity
             let alike = try replacing ? index.matches(of: identity, in: keychain).items : []
             let former = Self.latestFirst(alike.filter { $0.lookup.identity == identity }).first?.persistentReference
+            let before = try keychain.core.writeCount()
             let (item, isNew) = try keychain.restartableTransaction { transaction -> (KeyringItem, Bool) in
                 guard let former, var item = try transaction.attributes(of: Self.query(former)).first else {
                     let named = try new.named { try transaction.count(Self.namesakes(of: $0)) > 0 }
@@ -39,23 +40,25 @@ struct Keyring {
                 (item.label, item.lookup, item.mediaType) = (new.label, new.lookup, new.mediaType)
                 return (try transaction.upsert(item.holding(value)).attributes, false)
             }
-            index.note(item, at: try Self.require(item.persistentReference), isNew: isNew, in: keychain)
+            index.note(item, at: try Self.require(item.persistentReference), isNew: isNew, since: before, in: keychain)
             return (item, isNew)
         }
     }
 
     func setValue(_ value: Secret, mediaType: String, at reference: PersistentReference) throws {
+        let before = try keychain.core.writeCount()
         let item = try keychain.restartableTransaction { transaction in
             var item = try Self.require(transaction.attributes(of: Self.query(reference)).first)
             item.mediaType = mediaType
             return try transaction.upsert(item.holding(value)).attributes
         }
-        index.note(item, at: reference, in: keychain)
+        index.note(item, at: reference, since: before, in: keychain)
     }
 
     /// The item's name follows, if it came from what is changed.
     func change(at reference: PersistentReference, _ change: (inout KeyringItem) -> Void) throws {
         let query = Self.query(reference)
+        let before = try keychain.core.writeCount()
         let item = try keychain.restartableTransaction { transaction in
             let old = try Self.require(transaction.attributes(of: query).first)
             var new = old
@@ -70,12 +73,13 @@ struct Keyring {
             try transaction.update(query) { $0.attributes = new }
             return try Self.require(transaction.attributes(of: query).first)
         }
-        index.note(item, at: reference, in: keychain)
+        index.note(item, at: reference, since: before, in: keychain)
     }
 
     func delete(at reference: PersistentReference) throws {
+        let before = try keychain.core.writeCount()
         guard try keychain.delete(Self.query(reference)) > 0 else { throw BusError.noSuchObject }
-        index.note(nil, at: reference, in: keychain)
+        index.note(nil, at: reference, since: before, in: keychain)
     }
 
     private static func query(_ reference: PersistentReference) -> Query<GenericPassword> {

@@ -56,13 +56,16 @@ final class KeyringIndex: Sendable {
         return fresh.matches(of: wanted)
     }
 
-    /// Follows a write that the service has made, unless there has been another one too.
-    func note(_ item: KeyringItem?, at reference: PersistentReference, isNew: Bool = false, in keychain: Keychain) {
+    /// Follows a write that the service has made, unless there has been another one since the count was `before`.
+    func note(
+        _ item: KeyringItem?, at reference: PersistentReference, isNew: Bool = false, since before: Int64,
+        in keychain: Keychain
+    ) {
         guard let core = try? keychain.core, let count = try? core.writeCount() else { return }
         // Changing a record counts as deleting and adding it.
         let writes: Int64 = isNew || item == nil ? 1 : 2
         contents.withLock { contents in
-            guard contents?.core === core, contents?.writeCount == count - writes else { return }
+            guard contents?.core === core, contents?.writeCount == before, count == before + writes else { return }
             contents?.set(item, at: reference)
             contents?.writeCount = count
         }

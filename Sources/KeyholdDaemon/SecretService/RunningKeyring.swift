@@ -5,7 +5,8 @@ import KeyholdFormats
 package struct RunningKeyring {
     private struct Found {
         let place: String
-        let modified: UInt64
+        /// Higher for the item that a search should find first.
+        let rank: (isInDefault: Int, modified: UInt64)
         let item: KeyringItem
         let value: Secret
     }
@@ -44,12 +45,12 @@ package struct RunningKeyring {
 
     /// The items as the secrets of `keychain`. One that is there already, by its attributes, gets the name that it has.
     package func secretsFile(for keychain: Keychain) throws -> SecretsFile {
-        let stored = try keychain.attributes(of: .genericPasswords)
+        let stored = try keychain.attributes(of: .genericPasswords.isSynchronizable(nil))
         var counterparts = Dictionary(grouping: stored, by: \.lookup.identity)
         func key(_ item: KeyringItem) -> [Bytes] { [Bytes(item.service.utf8), Bytes(item.account.utf8)] }
         var taken = Set(stored.map(key))
-        // The oldest first, so that of two that match a search, the same one wins as before.
-        let records = try found.sorted { $0.modified < $1.modified }.map { found in
+        // The last to be stored wins a search. Most programs look only in the default collection, so its items go last.
+        let records = try found.sorted { $0.rank < $1.rank }.map { found in
             var item = found.item
             let alike = counterparts[item.lookup.identity] ?? []
             // One that came from another collection is another item, which `--replace` must not overwrite.
@@ -69,6 +70,7 @@ package struct RunningKeyring {
 
     private mutating func readCollections() throws {
         let session = try call(SecretObject.root, "Service", "OpenSession", .text("plain"), .variant(.text(""))).last
+        let usual = try call(SecretObject.root, "Service", "ReadAlias", .text("default")).first?.string
         for path in try paths("Collections", of: properties(of: SecretObject.root, "Service")) {
             var title = "the collection \(path.quoted)"
             do {
@@ -78,7 +80,7 @@ package struct RunningKeyring {
                 if collection["Locked"]?.bool != false { collection = try unlock(path, "Collection") }
                 // Keyrings list items in no fixed order, and a second import must pair them as the first did.
                 for item in try paths("Items", of: collection).sorted(by: { ($0.count, $0) < ($1.count, $1) }) {
-                    try read(item, in: title, session: session ?? SecretObject.nothing)
+                    try read(item, in: title, isDefault: path == usual, session: session ?? SecretObject.nothing)
                 }
             } catch let error as BusError {
                 try omit(title, because: error)
@@ -86,7 +88,7 @@ package struct RunningKeyring {
         }
     }
 
-    private mutating func read(_ path: String, in collection: String, session: BusValue) throws {
+    private mutating func read(_ path: String, in collection: String, isDefault: Bool, session: BusValue) throws {
         var place = "the item \(path.quoted)"
         do {
             var details = try properties(of: path, "Item")
@@ -102,7 +104,10 @@ package struct RunningKeyring {
             guard Limits.admits(item.fields, valueSize: value.count) else {
                 throw BusError.standard("LimitsExceeded", "it is larger than a secret can be")
             }
-            found.append(Found(place: place, modified: details["Modified"]?.number ?? 0, item: item, value: value))
+            found.append(
+                Found(
+                    place: place, rank: (isDefault ? 1 : 0, details["Modified"]?.number ?? 0), item: item, value: value)
+            )
         } catch let error as BusError {
             try omit(place, because: error)
         }
