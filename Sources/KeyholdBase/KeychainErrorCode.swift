@@ -21,7 +21,7 @@ extension KeychainError {
         public static let keychainNotFound: Code = Code(name: "keychain-not-found")
         /// An item with the same primary key, or a key with the same name, exists.
         public static let duplicateItem: Code = Code(name: "duplicate-item")
-        /// The home or the token is in use already.
+        /// The home, the token or the Secret Service's name on the bus is in use already.
         public static let keychainExists: Code = Code(name: "keychain-exists")
         /// Several tokens, keys or items match where one is needed.
         public static let ambiguous: Code = Code(name: "ambiguous")
@@ -51,7 +51,7 @@ extension KeychainError {
         public static let tokenFailed: Code = Code(name: "token-failed")
         /// The store cannot be reached, read or written.
         public static let storeUnavailable: Code = Code(name: "store-unavailable")
-        /// No daemon listens at the socket, or the connection to it is lost.
+        /// The daemon, the session bus or its keyring cannot be reached, or the connection is lost.
         public static let daemonUnavailable: Code = Code(name: "daemon-unavailable")
         /// The database or the daemon went away during a commit, so the write may or may not be stored.
         public static let outcomeUnknown: Code = Code(name: "outcome-unknown")

@@ -133,6 +133,15 @@ import Testing
             """#)
     }
 
+    @Test("`keyhold env` takes the place of another SSH agent only when told to") func otherAgentStays() throws {
+        let user = try Workspace.ofSSHUser()
+        let show = #"export SSH_AUTH_SOCK=$1; eval "$(keyhold env $2)"; echo "$SSH_AUTH_SOCK""#
+        let ours = try user.run("keyhold env --json | jq -r .sshSocket")
+        #expect(try user.run(show, "/forwarded", "") == "/forwarded\n")
+        #expect(try user.run(show, "/forwarded", "--ssh") == ours)
+        #expect(try user.run(show, "", "") == ours)
+    }
+
     @Test("A shell reads any path in what `keyhold env` prints", arguments: ["sh", "fish"])
     func variablesAreQuoted(_ shell: String) throws {
         var user = try Workspace.ofSSHUser()

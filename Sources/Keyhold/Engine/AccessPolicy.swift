@@ -160,29 +160,3 @@ extension KeychainError {
         KeychainError(.keychainLocked, "the keychain is locked", nextStep: "unlock it with the PIN")
     }
 }
-
-extension Grant {
-    /// The names of the authorities above the certificates of a granted key, whose holder must send them as its chain.
-    fileprivate func issuers(inGroupOf certificate: Fields, in store: StoreReader) throws -> Set<Bytes> {
-        var group = certificate.keeping([.accessGroup])
-        guard let key, group[.accessGroup] == Bytes(accessGroup.utf8) else { return [] }
-        var named = group
-        named[text: .name] = key.name
-        var searches = try store.all(.privateKey, where: named, among: covers).filter { covers($0.fields) }.map {
-            $0.fields.keeping([.publicKeyHash, .accessGroup])
-        }
-        var issuers = Set<Bytes>()
-        while let conditions = searches.popLast() {
-            let found = try store.all(
-                .certificate, where: conditions, among: { $0[.accessGroup] == Bytes(accessGroup.utf8) })
-            for fields in found.map(\.fields) {
-                guard let issuer = fields[.issuer], issuer != fields[.subject], issuers.insert(issuer).inserted else {
-                    continue
-                }
-                group[.subject] = issuer
-                searches.append(group)
-            }
-        }
-        return issuers
-    }
-}

@@ -24,7 +24,9 @@ struct GitCredential {
     var username: String? { text("username") }
     var password: Secret? { values["password"] }
     var refreshToken: Secret? { values["oauth_refresh_token"] }
-    var expiry: UInt64? { text("password_expiry_utc").flatMap { UInt64($0) } }
+    var expiry: Secret? { values["password_expiry_utc"] }
+    /// Not git's, but in the details that the helper stores.
+    var passwordDigest: Secret? { values["password_sha256"] }
 
     /// `nil` if git names no place. A client certificate's passphrase has a path and no host.
     var site: Fields? {

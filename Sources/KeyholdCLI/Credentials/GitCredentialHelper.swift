@@ -26,10 +26,8 @@ private struct GitCredentialHelper {
         case get, store, erase
     }
 
-    /// An expiry is no secret, and is kept in the password's comment after this.
-    private static let expiryPrefix: String = "password_expiry_utc="
-    /// A refresh token is a secret of this service, named after its password's site and user.
-    private static let refreshService: String = "git-oauth-refresh-token"
+    /// A password's expiry and refresh token are a secret of this service, named after its site and user.
+    private static let detailsService: String = "git-credential-details"
 
     let credential: GitCredential
     let passwords: SitePasswords
@@ -37,28 +35,32 @@ private struct GitCredentialHelper {
 
     /// Nothing if there is no password, and git then asks the user.
     func answer() throws -> Secret {
-        guard let found = try matches().first, let password = try keychain.first(.only(found)) else { return "" }
-        let expiry = found.comment.flatMap {
-            $0.hasPrefix(Self.expiryPrefix) ? Secret(String($0.dropFirst(Self.expiryPrefix.count))) : nil
-        }
-        return try GitCredential.lines([
-            "username": Secret(found.account), "password": password.value, "password_expiry_utc": expiry,
-            "oauth_refresh_token": keychain.first(Self.refreshToken(of: found))?.value,
-        ])
+        try matches().first.flatMap(login) ?? ""
     }
 
+    /// Git stores a login each time that it works, and mostly it is there already.
     func store() throws {
         guard let username = credential.username, let value = credential.password else { return }
-        var password = passwords.password(account: username, value: value)
-        // An upsert keeps what it does not set, so an older expiry must be cleared in so many words.
-        let hadExpiry = try matches().first?.comment?.hasPrefix(Self.expiryPrefix) == true
-        password.comment = credential.expiry.map { "\(Self.expiryPrefix)\($0)" } ?? (hadExpiry ? "" : nil)
+        let latest = try passwords.find { try keychain.attributes(of: $0) }.first
+        if let latest, latest.account == username,
+            (try? login(of: latest)) == (try Self.login(username, value, details: credential))
+        {
+            return
+        }
+        let password = passwords.password(account: username, value: value)
+        let details = try GitCredential.lines([
+            "password_sha256": Self.digest(of: value), "password_expiry_utc": credential.expiry,
+            "oauth_refresh_token": credential.refreshToken,
+        ])
         try keychain.restartableTransaction { transaction in
             try transaction.upsert(password)
-            guard let token = credential.refreshToken else { return }
-            try transaction.upsert(
-                GenericPassword(service: Self.refreshService, account: Self.name(of: password.attributes), value: token)
-            )
+            if credential.expiry == nil, credential.refreshToken == nil {
+                try transaction.delete(Self.details(of: password.attributes))
+            } else {
+                try transaction.upsert(
+                    GenericPassword(
+                        service: Self.detailsService, account: Self.name(of: password.attributes), value: details))
+            }
         }
     }
 
@@ -70,7 +72,7 @@ private struct GitCredentialHelper {
                     continue
                 }
                 try transaction.delete(.only(found))
-                try transaction.delete(Self.refreshToken(of: found))
+                try transaction.delete(Self.details(of: found))
             }
         }
     }
@@ -79,8 +81,27 @@ private struct GitCredentialHelper {
         try passwords.find { try keychain.attributes(of: credential.username.map($0.account) ?? $0) }
     }
 
-    private static func refreshToken(of password: SecretAddress.Site) -> Query<GenericPassword> {
-        .genericPasswords.service(refreshService).account(name(of: password))
+    /// The details name their password by its digest, so that one which is set by hand does not inherit them.
+    private func login(of found: SecretAddress.Site) throws -> Secret? {
+        guard let password = try keychain.first(.only(found))?.value else { return nil }
+        let details = try keychain.first(Self.details(of: found)).flatMap { try? GitCredential($0.value) }
+        return try Self.login(
+            found.account, password, details: details?.passwordDigest == Self.digest(of: password) ? details : nil)
+    }
+
+    private static func login(_ username: String, _ password: Secret, details: GitCredential?) throws -> Secret {
+        try GitCredential.lines([
+            "username": Secret(username), "password": password, "password_expiry_utc": details?.expiry,
+            "oauth_refresh_token": details?.refreshToken,
+        ])
+    }
+
+    private static func digest(of password: Secret) throws -> Secret {
+        Secret(try HashAlgorithm.sha256.digest(of: password).hex)
+    }
+
+    private static func details(of password: SecretAddress.Site) -> Query<GenericPassword> {
+        .genericPasswords.service(detailsService).account(name(of: password))
     }
 
     private static func name(of password: SecretAddress.Site) -> String {

@@ -1,9 +1,14 @@
 import Keyhold
 
+extension Option {
+    fileprivate static let replacingAgent: Option = Option(
+        "ssh", help: "Set SSH_AUTH_SOCK to the daemon's SSH agent even if it names another")
+}
+
 extension Command {
     static let env: Command = Command(
         name: "env", summary: "Print the variables that lead other programs to the daemon, for a shell to evaluate",
-        example: #"eval "$(keyhold env)""#
+        options: [.replacingAgent], example: #"eval "$(keyhold env)""#
     ) { invocation in
         let daemon = try DaemonChoice(invocation).running()
         let named = try invocation.has(.home) ? nil : DaemonAddress.named()
@@ -18,8 +23,11 @@ extension Command {
             ])
         }
         if module == nil { Report.note("\(InstalledModule.fileName) is not installed with this program") }
+        // A forwarded agent, or the desktop's, has keys that the user would lose the use of.
+        let hasOtherAgent = ProcessEnvironment["SSH_AUTH_SOCK"].map { !$0.isEmpty && $0 != sshSocket } ?? false
         let variables = [
-            ("KEYHOLD_PKCS11_MODULE", module), ("SSH_AUTH_SOCK", sshSocket),
+            ("KEYHOLD_PKCS11_MODULE", module),
+            ("SSH_AUTH_SOCK", hasOtherAgent && !invocation.has(.replacingAgent) ? nil : sshSocket),
             // Only where it is needed, since `keyhold unlock` starts no daemon while it is set.
             ("KEYHOLD_DAEMON", named != nil || invocation.has(.home) ? socket : nil),
         ]

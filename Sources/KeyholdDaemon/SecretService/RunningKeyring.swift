@@ -11,7 +11,8 @@ package struct RunningKeyring {
         let value: Secret
     }
 
-    /// What the comment of an imported item starts with.
+    /// What the comment of an imported item starts with. A later import pairs items by their stored comments, so
+    /// this and a collection's title must keep their wording.
     private static let origin: String = "imported from "
     private static let promptPatience: Duration = .seconds(120)
 

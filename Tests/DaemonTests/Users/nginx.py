@@ -73,7 +73,7 @@ with Machine(sys.argv[1]) as machine, socket.socket() as reservation:
     certify("other", "middle", "CN=Other")
     first = certify("tls", "middle", "CN=Web", "--san", "web.test")
     (etc / "tls.pem").write_text(first + middle)
-    for user, script, environment in (OWNER, grants, daemon.environment), (ROOT, 'eval "$(keyhold env)"\n' + settings, {}):
+    for user, script, environment in (OWNER, grants, daemon.environment), (ROOT, settings, {}):
         result = machine.run(user, ["sh", "-euc", script], environment)
         assert result.returncode == 0, result
     daemon.start()
