@@ -34,8 +34,8 @@ import Testing
 
     @Test("Every command and every option can be completed", arguments: Shell.allCases)
     func wholeTable(shell: Shell) throws {
-        // "secret ge" starts two commands.
-        var expected = Command.all.map(\.name).filter { $0 != "secret get" }
+        // Without its last letter, each of these starts two commands.
+        var expected = Command.all.map(\.name).filter { !["secret get", "env"].contains($0) }
         for command in Command.all {
             let names = (command.options + Option.common).map(\.name)
             // Tab stops short where one option is the start of another.

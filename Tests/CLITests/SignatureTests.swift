@@ -22,6 +22,52 @@ import Testing
         #expect(output == "Public-Key: (\(key.type.drop { !$0.isNumber }) bit)\nVerified OK\n")
     }
 
+    @Test("Short algorithm names sign as OpenSSL expects, and leave the encoding to --format") func shortNames() throws
+    {
+        let user = try Workspace()
+        try user.run(
+            """
+            keyhold key create e; keyhold key public e -o e.pem
+            keyhold key create r --type rsa2048; keyhold key public r -o r.pem
+            keyhold sign --key e --algorithm ES256 file -o file.sig
+            openssl dgst -sha256 -verify e.pem -signature file.sig file
+            keyhold sign --key e --algorithm es256 --format raw file -o file.sig; [[ $(wc -c < file.sig) == 64 ]]
+            keyhold verify --key e --algorithm ES256 file
+            keyhold sign --key r --algorithm PS384 file -o file.sig
+            openssl dgst -sha384 -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:digest -verify r.pem -signature file.sig file
+            keyhold verify --key r --algorithm PS384 file
+            """)
+        try user.expectFailure(
+            "keyhold verify --key r --algorithm RS384 file", status: 1, saying: "verification-failed")
+    }
+
+    @Test("Several files are signed and checked at once", arguments: ["sign", "ssh sign --namespace file"])
+    func severalFiles(command: String) throws {
+        let user = try Workspace()
+        try user.run(
+            """
+            keyhold key create k; mkdir dist; for name in a b c; do echo $name > dist/$name; done
+            keyhold $1 --key k dist/*
+            keyhold verify --key k dist/a
+            """, command)
+        #expect(try user.run("keyhold verify --key k dist/* 2>&1") == "keyhold: all 3 signatures are valid\n")
+        try user.expectFailure("keyhold verify --key k dist/a.sig", status: 2, saying: "the file that was signed")
+        try user.expectFailure("keyhold verify --key k -s dist/a.sig dist/a dist/b", status: 2, saying: "FILE.sig")
+        try user.run("rm dist/a.sig")
+        try user.expectFailure("keyhold verify --key k dist/*", status: 2, saying: "1 of 3 files failed")
+        try user.run("echo changed > dist/c")
+        try user.expectFailure("keyhold verify --key k dist/*", status: 1, saying: "2 of 3 files failed")
+    }
+
+    @Test("A key shows the fingerprint that OpenSSH gives it") func sshFingerprint() throws {
+        let user = try Workspace()
+        let theirs = try user.run(
+            "keyhold key create k; keyhold key public k --format ssh | ssh-keygen -lf - | cut -d ' ' -f 2")
+        #expect(try user.run("keyhold key show k | awk '/^ssh fingerprint:/ { print $3 }'") == theirs)
+        let none = "keyhold key create x --type x25519 --exportable; keyhold key show x --json | jq .sshFingerprint"
+        #expect(try user.run(none) == "null\n")
+    }
+
     @Test("An exportable Ed25519 key signs as OpenSSL does") func ed25519() throws {
         let user = try Workspace()
         try user.run(

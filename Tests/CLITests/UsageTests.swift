@@ -14,7 +14,7 @@ import Testing
             #expect(help.split(separator: "Example:").last?.contains("keyhold \(command.name)") == true)
             for option in command.options { #expect(help.contains("--\(option.name)")) }
         }
-        #expect(try user.run("keyhold help verify").contains("(--key NAME | --public-key FILE) --signature FILE"))
+        #expect(try user.run("keyhold help verify").contains("(--key NAME | --public-key FILE)"))
         #expect(try user.run("keyhold --version").wholeMatch(of: /keyhold \d+\.\d+\.\d+\n/) != nil)
     }
 

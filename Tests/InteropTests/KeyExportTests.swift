@@ -35,7 +35,7 @@ import Testing
                 key = X25519PrivateKey.from_private_bytes(jwt.utils.base64url_decode(jwk["d"]))
             else:
                 key = jwt.PyJWK(jwk).key
-            print(key.private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption()).decode())
+            print(key.private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption()).decode(), end="")
             END
             """#, type)
     }

@@ -1,4 +1,7 @@
-"""Prints what the command line promises, one fact a line, from `keyhold manual --json` and the Sources directory."""
+"""Prints what the command line promises, one fact a line.
+
+It reads `keyhold manual --json` on standard input, and takes the Sources directory and the present listing.
+"""
 
 import json
 import re
@@ -27,6 +30,27 @@ def command_facts(command):
         yield from (f"{name}: {operand['name']} may be {choice}" for choice in operand["choices"])
 
 
+def still_takes(command, line):
+    """Whether a listed form of the command is a special case of today's, which demands less or takes more."""
+    form = re.fullmatch(rf"keyhold {command['name']}((?: \(\S+\))*)((?: [\[A-Z]\S*)*)", line)
+    if not form:
+        return False
+    needs = [set(re.findall(r"--([\w-]+)", need)) for need in form[1].split()]
+    listed, operands = form[2].split(), [operand["name"] for operand in command["operands"]]
+    return (
+        all(any(need <= set(demand) for need in needs) for demand in command["needs"])
+        and len(listed) <= len(operands)
+        and all(new in widenings(old) for old, new in zip(listed, operands))
+        and all(new.startswith("[") for new in operands[len(listed):])
+    )
+
+
+def widenings(operand):
+    name = operand.strip("[].")
+    endings = ["..."] if "..." in operand else ["", "..."]
+    return [f"[{name}{ending}]" for ending in endings] + [name + ending for ending in endings if operand[0] != "["]
+
+
 def exit_code_facts(sources):
     """No command can be made to fail in every way, so this reads the switch that picks the exit code."""
     text = "\n".join(file.read_text() for file in sorted(sources.rglob("*.swift")))
@@ -45,3 +69,6 @@ print(*exit_code_facts(Path(sys.argv[1])), sep="\n")
 print(*option_facts("every command:", table["options"]), sep="\n")
 for command in table["commands"]:
     print(*command_facts(command), sep="\n")
+    for line in Path(sys.argv[2]).read_text().splitlines():
+        if still_takes(command, line):
+            print(line)

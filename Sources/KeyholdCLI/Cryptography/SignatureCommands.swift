@@ -2,11 +2,12 @@ import FoundationEssentials
 import KeyholdFormats
 
 extension Option {
-    fileprivate static let signatureFormat: Option = Option(
+    static let signatureFormat: Option = Option(
         "format", "FORMAT", choices: ["der", "raw", "base64"], help: "How the signature is written")
     fileprivate static let signature: Option = Option(
-        "signature", "FILE", letter: "s", help: "The signature, as DER, raw or base64, or an SSH signature")
-    fileprivate static let signedNamespace: Option = Option(
+        "signature", "FILE", letter: "s",
+        help: "The signature, as DER, raw or base64, or an SSH signature (default: FILE.sig)")
+    static let signedNamespace: Option = Option(
         "namespace", "N", letter: "n", help: "What an SSH signature must have been made for (default: file)")
 }
 
@@ -16,166 +17,95 @@ extension Command {
         options: [.key, .output, .signatureFormat, .algorithm], needs: [[.key]],
         example: "keyhold sign --key release app.tar -o app.tar.sig"
     ) { invocation in
-        let name = try invocation.required(.key)
         let chosen = try invocation.algorithm()
-        let paths = invocation.operands.isEmpty ? ["-"] : invocation.operands
-        guard paths.count == 1 || !(invocation.has(.output) || paths.contains("-")) else {
-            throw invocation.usageError(
-                "several files are each signed to FILE.sig, so neither -o nor standard input can be used")
-        }
-        let inputs = Set(paths.compactMap(FileSystem.resolved))
-        let jobs = try paths.map { path in
-            // Only a check: opening a pipe twice would lose its writer.
-            if FileSystem.status(of: path).map({ $0.isRegularFile || $0.isDirectory }) ?? true {
-                _ = try Input.open(path)
-            }
-            let output = paths.count == 1 ? invocation[.output] : path + ".sig"
-            let clash = output.flatMap(FileSystem.resolved).flatMap { inputs.contains($0) ? $0 : nil }
-            return (path, try Destination(output, for: invocation, sparing: [clash]))
-        }
+        let batch = try SigningBatch(invocation, suffix: ".sig")
         let isBase64 = invocation[.signatureFormat] == "base64"
-        if !isBase64 { try jobs.first?.1.requireFitForBinary(alternative: " or --format base64") }
-        let key = try KeyResolver(invocation).key(name)
+        if !isBase64 { try batch.onlyDestination?.requireFitForBinary(alternative: " or --format base64") }
+        let key = try KeyResolver(invocation).key(invocation.required(.key))
         let algorithm = try invocation.encoded(KeyAlgorithm.resolve(chosen, for: .sign, with: key.type))
-        // Nothing is written until every file has been signed.
-        let signatures = try jobs.map { try key.sign(contentsOf: Input.open($0.0), using: algorithm) }
-        var results: [JSON] = []
-        for ((path, destination), signature) in zip(jobs, signatures) {
-            do {
-                if destination.path != nil || !invocation.has(.json) {
-                    try destination.write(isBase64 ? signature.base64EncodedData() + [0x0A] : signature)
-                }
-            } catch let error as KeychainError where !results.isEmpty {
-                throw error.concerning(
-                    "wrote the signatures of the \(results.count) before \(path.quoted), and no more")
-            }
-            results.append([
-                "file": JSON(path), "output": JSON(destination.path),
-                "signature": JSON(signature.base64EncodedString()),
-            ])
-        }
-        guard invocation.has(.json) else { return }
-        let report: JSON = [
-            "key": JSON(key.name), "version": JSON(key.version), "algorithm": JSON(algorithm.name),
-            "signatures": .list(results),
-        ]
-        try jobs[0].1.path == nil
-            ? invocation.report.details(report) : invocation.report.done("wrote every signature", report)
+        try batch.deliver(
+            batch.signatures { try key.sign(contentsOf: $0, using: algorithm) },
+            about: [("key", JSON(key.name)), ("version", JSON(key.version)), ("algorithm", JSON(algorithm.name))]
+        ) { isBase64 ? $0.base64EncodedData() + [0x0A] : $0 }
     }
 
     static let verify: Command = Command(
-        name: "verify", summary: "Check a file's signature", operands: ["[FILE]"],
+        name: "verify", summary: "Check a file's signature, or those of several", operands: ["[FILE...]"],
         options: [.key, .publicKey, .signature, .signatureFormat, .algorithm, .signedNamespace],
-        needs: [[.key, .publicKey], [.signature]],
-        example: "keyhold verify --public-key release.pem --signature app.tar.sig app.tar"
+        needs: [[.key, .publicKey]], example: "keyhold verify --public-key release.pem app.tar"
     ) { invocation in
-        let signaturePath = try invocation.required(.signature)
-        guard [signaturePath, invocation[.publicKey], invocation.operand(0) ?? "-"].count(where: { $0 == "-" }) <= 1
-        else {
-            throw invocation.usageError("only one input can be standard input")
-        }
         let chosen = try invocation.algorithm()
-        let signature = try Input.parse(signaturePath, SignatureFile.init)
-        let input = try Input.open(invocation.operand(0))
-        let keys = try KeyResolver.publicKeys(of: invocation, everyVersion: true)
-        let (signer, algorithm) =
-            switch signature {
-            case .bare(let bytes): try invocation.verify(bytes, of: input, among: keys, using: chosen)
-            case .ssh(let signature): try invocation.verify(signature, of: input, among: keys, using: chosen)
+        let files = try invocation.signedFiles()
+        // A single file's faults are found before anybody is asked for a PIN.
+        let only = try files.count == 1 ? files[0].open() : nil
+        let check = SignatureCheck(
+            invocation: invocation, keys: try KeyResolver.publicKeys(of: invocation, everyVersion: true), chosen: chosen
+        )
+        var (results, failures) = ([JSON](), [(path: String, error: KeychainError)]())
+        for file in files {
+            do {
+                let (signature, input) = try only ?? file.open()
+                let (signer, algorithm) = try check.verify(signature, of: input)
+                results.append([
+                    "file": JSON(file.path), "algorithm": JSON(algorithm.name),
+                    "fingerprint": JSON(try signer.fingerprint),
+                ])
+            } catch let error as KeychainError where files.count > 1 {
+                failures.append((file.path, error))
             }
+        }
+        if let (path, error) = failures.first(where: { $0.error.code == .verificationFailed }) ?? failures.first {
+            let names = failures.map(\.path.quoted).joined(separator: ", ")
+            throw error.concerning(path.quoted).concerning(
+                "\(failures.count) of \(files.count) files failed (\(names))")
+        }
         try invocation.report.done(
-            "the signature is valid",
-            ["valid": .bool(true), "algorithm": JSON(algorithm.name), "fingerprint": JSON(signer.fingerprint)])
+            files.count == 1 ? "the signature is valid" : "all \(files.count) signatures are valid",
+            [
+                "valid": .bool(true), "algorithm": results[0]["algorithm"], "fingerprint": results[0]["fingerprint"],
+                "files": .list(results),
+            ])
     }
 }
 
-private enum SignatureFile {
-    case bare(Bytes)
-    case ssh(SSHSignature)
+private struct FileToVerify {
+    let path: String
+    /// `nil` if the signature is beside the file.
+    let signaturePath: String?
 
-    /// No signature is all base64 by chance: DER starts with bytes that are not, and 64 random ones almost never are.
-    init(_ file: Secret) throws {
-        guard !file.isEmpty else {
-            throw KeychainError(.verificationFailed, "the signature is empty", nextStep: "check that signing succeeded")
-        }
-        let blocks = try PEMBlock.all(in: file) { $0 == "SSH SIGNATURE" }
-        let text = try SavedText.utf8(from: Bytes(copying: file))
-        let others = [
-            ("PGP", "an OpenPGP", "gpg --verify"), ("PKCS7", "a CMS", "openssl cms -verify"),
-            ("CMS", "a CMS", "openssl cms -verify"),
-        ]
-        if let (_, kind, command) = others.first(where: { text.contains("-----BEGIN \($0.0)".utf8) }) {
+    func open() throws -> (SignatureFile, OpenFile) {
+        if let signaturePath { return try (Input.parse(signaturePath, SignatureFile.init), Input.open(path)) }
+        let (input, beside) = (try Input.open(path), path + ".sig")
+        guard FileSystem.exists(beside) else {
             throw KeychainError(
-                .unsupported, "this is \(kind) signature, which is not read", nextStep: "check it with `\(command)`")
+                .invalidInput, "there is no signature \(beside.quoted)",
+                nextStep: path.hasSuffix(".sig")
+                    ? "name the file that was signed, not its signature" : "name the signature with --signature")
         }
-        guard blocks.count <= 1 else {
-            throw KeychainError(
-                .invalidInput, "the input holds \(blocks.count) signatures", nextStep: "put each in its own file")
-        }
-        let bytes = Bytes(copying: blocks.first?.der ?? LooseBase64.decode(text) ?? file)
-        self = try SSHSignature(bytes).map(Self.ssh) ?? .bare(bytes)
+        return (try Input.parse(beside, SignatureFile.init), input)
     }
 }
 
 extension Invocation {
-    fileprivate func verify(
-        _ signature: Bytes, of input: OpenFile, among keys: [PublicKey], using chosen: KeyAlgorithm?
-    )
-        throws -> (PublicKey, KeyAlgorithm)
-    {
-        guard !has(.signedNamespace) else {
-            throw usageError("only an SSH signature has a namespace, and this is not one")
+    /// At least one.
+    fileprivate func signedFiles() throws -> [FileToVerify] {
+        let paths = operands.isEmpty ? ["-"] : operands
+        guard ([self[.signature], self[.publicKey]] + paths).count(where: { $0 == "-" }) <= 1 else {
+            throw usageError("only one input can be standard input")
         }
-        func algorithm(for key: PublicKey) throws -> KeyAlgorithm {
-            let type = key.material.type
-            let algorithm = try encoded(KeyAlgorithm.resolve(chosen, for: .verify, with: type))
-            let looksRaw =
-                signature.count == 2 * type.byteCount && ECDSASignature.raw(fromDER: signature, curve: type) == nil
-            return chosen == nil && looksRaw && self[.signatureFormat] != "der"
-                ? algorithm.encoded(as: .raw) : algorithm
+        guard paths.count == 1 || !(has(.signature) || paths.contains("-")) else {
+            throw usageError(
+                "several files are each checked against FILE.sig, so neither --signature nor standard input can be used"
+            )
         }
-        // An Ed25519 version has the whole input held in memory, so it is tried only for a signature of its length.
-        let fitting = keys.filter { (try? algorithm(for: $0)) != nil }
-        let trials = try (fitting.isEmpty ? keys : fitting).preferring {
-            try algorithm(for: $0) != .ed25519 || signature.count == 64
-        }
-        .map { (key: $0, algorithm: try algorithm(for: $0)) }
-        let hashes = Set(trials.compactMap(\.algorithm.messageHash))
-        let whole = try trials.first { $0.algorithm.messageHash == nil }.map {
-            try input.readWhole(limit: $0.algorithm.wholeInputLimit)
-        }
-        let digests =
-            try whole.map { whole in
-                try hashes.reduce(into: [HashAlgorithm: Bytes]()) { $0[$1] = try $1.digest(of: whole) }
-            }
-            ?? HashAlgorithm.digests(hashes, of: input)
-        return try trials.firstSuccess(passingOver: .verificationFailed) { key, algorithm in
-            let prepared = algorithm.messageHash.flatMap { digests[$0] } ?? whole ?? []
-            try SignatureRequest(prepared: prepared, algorithm: algorithm, key: key.material).verify(
-                signature, with: key.material)
-            return (key, algorithm)
-        }
-    }
-
-    fileprivate func verify(
-        _ signature: SSHSignature, of input: OpenFile, among keys: [PublicKey], using chosen: KeyAlgorithm?
-    )
-        throws -> (PublicKey, KeyAlgorithm)
-    {
-        guard chosen == nil, !has(.signatureFormat) else {
-            throw usageError("an SSH signature names its own algorithm and format, so leave those options out")
-        }
-        let result = try signature.verify(contentsOf: input, among: keys)
-        guard !signature.namespace.elementsEqual((self[.signedNamespace] ?? "file").utf8) else { return result }
-        let namespace = String(decoding: signature.namespace, as: UTF8.self).quoted
-        throw KeychainError(
-            has(.signedNamespace) ? .verificationFailed : .invalidInput,
-            "the signature is this key's, but for the namespace \(namespace), not \((self[.signedNamespace] ?? "file").quoted)",
-            nextStep: "if that is what it should be for, give --namespace \(namespace)")
+        guard has(.signature) || paths != ["-"] else { throw usageError("--signature is missing") }
+        // A pattern such as `dist/*` names the signatures too.
+        let signatures = Set(paths.map { $0 + ".sig" })
+        return paths.filter { !signatures.contains($0) }.map { FileToVerify(path: $0, signaturePath: self[.signature]) }
     }
 
     /// `algorithm` in the encoding that `--format` asks for.
-    fileprivate func encoded(_ algorithm: KeyAlgorithm) -> KeyAlgorithm {
+    func encoded(_ algorithm: KeyAlgorithm) -> KeyAlgorithm {
         let encodings: [String: KeyAlgorithm.SignatureEncoding] = ["der": .der, "raw": .raw]
         return self[.signatureFormat].flatMap { encodings[$0] }.map(algorithm.encoded) ?? algorithm
     }
@@ -183,7 +113,7 @@ extension Invocation {
 
 extension KeyAlgorithm {
     /// Only ECDSA signatures have two encodings.
-    fileprivate func encoded(as encoding: SignatureEncoding) -> KeyAlgorithm {
+    func encoded(as encoding: SignatureEncoding) -> KeyAlgorithm {
         guard case .ecdsa(let input, _) = scheme else { return self }
         return KeyAlgorithm(.ecdsa(input, encoding))
     }

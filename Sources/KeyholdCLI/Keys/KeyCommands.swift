@@ -1,5 +1,5 @@
 import FoundationEssentials
-import Keyhold
+import KeyholdFormats
 
 extension Option {
     fileprivate static let type: Option = Option(
@@ -195,7 +195,9 @@ extension JSON {
                 "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
                 "origin": JSON(key.origin), "strandedBecause": JSON(stranding?.rawValue),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
-                "fingerprint": JSON(try key.publicKey.fingerprint), "uri": JSON(key.uri),
+                "fingerprint": JSON(try key.publicKey.fingerprint),
+                // SSH has no form for an X25519 key.
+                "sshFingerprint": JSON(try? key.publicKey.sshFingerprint), "uri": JSON(key.uri),
                 // OpenSSL's pkcs11 engine refuses a URI that names a module.
                 "engineUri": JSON(key.uri.map { String($0.prefix { $0 != "?" }) }),
                 "tag": JSON(key.tag.isEmpty ? nil : String(decoding: key.tag, as: UTF8.self)),

@@ -1,4 +1,4 @@
-import Keyhold
+import KeyholdFormats
 
 /// What a shell can offer for an operand or an option's value.
 enum ValueKind {
@@ -28,7 +28,8 @@ enum ValueKind {
         switch placeholder {
         case _ where !option.choices.isEmpty: self = .oneOf(option.choices)
         // These are not its `choices`, since they would swamp the help, and other spellings are taken too.
-        case _ where option == .algorithm: self = .oneOf(KeyAlgorithm.allCases.map(\.name))
+        case _ where option == .algorithm:
+            self = .oneOf(WebTokenAlgorithm.all.map(\.description) + KeyAlgorithm.allCases.map(\.name))
         // As an option's value, a certificate may be a file, and a command is a single word for the shell to run.
         case "CERT": self = .file
         case "COMMAND": self = .text

@@ -1,4 +1,4 @@
-import Keyhold
+import KeyholdFormats
 
 // The options that several groups of commands take, and what they mean to the library.
 extension Option {
@@ -6,7 +6,7 @@ extension Option {
     static let publicKey: Option = Option(
         "public-key", "FILE", help: "A public key or certificate file, in place of --key; needs no keychain")
     static let algorithm: Option = Option(
-        "algorithm", "NAME", help: "One of Apple's algorithm names, such as ecdsaSignatureMessageX962SHA256")
+        "algorithm", "NAME", help: "A short name such as ES256 or PS256, or Apple's, such as rsaEncryptionOAEPSHA256")
     static let presence: Option = Option("presence", help: "Demand the PIN again at each use")
     static let accessible: Option = Option(
         "accessible", "CLASS", choices: Accessibility.allCases.map(\.name), help: "The accessibility")
@@ -20,9 +20,15 @@ extension Invocation {
         (self[.filePassphraseFile] ?? self[.passphraseFile]).map(PINSource.file) ?? .prompt
     }
 
+    /// The algorithm, if `--algorithm` gives its short name.
+    var webTokenAlgorithm: WebTokenAlgorithm? {
+        WebTokenAlgorithm.all.first { $0.description.lowercased() == self[.algorithm]?.lowercased() }
+    }
+
+    /// A short name does not bring JOSE's raw encoding with it, since `--format` chooses that.
     func algorithm() throws -> KeyAlgorithm? {
         try self[.algorithm].map { name in
-            guard let algorithm = KeyAlgorithm(name: name) else {
+            guard let algorithm = webTokenAlgorithm?.signature.encoded(as: .der) ?? KeyAlgorithm(name: name) else {
                 throw KeychainError(
                     .invalidInput, "\(name.quoted) is not an algorithm",
                     nextStep: "run `keyhold key show NAME --algorithms` to see those of a key")

@@ -66,16 +66,24 @@ extension Command {
     }
 
     static let sshSign: Command = Command(
-        name: "ssh sign", summary: "Sign a file as `ssh-keygen -Y sign` does", operands: ["[FILE]"],
+        name: "ssh sign", summary: "Sign a file, or several, as `ssh-keygen -Y sign` does", operands: ["[FILE...]"],
         options: [.key, .namespace, .output], needs: [[.key], [.namespace]],
         example: "keyhold ssh sign --key release --namespace file app.tar -o app.tar.sig"
     ) { invocation in
-        let destination = try Destination(invocation[.output], for: invocation, sparing: [invocation.operand(0)])
-        let input = try Input.open(invocation.operand(0))
+        let batch = try SigningBatch(invocation, suffix: ".sig")
         let key = try KeyResolver(invocation).key(invocation.required(.key))
-        try destination.deliver(
-            key.sshSignature(namespace: invocation.required(.namespace), reading: input.forEachChunk),
-            about: [("fingerprint", JSON(key.publicKey.sshFingerprint))])
+        let signatures = try batch.signatures {
+            Data(try key.sshSignature(namespace: invocation.required(.namespace), reading: $0.forEachChunk).utf8)
+        }
+        // One signature is also reported as any command's data is.
+        let printed = batch.onlyDestination.flatMap { $0.path == nil ? signatures[0] : nil }
+        try batch.deliver(
+            signatures,
+            about: [
+                ("output", JSON(batch.onlyDestination?.path)),
+                ("value", JSON(printed.map { String(decoding: $0, as: UTF8.self) })),
+                ("base64", JSON(printed?.base64EncodedString())), ("fingerprint", JSON(key.publicKey.sshFingerprint)),
+            ])
     }
 
     static let sshCertify: Command = Command(

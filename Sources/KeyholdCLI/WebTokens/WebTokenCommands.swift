@@ -25,7 +25,7 @@ extension Command {
             JSON.object(try WebToken.members(inClaimsFile: Bytes(copying: $0)))
         }
         let token = try KeyResolver(invocation).key(invocation.required(.key)).signWebToken(
-            json: Bytes(claims.serialized.utf8), lifetime: lifetime, using: invocation.tokenAlgorithm)
+            json: Bytes(claims.serialized.utf8), lifetime: lifetime, using: invocation.webTokenAlgorithm)
         // Whoever holds a token can use it, so its file is private.
         try destination.deliver(Bytes((token + (invocation.has(.json) ? "" : "\n")).utf8), isSecret: true)
         if lifetime == nil, claims.member("exp") == nil, !invocation.has(.json) {
@@ -54,7 +54,7 @@ extension Command {
         let token = try keys.judge(
             words.drop { $0.lowercased() == "bearer" }.joined(), issuer: invocation[.tokenIssuer],
             audience: invocation[.audience], leeway: leeway)
-        if let wanted = invocation.tokenAlgorithm, token.algorithm.signature != wanted.signature {
+        if let wanted = invocation.webTokenAlgorithm, token.algorithm.signature != wanted.signature {
             throw KeychainError(
                 .verificationFailed, "the token is rejected: its algorithm is \(token.algorithm), not \(wanted)",
                 nextStep: "check its signer's settings")
@@ -75,13 +75,8 @@ extension Command {
         let keys = try invocation.operands.flatMap {
             try resolver.keys($0, everyVersion: true).map(\.publicKey).fitForWebTokens
         }
-        let json = Bytes(try (WebKeySet(keys, rsaAlgorithm: invocation.tokenAlgorithm).jsonRepresentation + "\n").utf8)
+        let json = Bytes(
+            try (WebKeySet(keys, rsaAlgorithm: invocation.webTokenAlgorithm).jsonRepresentation + "\n").utf8)
         if destination.path == nil { try destination.write(json) } else { try destination.deliver(json) }
-    }
-}
-
-extension Invocation {
-    fileprivate var tokenAlgorithm: WebTokenAlgorithm? {
-        WebTokenAlgorithm.all.first { $0.description.lowercased() == self[.tokenAlgorithm] }
     }
 }

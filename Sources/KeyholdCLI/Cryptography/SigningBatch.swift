@@ -1,0 +1,59 @@
+import FoundationEssentials
+import Keyhold
+
+/// The files that a signing command is given, and where each signature goes: that of one file to `-o` or standard
+/// output, and those of several beside their files. All is checked before anybody is asked for a PIN.
+struct SigningBatch {
+    private let report: Report
+    private let jobs: [(path: String, destination: Destination)]
+
+    /// `suffix` makes a signature's name from its file's, as `.sig` does.
+    init(_ invocation: Invocation, suffix: String) throws {
+        let paths = invocation.operands.isEmpty ? ["-"] : invocation.operands
+        guard paths.count == 1 || !(invocation.has(.output) || paths.contains("-")) else {
+            throw invocation.usageError(
+                "several files are each signed to FILE\(suffix), so neither -o nor standard input can be used")
+        }
+        let inputs = Set(paths.compactMap(FileSystem.resolved))
+        report = invocation.report
+        jobs = try paths.map { path in
+            // Only a check: opening a pipe twice would lose its writer.
+            if FileSystem.status(of: path).map({ $0.isRegularFile || $0.isDirectory }) ?? true {
+                _ = try Input.open(path)
+            }
+            let output = paths.count == 1 ? invocation[.output] : path + suffix
+            let clash = output.flatMap(FileSystem.resolved).flatMap { inputs.contains($0) ? $0 : nil }
+            return (path, try Destination(output, for: invocation, sparing: [clash]))
+        }
+    }
+
+    /// `nil` if there are several files.
+    var onlyDestination: Destination? { jobs.count == 1 ? jobs[0].destination : nil }
+
+    /// Writes nothing, so that a file which cannot be signed leaves no half-signed release.
+    func signatures(by sign: (OpenFile) throws -> Data) throws -> [Data] {
+        try jobs.map { try sign(Input.open($0.path)) }
+    }
+
+    /// Writes each signature as `encode` gives it. With `--json`, it reports `facts` and the list `signatures`.
+    func deliver(
+        _ signatures: [Data], about facts: [(name: String, value: JSON)], encodedBy encode: (Data) -> Data = { $0 }
+    ) throws {
+        var results: [JSON] = []
+        for ((path, destination), signature) in zip(jobs, signatures) {
+            do {
+                if destination.path != nil || !report.isJSON { try destination.write(encode(signature)) }
+            } catch let error as KeychainError where !results.isEmpty {
+                throw error.concerning(
+                    "wrote the signatures of the \(results.count) before \(path.quoted), and no more")
+            }
+            results.append([
+                "file": JSON(path), "output": JSON(destination.path),
+                "signature": JSON(signature.base64EncodedString()),
+            ])
+        }
+        guard report.isJSON else { return }
+        let json = JSON.object(facts + [("signatures", .list(results))])
+        try jobs[0].destination.path == nil ? report.details(json) : report.done("wrote every signature", json)
+    }
+}
