@@ -27,6 +27,7 @@ import Testing
         "jwt verify --key a token", "jwt jwks a", "ssh sign --key a --namespace n file",
         "ssh certify --key a --principal p a.pem", "ssh certify --key a --principal p a.pem -o a-cert.pub",
         "ssh add a --certificate a-cert.pub", "ssh list", "ssh remove a", "ssh git-setup --key a --global",
+        "pgp public --key a --user-id u", "pgp sign --key a file",
         "token list \"$HERE\"",
         "token show", "token test --yes", "token clear-failures", "token change-pin --new-pin-file pin",
         "slot add passphrase --new-passphrase-file pin", "slot add recovery-code --recovery-file second", "slot list",

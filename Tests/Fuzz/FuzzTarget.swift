@@ -12,6 +12,7 @@ struct FuzzTarget: Sendable, CustomStringConvertible {
         .keyFile, .text, .tokenURI, .commandLine, .storeBlobs, .settings, .softHSM, .recoveryCode, .references, .ecdsa,
         .json, .secretsFile, .passwordTable, .x509, .revocationList, .jose, .ssh, .frame, .requests, .answers, .grants,
         .ageHeader, .ageArmor, .ageRecipients, .agePlugin,
+        .cosignRequest, .cleartext,
     ]
 
     var description: String { name }

@@ -13,7 +13,7 @@ test_packages=(
     default-jre-headless pass gnupg putty-tools pgbouncer faketime systemd pinentry-tty pinentry-curses uidmap
     gnutls-bin default-jdk-headless osslsigncode sbsigntool systemd-boot-efi nginx-light
     libsecret-tools gnome-keyring python3-keyring python3-pytest
-    age gpgv sqv rpm apt-utils
+    age gpgv sqv rpm apt-utils docker-registry
 )
 
 # These shorten a program's start: types are found without parsing their names, and fewer pages are read and mapped.

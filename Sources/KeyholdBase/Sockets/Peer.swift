@@ -28,6 +28,9 @@ package struct Peer: Hashable, Sendable {
 
     package var isThisUser: Bool { user == geteuid() }
 
+    /// As it is now, and `nil` once the process has gone.
+    package var parentProcess: pid_t? { Self.nameAndParent(of: process)?.parent }
+
     /// Such as `"ssh" (process 4242 of "alice", started by "git")`.
     package var summary: String {
         let parent = parentProgram.map { ", started by \($0.quoted)" } ?? ""

@@ -23,6 +23,7 @@ struct Command: Sendable {
         .certRequest, .certSelfSign, .certIssue, .certRenew, .certRevoke, .certCRL,
         .certImport, .certList, .certShow, .certExport, .certDelete,
         .jwtSign, .jwtVerify, .jwtKeySet, .sshAgent, .sshAdd, .sshList, .sshRemove, .sshSign, .sshCertify, .sshGitSetup,
+        .pgpPublic, .pgpSign, .cosign,
         .credentialGit, .credentialDocker,
         .unlock, .lock, .status, .env, .daemon, .grantAdd, .grantList, .grantRemove,
         .tokenList, .tokenShow, .tokenTest, .tokenChangePIN, .tokenClearFailures, .tokenTemp,
@@ -35,6 +36,7 @@ struct Command: Sendable {
     static let byProgramName: [String: Command] = [
         "git-credential-keyhold": .credentialGit, "docker-credential-keyhold": .credentialDocker,
         "age-plugin-keyhold": .agePlugin,
+        "sigstore-kms-keyhold": .cosign,
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }

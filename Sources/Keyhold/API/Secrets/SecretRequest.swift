@@ -40,6 +40,8 @@ package struct SecretRequest: Sendable {
         self.question = question
     }
 
+    package var isForPIN: Bool { subject == .pin }
+
     package static func pin(for token: TokenInfo, uri: TokenURI?) -> SecretRequest {
         let warning = token.isOnFinalTry ? " (LAST TRY: a wrong PIN locks it)" : ""
         return pin(asking: "PIN for token \(token.label.quoted)\(warning)", uri: uri, isNew: false)
