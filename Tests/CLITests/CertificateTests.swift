@@ -9,6 +9,13 @@ import Testing
             + "-keyout \(key) -out \(certificate)"
     }
 
+    @Test("A rotation says that the certificate stays behind") func rotationNamesTheCertificate() throws {
+        let user = try Workspace()
+        try user.run("keyhold key create k; keyhold cert self-sign --key k --subject CN=k | keyhold cert import")
+        #expect(try user.run("keyhold key rotate k 2>&1").contains("its certificate stays with k@1"))
+        #expect(try !user.run("keyhold key rotate k 2>&1").contains("certificate"))
+    }
+
     @Test("Certificates are stored, joined to their keys, told apart and deleted") func lifeCycle() throws {
         let user = try Workspace()
         try user.run(

@@ -46,6 +46,20 @@ import Testing
         #expect(!output.contains("skipped"))
     }
 
+    @Test("A password that one client replaces is replaced for the others too") func clientsShareOneItem() throws {
+        let output = try user().run(
+            #"""
+            serve --secret-service
+            printf one | keyhold secret set ada --service mail --group secret-service
+            echo two | keyring set mail ada
+            keyhold secret get ada --service mail --group secret-service
+            printf three | secret-tool store --label Mail service mail username ada
+            keyring get mail ada; keyring del mail ada
+            keyhold secret list --json
+            """#)
+        #expect(output == "twothree\n[]\n")
+    }
+
     @Test("Each client's calls are served, and no lock or prompt looks like an absence") func clientsAreServed() throws
     {
         let output = try user().run(

@@ -26,7 +26,9 @@ struct StoreMending {
         if let socket = try DaemonClaim.socket(ofDaemonIn: home) {
             throw KeychainError(
                 .busy, "a daemon serves this keychain at \(socket.quoted), and would go on using the old store",
-                nextStep: "stop it, with `keyhold lock --stop` or systemctl, and try again")
+                nextStep:
+                    "stop it, with `keyhold lock --stop` or systemctl, and try again; then start it with the options that it had, such as --secret-service"
+            )
         }
         return try home.takingTurn {
             try ActivityLog(home).recording(operation: "restore") { try mend(credential: credential, pin: pin) }

@@ -88,12 +88,18 @@ extension Command {
         operands: ["NAME"], options: [.successor], example: "keyhold key rotate release"
     ) { invocation in
         let (keychain, name) = (try KeychainAccess(invocation).open(), invocation.operands[0])
+        let former = try? keychain.attributes(of: .privateKeys.named(name)).first
+        let certificates = former?.fields[.publicKeyHash].flatMap {
+            try? keychain.count(.certificates.publicKeyHash(Data($0)))
+        }
         let key =
             try invocation[.successor].map { try keychain.rotateKey(named: name, to: $0) }
             ?? keychain.rotateKey(named: name)
         try invocation.report.done(
             "\(name.quoted) is now version \(key.version ?? 1), \(key.isAdopted ? "an adopted" : "a new") \(key.type) key \(key.placeInWords)",
             JSON(key))
+        guard let version = former?.version, certificates ?? 0 > 0, !invocation.has(.json) else { return }
+        Report.note("its certificate stays with \(name.printable)@\(version), so get one for the new version")
     }
 
     static let keyDelete: Command = Command(

@@ -45,9 +45,13 @@ struct LookupAttributes: Hashable, Sendable {
         return .array(of: "{ss}", pairs.map { .entry(text($0.name), text($0.value)) })
     }
 
-    /// What two items share if one replaces the other. GNOME Keyring adds this schema to an item that was given none.
+    /// What two items share if one replaces the other. GNOME Keyring adds this schema to an item that was given none,
+    /// and Python's keyring adds its own name to all that it stores, but never searches by it.
     var identity: LookupAttributes {
-        LookupAttributes(pairs.filter { $0 != Pair("xdg:schema", "org.freedesktop.Secret.Generic") })
+        let added = [
+            Pair("xdg:schema", "org.freedesktop.Secret.Generic"), Pair("application", "Python keyring library"),
+        ]
+        return LookupAttributes(pairs.filter { !added.contains($0) })
     }
 
     /// The value of the first of these names that has one.

@@ -82,7 +82,9 @@ package final class SecretService: Sendable {
         let owner = (try? bus.peer(named: SecretObject.busName).summary) ?? "another program"
         throw KeychainError(
             .keychainExists, "\(owner) is the Secret Service of this session, and Keyhold does not take that from it",
-            nextStep: "copy its secrets with `keyhold secret import --keyring`, stop it, and try again")
+            nextStep:
+                "stop it, and try again; if you have not moved from it yet, first run `keyhold secret import --keyring`, whose secrets win over those that are here"
+        )
     }
 
     private func serve() {
