@@ -23,4 +23,7 @@ struct Lifetime {
 
     /// Certificates start a little early, for computers whose clocks are behind.
     var lenientStart: Date { start - Self.leniency }
+
+    /// The time from a certificate's start to its end, unless its issuer ends sooner.
+    var span: TimeInterval { end.timeIntervalSince(lenientStart) }
 }

@@ -140,10 +140,11 @@ import Testing
             leaf a; leaf b; leaf c; ca revoke a; ca renew root.pem --valid-for 1000w -o root.pem
             ca crl -o root.crl; revoked a.pem; good b.pem
             cp root.pem 1.pem; keyhold key rotate root; root -o root.pem; leaf d; ca revoke b; ca renew c -o c2.pem
-            ca crl -o root.crl 2>&1 | grep -F '"root@1"' >&2; good c2.pem d.pem
-            [[ $(ca crl --json | field revoked) == 2 ]]
-            export ISSUER=1.pem LIST=1.crl; ca crl -o 1.crl; revoked a.pem b.pem; good c.pem
-            fails 1 'previous list' ca crl --previous root.crl
+            fails 2 '--key "root@1" makes that one' ca crl -o root.crl
+            export LIST=2.crl; ca crl -o 2.crl 2>&1 | grep -F '"root@1"' >&2; good c2.pem d.pem
+            [[ $(ca crl --json | field revokedCount) == 2 && $(ca crl --json | field otherVersions) == '[1]' ]]
+            export KEY=root@1 ISSUER=1.pem LIST=root.crl; ca crl -o root.crl; revoked a.pem b.pem; good c.pem
+            fails 1 'previous list' ca crl --previous 2.crl
             """#)
     }
 
@@ -157,11 +158,98 @@ import Testing
             below leaf a; below leaf b; below ca revoke a; lists
             [[ $(verdict a.pem) == *'at 0 depth lookup: certificate revoked'* && $(verdict b.pem) == 'b.pem: OK' ]]
             fails 3 'names no recorded' ca revoke b
-            ca revoke Middle --reason ca-compromise; lists
+            ca revoke Middle --reason superseded; lists
             [[ $(verdict b.pem) == *'at 1 depth lookup: certificate revoked'* ]]
             ask c > c.csr; below fails 9 'has been revoked' ca issue c.csr
             keyhold cert request --key middle --subject CN=Middle | ca issue --ca --days 30 | cat middle.pem - > both.pem
             KEY=middle ISSUER=both.pem ca issue c.csr
+            """#)
+    }
+
+    @Test("A list replaces only one of its own key, and takes in both that and the previous one") func keepsOtherLists()
+        throws
+    {
+        try authority(type: "ed25519").run(
+            #"""
+            leaf a; leaf b; leaf c; keyhold key export root -o root.key
+            for name in a b; do (
+                export KEYHOLD_HOME=$PWD/home-$name; keyhold init --recovery-file code-$name; keyhold key import root root.key
+                ca revoke $name.pem; ca crl -o $name.crl
+            ); done
+            keyhold key create other; keyhold cert self-sign --key other --subject CN=Root --ca -o other.pem
+            KEY=other ISSUER=other.pem ca crl -o other.crl; head -c 200 a.crl > cut.crl; cat a.crl b.crl > both.crl
+            for file in other.crl cut.crl both.crl c.pem; do
+                cp $file before; fails 2 'name another file' ca crl -o $file; cmp before $file
+            done
+            fails 2 'is not replaced' ca crl --previous a.crl -o cut.crl
+            : > empty.crl; ca crl -o empty.crl; LIST=empty.crl good a.pem b.pem
+            ca crl --previous a.crl -o b.crl; export LIST=b.crl; revoked a.pem b.pem; good c.pem
+            """#)
+    }
+
+    @Test("No version of an authority certifies a compromised key again") func refusesCompromisedKeys() throws {
+        try authority(type: "ed25519").run(
+            #"""
+            ask a > a.csr; ca issue a.csr -o a.pem; ask b > b.csr; ca issue b.csr -o b.pem; ca revoke b.pem --reason superseded
+            cp root.pem 1.pem; keyhold key rotate root; keyhold cert self-sign --key root --subject CN=Second --ca -o root.pem
+            ca renew a.pem -o a2.pem; ca revoke a.pem --reason key-compromise
+            for ISSUER in 1.pem root.pem; do
+                fails 9 'new key' ca issue a.csr; fails 9 'new key' ca renew a.pem; fails 9 'new key' ca renew a2.pem
+            done
+            fails 9 'from a request' ca renew b.pem; ca issue b.csr; leaf a
+
+            ask c > c.csr; keyhold key export root -o root.key
+            openssl x509 -req -in c.csr -CA root.pem -CAkey root.key -set_serial 7 -out c.pem
+            ca revoke --serial 7 --reason key-compromise --yes; fails 9 'new key' ca renew c.pem
+            ca revoke c.pem --reason key-compromise; fails 9 'new key' ca issue c.csr
+            """#)
+    }
+
+    @Test("A compromised intermediate issues under none of its certificates, and an export says so")
+    func stopsCompromisedIntermediates() throws {
+        try authority().run(
+            #"""
+            keyhold key create int; keyhold cert request --key int --subject CN=Int | ca issue --ca --days 50 -o first.pem
+            ca renew first.pem --valid-for 40d -o second.pem; for file in root first second; do keyhold cert import $file.pem; done
+            KEY=int ISSUER=int leaf a; ask b > b.csr
+            [[ -z $(keyhold cert export a --latest --chain 2>&1 >/dev/null) ]]
+            ca revoke first.pem --reason ca-compromise
+            export KEY=int
+            for ISSUER in int second.pem; do fails 9 'new key' ca issue b.csr; fails 9 'new key' ca renew a.pem; done
+            keyhold cert export a --latest --chain 2>&1 >chain.pem | grep '"CN=Int" is revoked.*ca-compromise'
+            cat a.pem first.pem root.pem | cmp - chain.pem
+            ca revoke a.pem; keyhold cert export a --issued 2>&1 >/dev/null | grep '"CN=a" is revoked'
+            keyhold cert import a.pem; keyhold cert export a 2>&1 >/dev/null | grep '"CN=a" is revoked'
+            """#)
+    }
+
+    @Test("Following the advice after an intermediate's renewal gives a leaf its whole life") func advisesImporting()
+        throws
+    {
+        try authority().run(
+            #"""
+            keyhold key create int; keyhold cert request --key int --subject CN=Int | ca issue --ca --days 5 -o int.pem
+            below() { KEY=int ISSUER=int "$@"; }
+            ask a > a.csr; below fails 3 'keyhold cert import' ca issue a.csr; [[ $(< fails.err) != *'add --issued'* ]]
+            fails 3 'cert list --issued' keyhold cert delete int
+            keyhold cert export int --latest | keyhold cert import
+            ca renew int.pem --valid-for 100d -o int.pem 2>&1 | grep 'keyhold cert import'
+            below ca issue a.csr --days 30 -o a.pem 2>&1 | grep shortened
+            below ca renew a.pem --valid-for 30d 2>&1 | grep shortened
+            keyhold cert import int.pem; below ca issue a.csr --days 30 -o a.pem 2>notes; [[ $(< notes) != *shortened* ]]
+            openssl x509 -in a.pem -noout -checkend $((29 * 86400))
+            """#)
+    }
+
+    @Test("Certifying a key that has been rotated out gives a warning") func warnsOfRetiredKeys() throws {
+        try authority().run(
+            #"""
+            request() { keyhold cert request --key web --subject CN=web --san web.example; }
+            keyhold key create web; request > old.csr; ca issue old.csr 2>notes; ca renew web 2>>notes; keyhold key rotate web
+            ca renew web 2>&1 | grep '"web@1", a retired version.*cert request'; ca issue old.csr 2>&1 | grep -F '"web@1"'
+            request | ca issue 2>>notes; ca renew web -o web.pem 2>>notes; [[ $(< notes) != *retired* ]]
+            openssl x509 -in web.pem -noout -pubkey | cmp - <(keyhold key public web)
+            [[ $(keyhold cert show web --latest --json | field isRecord) == True ]]
             """#)
     }
 
@@ -291,6 +379,71 @@ import Testing
         #expect(list.revocations == [revocation])
         #expect(try X509RevocationList(importing: Data(list.pemRepresentation.utf8)).revocations == [revocation])
         #expect(try keychain.confined(to: ["other"]).issuedCertificates().isEmpty)
+    }
+
+    @Test("No record is deleted, and a revocation only ever becomes a compromise", .alsoThroughDaemon)
+    func recordsStand() throws {
+        let keychain = try TestKeychain().keychain
+        let (authority, request) = try makeAuthority(in: keychain)
+        let issued = try authority.issue(for: request).certificate
+        let first = try authority.revoke(issued, reason: .superseded)
+        _ = try authority.revocationList()
+        for kind in [AuthorityEntry.Kind.issuance, .revocation, .listNumber] {
+            expectFailure(.notPermitted, "never deleted") { try keychain.deleteAll(.entries(kind)) }
+        }
+        let old = try #require(try keychain.first(.entries(.revocation)))
+        func entry(_ kind: AuthorityEntry.Kind = .revocation, issuer: Bytes? = nil, serial: Bytes? = nil, reason: Int)
+            -> AuthorityEntry
+        {
+            var details = old.details
+            details[integer: .revocationReason] = reason
+            return AuthorityEntry(
+                kind, issuer: issuer ?? old.issuer, keyHash: old.keyHash, serial: serial ?? old.serial,
+                group: old.attributes.accessGroup, details: details)
+        }
+        func expectRefusal(of new: AuthorityEntry) {
+            expectFailure(.notPermitted, "never changed") { try keychain.upsert(new) }
+            expectFailure(.notPermitted, "never changed") { try keychain.updateAll(.entries(new.kind)) { $0 = new } }
+        }
+        expectRefusal(of: entry(reason: 0))
+        expectRefusal(of: entry(.issuance, reason: 1))
+        expectFailure(.notPermitted, "never changed") {
+            try keychain.updateAll(.entries(.revocation)) { $0 = entry(serial: [1], reason: 1) }
+        }
+        let second = try authority.revoke(issued, reason: .keyCompromise)
+        #expect(second.date == first.date && second.reason == .keyCompromise)
+        expectRefusal(of: entry(reason: 4))
+        expectRefusal(
+            of: AuthorityEntry(
+                .revocation, issuer: old.issuer, keyHash: old.keyHash, serial: old.serial,
+                group: old.attributes.accessGroup, details: entry(reason: 1).details.removing([.publicKeyHash])))
+        try keychain.add(entry(issuer: [0x30, 0], reason: 4))
+        #expect(try authority.revocationList().revocations == [second])
+        #expect(try authority.issuedCertificates().map(\.revocation) == [second])
+    }
+
+    @Test("An authority of the same name in another access group revokes nothing of ours") func ignoresNamesakes()
+        throws
+    {
+        let keychain = try TestKeychain().keychain
+        let (root, request) = try makeAuthority(in: keychain)
+        let key = try keychain.createKey(named: "int", in: .store)
+        let asked = try key.certificateRequest(subject: "CN=Int")
+        let certificate = try root.issue(for: asked, options: X509Options(isAuthority: true)).certificate
+        let middle = try CertificateAuthority(key: key, certificate: certificate, in: keychain)
+
+        let (namesake, _) = try makeAuthority(in: keychain.confined(to: ["other"]))
+        try namesake.revoke(serialNumber: certificate.serialNumber, reason: .authorityCompromise)
+        try namesake.revoke(namesake.issue(for: asked).certificate, reason: .keyCompromise)
+        #expect(try root.issuedCertificates().map(\.revocation) == [nil])
+        #expect(try keychain.revocation(of: certificate.contents) == nil)
+        #expect(try middle.issue(for: request).recordingFailure == nil)
+        #expect(try root.renew(certificate).recordingFailure == nil)
+
+        let revocation = try root.revoke(certificate, reason: .superseded)
+        try keychain.delete(.privateKeys.publicKey(root.key.publicKey))
+        #expect(try keychain.revocation(of: certificate.contents) == revocation)
+        expectFailure(.notPermitted, "has been revoked") { try middle.issue(for: request) }
     }
 
     @Test("The calls work when they are awaited", .alsoThroughDaemon) func asyncFormsWork() async throws {

@@ -11,6 +11,11 @@ struct ItemDeletion {
         for record in matches.map(\.record) + matches.compactMap(\.key) {
             try writer.policy.require(.write, to: record.fields)
         }
+        guard !matches.contains(where: \.record.fields.isAuthorityEntry) else {
+            throw KeychainError(
+                .notPermitted, "an authority's records are never deleted",
+                nextStep: "revoke a certificate that is no longer wanted, or issue one in place of a revoked one")
+        }
         guard reach != .adopted || matches.count <= 1 else {
             throw KeychainError(
                 .ambiguous, "the query matches \(matches.count) keys", nextStep: "narrow it to the one to destroy")

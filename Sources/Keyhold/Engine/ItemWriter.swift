@@ -134,6 +134,7 @@ struct ItemWriter {
     private func insert(_ fields: Fields, content: Draft.Content, noun: String) throws -> Record {
         var fields = fields
         let value = try sealedValue(of: content, fields: &fields)
+        if fields.isAuthorityEntry { try requireAuthorityKey(of: fields) }
         guard let record = try store.insertItem(fields, value: value) else {
             throw KeychainError.duplicate(noun, fields)
         }
@@ -156,10 +157,12 @@ struct ItemWriter {
         var fields = try attributes(draft.fields, succeeding: old.fields)
         let value: Secret
         switch draft.content {
-        case .value:
+        case .value(let plain):
             value = try sealedValue(of: draft.content, fields: &fields)
+            if fields.isAuthorityEntry { try requireNoLoss(ofEntry: old, to: fields, value: plain) }
             if !wasRead { try passGuards(of: old, changingTo: fields.accessControl) }
         case .privateKey(let key):
+            guard !fields.isAuthorityEntry else { throw Self.entryStands }
             value = try sealedValue(of: key, replacing: old, fields: &fields)
         }
         fields[date: .modified] = Date()
@@ -186,6 +189,21 @@ struct ItemWriter {
         throw KeychainError(
             .notPermitted, "replacing this key with another would lose it",
             nextStep: "store the other key under a name or tag of its own")
+    }
+
+    /// To rewrite an authority's record would be as good as to delete it.
+    private func requireNoLoss(ofEntry old: Record, to fields: Fields, value: Secret) throws {
+        guard let stored = try withValue(old).first,
+            try AuthorityEntry(fields, value: value).mayReplace(
+                AuthorityEntry(stored.fields, value: ValueGuard(policy: policy).open(stored)))
+        else { throw Self.entryStands }
+        if fields[.authorityKeyHash] != old.fields[.authorityKeyHash] { try requireAuthorityKey(of: fields) }
+    }
+
+    private static var entryStands: KeychainError {
+        KeychainError(
+            .notPermitted, "an authority's record is never changed, except that a revocation may become a compromise",
+            nextStep: "issue a new certificate")
     }
 
     /// The caller's attributes with the old record's bookkeeping, and a new version if the key has moved to another name.
@@ -235,7 +253,6 @@ struct ItemWriter {
             plain = try key.backEnd.value(forStoringAs: fields, by: self, under: .admitting(key))
         }
         try policy.requireStorable(fields, valueSize: plain.count)
-        if fields.isAuthorityEntry { try requireAuthorityKey(of: fields) }
         if fields.needsPresenceKey, try Presence.keyRecord(of: core, in: store.reader) == nil {
             throw Prerequisite.presenceKey
         }

@@ -60,7 +60,16 @@ extension Keychain {
             let isKey = key.name.map { [$0, "\($0)@\(key.version ?? 1)"].contains(source) } ?? false
             return try all(.certificates.publicKeyHash(Data(hash))).filter { isKey || $0.label == source }
         }
-        return try named.isEmpty ? [CertificateResolver(keychain: self).onlyStored(source)] : named
+        guard named.isEmpty else { return named }
+        let stored = try CertificateResolver(keychain: self).stored(source)
+        guard !stored.isEmpty else {
+            throw KeychainError.noCertificate(
+                source,
+                nextStep:
+                    "give --issuer the certificate's file, or store it with `keyhold cert import`; `keyhold cert export NAME --latest` prints one that was issued here"
+            )
+        }
+        return [try stored.only(matching: source).certificate()]
     }
 }
 

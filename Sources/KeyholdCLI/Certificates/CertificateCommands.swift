@@ -60,7 +60,9 @@ extension Command {
         try KeychainAccess(invocation).list(columns: columns, ifEmpty: "there are no such certificates") { keychain in
             let stored = try isIssued ? [] : keychain.all(query.isSynchronizable(nil))
             let revocations = try stored.isEmpty ? nil : RevocationIndex(keychain)
-            var listed = stored.map { KnownCertificate($0, revocations: revocations) }
+            var listed = try stored.map {
+                try KnownCertificate($0, revocation: revocations?.revocation(of: $0.contents))
+            }
             if isIssued || horizon != nil {
                 let records = try keychain.issuedCertificates().map(KnownCertificate.init)
                 let known = Set(listed.map(\.summary.der))
@@ -86,14 +88,14 @@ extension Command {
         if let file = try invocation.fileToShow() {
             try invocation.report.details(
                 KnownCertificate(file[0]).json(in: nil, isForPeople: isForPeople),
-                omitting: ["identity", "record", "label", "accessible"])
+                omitting: ["identity", "isRecord", "label", "accessible"])
             if file.count > 1, isForPeople { Report.note("this is the first of the file's \(file.count) certificates") }
             return
         }
         let keychain = try KeychainAccess(invocation).open()
         try invocation.report.details(
             invocation.chosenCertificate(in: keychain).json(in: keychain, isForPeople: isForPeople),
-            omitting: ["record"])
+            omitting: ["isRecord"])
     }
 
     static let certExport: Command = Command(
@@ -108,10 +110,17 @@ extension Command {
         }
         if isDER { try destination.requireFitForBinary() }
         let keychain = try KeychainAccess(invocation).open()
-        let certificate = try invocation.chosenCertificate(in: keychain).certificate()
+        let chosen = try invocation.chosenCertificate(in: keychain)
+        let certificate = try chosen.certificate()
         let chain = try [certificate] + (invocation.has(.chain) ? keychain.issuers(of: certificate) : [])
+        let revocations = try [chosen.revocation] + chain.dropFirst().map { try keychain.revocation(of: $0.contents) }
         try destination.deliver(
             isDER ? certificate.derRepresentation : Data(chain.map(\.pemRepresentation).joined().utf8))
+        for case (let link, let revocation?) in zip(chain, revocations) {
+            Report.note(
+                "warning: the certificate of \(link.subjectName.quoted) is revoked as of \(JSON(revocation.date).display) (\(revocation.reason)), so verifiers will reject it"
+            )
+        }
         guard invocation.has(.chain), let last = chain.last, last.subject != last.issuer else { return }
         Report.note(
             "warning: the chain ends before \(last.issuerName.quoted), whose certificate is not stored; `keyhold cert import` adds it"
@@ -138,6 +147,11 @@ extension Invocation {
         if has(.latest) { return try resolver.latest(name, onlyIssued: has(.issued)) }
         let matches =
             try has(.issued) ? resolver.issued(name, among: keychain.issuedCertificates()) : resolver.stored(name)
+        guard !matches.isEmpty || has(.issued) else {
+            throw KeychainError.noCertificate(
+                name,
+                nextStep: "run `keyhold cert list` to see the certificates, or add --issued for an authority's records")
+        }
         return try matches.only(matching: name, orElse: ", or add --latest")
     }
 

@@ -15,7 +15,7 @@ struct CertificateResolver {
             matches = try keychain.all(.certificates).filter { try id.matches($0.contents.der) }
         }
         return try matches.map {
-            try KnownCertificate($0, revocations: RevocationIndex(keychain, serial: $0.contents.serialNumber))
+            try KnownCertificate($0, revocation: keychain.revocation(of: $0.contents))
         }
     }
 

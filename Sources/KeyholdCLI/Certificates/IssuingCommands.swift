@@ -62,9 +62,9 @@ extension Command {
             invocation[.output], for: invocation, sparing: [invocation[.authorityCertificate], invocation.operand(0)])
         let (names, options) = (try invocation.alternativeNames(), try invocation.certificateOptions())
         let request = try Input.parse(invocation.operand(0)) { try X509Request(importing: $0) }
-        let authority = try AuthorityResolver(invocation).authority
+        let resolver = try AuthorityResolver(invocation)
         try invocation.deliver(
-            authority.issue(for: request, names: names.isEmpty ? nil : names, options: options), by: authority,
+            resolver.authority.issue(for: request, names: names.isEmpty ? nil : names, options: options), by: resolver,
             to: destination)
     }
 
@@ -88,9 +88,12 @@ extension Command {
             try file?.withoutChain.map { KnownCertificate($0) }.only(
                 matching: name, orElse: ", or by a file of its own")
             ?? resolver.certificates(name).oneToRenew(matching: name)
-        try invocation.deliver(
-            resolver.authority.renew(old.certificate(), lifetime: lifetime, revocationListURLs: urls),
-            by: resolver.authority, to: destination)
+        let issuance = try resolver.authority.renew(old.certificate(), lifetime: lifetime, revocationListURLs: urls)
+        try invocation.deliver(issuance, by: resolver, to: destination)
+        guard issuance.certificate.isAuthority, !invocation.has(.json) else { return }
+        Report.note(
+            "store it with `keyhold cert import`, since `--issuer NAME` and `cert export --chain` use only stored certificates"
+        )
     }
 }
 
@@ -122,13 +125,27 @@ extension Invocation {
     }
 
     fileprivate func deliver(
-        _ issuance: CertificateAuthority.Issuance, by authority: CertificateAuthority, to destination: Destination
+        _ issuance: CertificateAuthority.Issuance, by resolver: AuthorityResolver, to destination: Destination
     ) throws {
-        let failure = issuance.recordingFailure
+        let (authority, failure) = (resolver.authority, issuance.recordingFailure)
         try deliver(
             issuance.certificate, signedBy: authority.key, to: destination, about: [("recorded", .bool(failure == nil))]
         )
-        guard let failure, !has(.json) else { return }
+        // The certificate is out, so a failure to look for its key must not fail the command.
+        if issuance.certificate.contents.publicKeyHash != authority.certificate.contents.publicKeyHash,
+            let key = try? resolver.keychain?.retiredKey(of: issuance.certificate), let name = key.name
+        {
+            Report.note(
+                "warning: it certifies \("\(name)@\(key.version ?? 1)".quoted), a retired version; for the current one, run `keyhold cert request` with --key \(name.quoted), and then `keyhold cert issue`"
+            )
+        }
+        guard !has(.json) else { return }
+        if issuance.isShortened {
+            Report.note(
+                "its lifetime is shortened to the end of the issuer's certificate; for a longer one, renew the issuer's and use that, by its file or after `keyhold cert import`"
+            )
+        }
+        guard let failure else { return }
         Report.note("nothing was recorded, so keep the certificate to renew or revoke it: \(failure.reason)")
     }
 
@@ -162,6 +179,14 @@ extension Invocation {
         } else if !certificate.isAuthority, !has(.purpose) {
             Report.note("it has no alternative name, which a TLS server needs; --san adds one")
         }
+    }
+}
+
+extension Keychain {
+    /// The certificate's key, if it is here only as a version that has been rotated out.
+    fileprivate func retiredKey(of certificate: X509Certificate) throws -> ItemAttributes<PrivateKey>? {
+        let keys = Query.privateKeys.narrowed { $0[.publicKeyHash] = certificate.contents.publicKeyHash }
+        return try count(keys) > 0 ? nil : attributes(of: keys.includingRetired()).first
     }
 }
 

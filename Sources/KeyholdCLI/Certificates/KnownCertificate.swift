@@ -12,9 +12,8 @@ struct KnownCertificate {
     let summary: CertificateSummary
     let revocation: X509Revocation?
 
-    init(_ certificate: X509Certificate, revocations: RevocationIndex? = nil) {
-        (source, summary) = (.item(certificate), CertificateSummary(certificate))
-        revocation = revocations?.revocation(of: certificate.contents)
+    init(_ certificate: X509Certificate, revocation: X509Revocation? = nil) {
+        (source, summary, self.revocation) = (.item(certificate), CertificateSummary(certificate), revocation)
     }
 
     init(_ issued: IssuedCertificate) {
@@ -46,7 +45,7 @@ struct KnownCertificate {
             "issuer": JSON(summary.issuerName), "names": JSON(summary.names), "ca": .bool(summary.isAuthority),
             "serial": JSON(serial), "notBefore": JSON(summary.notBefore), "notAfter": JSON(summary.notAfter),
             "fingerprint": JSON("SHA256:" + hash), "identity": .bool(key != nil), "key": JSON(key?.name),
-            "record": .bool(isRecord), "revoked": JSON(revocation?.date),
+            "isRecord": .bool(isRecord), "revoked": JSON(revocation?.date),
             "reason": JSON(revocation?.reason.description),
         ]
         switch source {
@@ -95,9 +94,13 @@ extension [KnownCertificate] {
 }
 
 extension KeychainError {
-    static func noCertificate(_ name: String) -> KeychainError {
+    static func noCertificate(
+        _ name: String,
+        nextStep: String =
+            "run `keyhold cert list` to see the certificates, or `keyhold cert list --issued` for the records"
+    ) -> KeychainError {
         KeychainError(
             .itemNotFound, "no certificate has the label, ID or key \(name.quoted)",
-            nextStep: "run `keyhold cert list` to see the certificates, or add --issued for an authority's records")
+            nextStep: nextStep)
     }
 }

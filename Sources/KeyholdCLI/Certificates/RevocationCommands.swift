@@ -1,4 +1,5 @@
 import FoundationEssentials
+import Glibc
 import KeyholdFormats
 
 extension Option {
@@ -9,7 +10,7 @@ extension Option {
     fileprivate static let everyMatch: Option = Option(
         "all", help: "Revoke every certificate that CERT names and that has not expired")
     fileprivate static let previousList: Option = Option(
-        "previous", "FILE", help: "An earlier list whose revocations are to be kept (default: the output file)")
+        "previous", "FILE", help: "An earlier list whose revocations are to be kept, besides the output file's")
 }
 
 extension Command {
@@ -44,16 +45,18 @@ extension Command {
         if isDER { try destination.requireFitForBinary() }
         let (lifetime, given) = try (invocation.duration(.validFor), invocation[.previousList].map(readList))
         let authority = try AuthorityResolver(invocation).authority
+        let others = try authority.otherVersionsWithRevocations()
         let list = try destination.takingTurn {
-            let previous = try given ?? destination.list(signedBy: authority.key.publicKey)
-            let list = try needingWrite { try authority.revocationList(lifetime: lifetime, after: previous) }
+            let previous = try [given, destination.list(of: authority)].compactMap { $0 }
+            let list = try needingWrite { try authority.revocationList(lifetime: lifetime, merging: previous) }
             try destination.deliver(
                 isDER ? list.derRepresentation : Data(list.pemRepresentation.utf8),
                 about: [
                     ("issuer", JSON(authority.certificate.subjectName)), ("number", JSON(list.number)),
-                    ("revoked", JSON(list.revocations.count)), ("thisUpdate", JSON(list.thisUpdate)),
+                    ("revokedCount", JSON(list.revocations.count)), ("thisUpdate", JSON(list.thisUpdate)),
                     ("nextUpdate", JSON(list.nextUpdate)), ("key", JSON(authority.key.name)),
                     ("version", JSON(authority.key.version)),
+                    ("otherVersions", .list(others.map { JSON($0.version) })),
                 ])
             return list
         }
@@ -62,7 +65,7 @@ extension Command {
         Report.note(
             "listed \(count) revoked certificate\(count == 1 ? "" : "s"); publish the next list before \(JSON(list.nextUpdate).display)"
         )
-        for other in try authority.otherVersionsWithRevocations() {
+        for other in others {
             let name = "\(other.name ?? "")@\(other.version ?? 1)"
             Report.note("certificates of \(name.quoted) are revoked too, and need a list that this version has signed")
         }
@@ -163,14 +166,25 @@ extension Destination {
         return try body()
     }
 
-    /// The list that is about to be replaced, if it is one of this key's.
-    fileprivate func list(signedBy key: PublicKey) throws -> X509RevocationList? {
-        guard let path, FileSystem.status(of: path)?.isRegularFile == true else { return nil }
+    /// The list that is about to be replaced. Anything else there may hold revocations that would be lost.
+    fileprivate func list(of authority: CertificateAuthority) throws -> X509RevocationList? {
+        guard let path, FileSystem.replaceable(path, isSecret: false) != nil,
+            FileSystem.status(of: path)?.st_size ?? 0 > 0
+        else { return nil }
+        let advice = "keep it, and name another file with -o"
+        let list: X509RevocationList
         do {
-            let list = try readList(path)
-            return list.isSigned(by: key) ? list : nil
-        } catch let error as KeychainError where error.code == .invalidInput {
-            return nil
+            list = try readList(path)
+        } catch let error as KeychainError {
+            throw KeychainError(
+                error.code, "the output file is not replaced, since its revocations cannot be read: \(error.reason)",
+                nextStep: "\(advice); give this key's last whole list, in a file of its own, with --previous")
         }
+        guard !list.isSigned(by: authority.key.publicKey) else { return list }
+        let signer = try authority.versionThatSigned(list).map { "\($0.name ?? "")@\($0.version ?? 1)".quoted }
+        throw KeychainError(
+            .invalidInput,
+            "\(path.quoted) is not replaced, since it is the list of \(signer ?? "another authority's key")",
+            nextStep: advice + (signer.map { "; each version has its own list, and --key \($0) makes that one" } ?? ""))
     }
 }

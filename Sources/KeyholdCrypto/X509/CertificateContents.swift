@@ -78,6 +78,15 @@ package struct CertificateContents: Sendable {
         (try? withHandle { AlternativeName.all(in: X509_get0_extensions($0)).compactMap { $0 } }) ?? []
     }
 
+    /// How it identifies the key that signed it, if it does.
+    package var authorityKeyID: Bytes? {
+        try? withHandle { handle in
+            X509_get0_authority_key_id(handle).map {
+                Bytes(UnsafeBufferPointer(start: ASN1_STRING_get0_data($0), count: Int(ASN1_STRING_length($0))))
+            }
+        }
+    }
+
     /// Whether its constraints and key usage let it sign certificates.
     package var isAuthority: Bool { (try? withHandle { X509_check_ca($0) == 1 }) ?? false }
 

@@ -12,6 +12,8 @@ public struct CertificateAuthority: Sendable {
         /// Why it was not recorded: the keychain is read-only, does not hold the key, or grants no right to write.
         /// It can still be renewed and revoked by whoever has the certificate.
         public let recordingFailure: KeychainError?
+        /// Whether the issuer's end has made it shorter than was asked for.
+        package let isShortened: Bool
     }
 
     /// The key that signs.
@@ -45,13 +47,24 @@ public struct CertificateAuthority: Sendable {
     ///   - names: Alternative names in place of the request's.
     ///   - options: What the certificate is for.
     /// - Returns: The certificate, and whether it was recorded.
-    /// - Throws: `notPermitted` if the authority has expired or is revoked, or may not sign such a certificate.
+    /// - Throws: `notPermitted` if the authority has expired or is revoked, or may not sign such a certificate, or if
+    ///   a certificate of the request's key was revoked as compromised.
     public func issue(
         for request: X509Request, names: [X509AlternativeName]? = nil, options: X509Options = X509Options()
     )
         throws -> Issuance
     {
-        try record(key.issueCertificate(for: request, under: chain(), names: names, options: options))
+        let revocations = try keychain.map { try RevocationIndex($0) }
+        let chain = try chain(revocations)
+        if let revocation = try compromise(ofKey: request.publicKey.hash, in: revocations) {
+            throw KeychainError(
+                .notPermitted,
+                "\(request.subjectName.quoted) is not certified, since a certificate of its key was revoked (\(revocation.reason))",
+                nextStep: Self.replaceKey)
+        }
+        return try record(
+            key.issueCertificate(for: request, under: chain, names: names, options: options),
+            wanted: Lifetime(for: options))
     }
 
     /// Certifies a request's key, subject and alternative names, and records the certificate.
@@ -74,17 +87,22 @@ public struct CertificateAuthority: Sendable {
     public func renew(_ old: X509Certificate, lifetime: Duration? = nil, revocationListURLs: [String] = []) throws
         -> Issuance
     {
-        if let revocation = try ledger(ofSignerOf: old)?.revocation(concerning: old.contents) {
+        _ = try ledger(ofSignerOf: old)
+        let revocations = try keychain.map { try RevocationIndex($0) }
+        let compromise = try compromise(ofKey: old.contents.publicKeyHash, in: revocations)
+        if let revocation = try revocations?.revocation(of: old.contents) ?? compromise {
             let subject = revocation.serialNumber == old.serialNumber ? "it" : "another certificate of its key"
             throw KeychainError(
                 .notPermitted,
                 "\(old.subjectName.quoted) is not renewed, since \(subject) was revoked (\(revocation.reason))",
-                nextStep: "issue a certificate from a new request")
+                nextStep: compromise != nil || revocation.reason.isCompromise
+                    ? Self.replaceKey : "issue a certificate from a request")
         }
         // A root stands by itself, so it can be renewed even after its end.
+        let chain = try isOwnRoot(old) ? nil : chain(revocations)
         return try record(
-            key.renew(old.contents, under: isOwnRoot(old) ? nil : chain(), lifetime: lifetime, urls: revocationListURLs)
-        )
+            key.renew(old.contents, under: chain, lifetime: lifetime, urls: revocationListURLs),
+            wanted: Lifetime(lifetime, renewing: old.contents))
     }
 
     /// Signs one of its certificates again, and records the new one.
@@ -170,12 +188,18 @@ public struct CertificateAuthority: Sendable {
     public func revocationList(lifetime: Duration? = nil, after previous: X509RevocationList? = nil) throws
         -> X509RevocationList
     {
+        try revocationList(lifetime: lifetime, merging: previous.map { [$0] } ?? [])
+    }
+
+    package func revocationList(lifetime: Duration?, merging previous: [X509RevocationList]) throws
+        -> X509RevocationList
+    {
         let validity = try Lifetime(lifetime ?? .seconds(30 * 86_400))
         guard certificate.isAuthority, certificate.contents.signsLists else {
             throw try IssuerChain(certificate.contents).refusal(
                 "may not sign revocation lists", nextStep: "use a certificate that was made as an authority's (--ca)")
         }
-        guard previous?.isSigned(by: key.publicKey) ?? true else {
+        guard previous.allSatisfy({ $0.isSigned(by: key.publicKey) }) else {
             throw KeychainError(
                 .verificationFailed, "the previous list was not signed by this authority's key",
                 nextStep: "give one that was, or name the version of the key that signed it")
@@ -196,6 +220,10 @@ public struct CertificateAuthority: Sendable {
         try await lane.run { try revocationList(lifetime: lifetime, after: previous) }
     }
 
+    package func versionThatSigned(_ list: X509RevocationList) throws -> PrivateKey? {
+        try versions().first { list.isSigned(by: $0.publicKey) }
+    }
+
     /// The key's other versions whose certificates have been revoked. OpenSSL wants a list that each has signed itself.
     package func otherVersionsWithRevocations() throws -> [PrivateKey] {
         let others = try versions().filter { $0.hash != key.hash }
@@ -209,6 +237,8 @@ public struct CertificateAuthority: Sendable {
     /// A person may be asked for the signature, and then something is written.
     private var lane: Lane { keychain?.lane(for: .slowChange) ?? key.lane }
 
+    private static let replaceKey: String = "make a new key, and have a certificate issued from a request of that key"
+
     private static var keyIsElsewhere: KeychainError {
         KeychainError(
             .itemNotFound, "an authority's records are kept with its key, and the key is not one of a keychain",
@@ -219,16 +249,10 @@ public struct CertificateAuthority: Sendable {
         other.contents.publicKeyHash == key.hash && other.contents.isSigned(by: other.contents)
     }
 
-    /// The key as the keychain has it, and then the other versions of its name. It is empty if the keychain lacks the key.
-    private func versions() throws -> [PrivateKey] {
-        let keys = Query.privateKeys.includingRetired().isSynchronizable(nil)
-        let listed = try keychain?.all(keys.publicKey(key.publicKey)) ?? []
-        guard let own = listed.first(where: { $0.persistentReference == key.persistentReference }) ?? listed.first
-        else {
-            return []
-        }
-        guard let name = own.name, let group = own.accessGroup else { return [own] }
-        return try [own] + (keychain?.all(keys.named(name).accessGroup(group)) ?? []).filter { $0.hash != own.hash }
+    private func versions() throws -> [PrivateKey] { try keychain?.versions(of: key) ?? [] }
+
+    private func compromise(ofKey hash: Bytes, in revocations: RevocationIndex?) throws -> X509Revocation? {
+        try revocations?.compromise(ofKey: hash, for: versions(), certificate: certificate.contents)
     }
 
     private func ledger(of version: PrivateKey, issuer: Bytes) -> AuthorityLedger? {
@@ -260,29 +284,32 @@ public struct CertificateAuthority: Sendable {
         return versions.isEmpty ? nil : ledger(of: signer, issuer: issued.contents.issuer)
     }
 
-    private func chain() throws -> IssuerChain {
+    private func chain(_ revocations: RevocationIndex?) throws -> IssuerChain {
         let now = Date()
         let chain = try IssuerChain(certificate.contents) { link in
             // One that has expired here may well have been renewed elsewhere.
             let stored = try keychain?.all(.certificates.subject(Data(link.issuer))) ?? []
             return others + stored.map(\.contents).filter { $0.notAfter > now }
         }
-        guard let revocation = try keychain?.revocation(of: certificate.contents) else { return chain }
+        let (own, compromise) = try (
+            revocations?.revocation(of: certificate.contents), compromise(ofKey: key.hash, in: revocations)
+        )
+        guard let revocation = compromise ?? own else { return chain }
+        let isOwn = revocation.serialNumber == certificate.serialNumber
         throw chain.refusal(
-            "has been revoked (\(revocation.reason))", nextStep: "have the authority above it issue a new certificate")
+            "has been revoked (\(revocation.reason))\(isOwn ? "" : " in another certificate of its key")",
+            nextStep: revocation.reason.isCompromise
+                ? Self.replaceKey : "have the authority above it issue a new certificate")
     }
 
     /// A failure that may pass, such as a full disk, throws, and the certificate is never seen.
-    private func record(_ issued: X509Certificate) throws -> Issuance {
+    private func record(_ issued: X509Certificate, wanted: Lifetime) throws -> Issuance {
+        let isShortened = issued.contents.notAfter.timeIntervalSince(issued.contents.notBefore) < wanted.span
         do {
             try ownLedger().record(issued)
-            return Issuance(certificate: issued, recordingFailure: nil)
+            return Issuance(certificate: issued, recordingFailure: nil, isShortened: isShortened)
         } catch let error as KeychainError where [.readOnly, .notPermitted, .itemNotFound].contains(error.code) {
-            return Issuance(certificate: issued, recordingFailure: error)
+            return Issuance(certificate: issued, recordingFailure: error, isShortened: isShortened)
         }
     }
-}
-
-extension PrivateKey {
-    fileprivate var hash: Bytes { publicKey.attributes.fields[.publicKeyHash] ?? [] }
 }

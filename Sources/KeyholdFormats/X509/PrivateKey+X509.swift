@@ -95,7 +95,7 @@ extension PrivateKey {
         try X509Certificate(old).publicKey.requireCurrentStrength()
         var draft = try CertificateDraft(renewing: old)
         draft.distributionPoints = try X509Options.checked(urls: urls)
-        let span = try lifetime.map(Lifetime.init) ?? Lifetime(asLongAs: old.notBefore, until: old.notAfter)
+        let span = try Lifetime(lifetime, renewing: old)
         try chain?.requireAbleToIssue(authority: old.isAuthority, at: span.start)
         return try sign(draft, under: chain, for: span)
     }
@@ -113,7 +113,7 @@ extension PrivateKey {
         _ key: KeyMaterial, subject: Bytes, names: [X509AlternativeName], chain: IssuerChain?,
         options: X509Options
     ) throws -> X509Certificate {
-        let lifetime = try Lifetime(options.lifetime ?? .seconds((options.isAuthority ? 3650 : 365) * 86_400))
+        let lifetime = try Lifetime(for: options)
         guard options.pathLength.map({ options.isAuthority && (0...255).contains($0) }) ?? true else {
             throw KeychainError(
                 .invalidInput, "a path length is from 0 to 255, and only for an authority",
@@ -136,6 +136,20 @@ extension PrivateKey {
         let certificate = try draft.certificate(issuer: chain?.issuer, validity: validity, signedBy: certificateSigner)
         try chain?.requireAccepting(certificate)
         return X509Certificate(certificate)
+    }
+}
+
+extension Lifetime {
+    init(for options: X509Options) throws {
+        try self.init(options.lifetime ?? .seconds((options.isAuthority ? 3650 : 365) * 86_400))
+    }
+
+    init(_ duration: Duration?, renewing old: CertificateContents) throws {
+        if let duration {
+            try self.init(duration)
+        } else {
+            self.init(asLongAs: old.notBefore, until: old.notAfter)
+        }
     }
 }
 

@@ -35,7 +35,7 @@ public struct X509Revocation: Hashable, Sendable {
         /// The name on the command line.
         public var description: String { Self.names[code] ?? "unspecified" }
 
-        package var isCompromise: Bool { self == .keyCompromise || self == .authorityCompromise }
+        package var isCompromise: Bool { AuthorityEntry.isCompromise(Int(code)) }
     }
 
     /// The contents of the serial number's DER integer.

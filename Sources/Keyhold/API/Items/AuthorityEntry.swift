@@ -29,6 +29,11 @@ package struct AuthorityEntry: KeychainItem {
         attributes.accessGroup = group
     }
 
+    init(_ fields: Fields, value: Secret) throws {
+        try self.init(
+            FoundItem(attributes: StoredAttributes(recordID: 0, fields: fields, isOwned: false), value: value))
+    }
+
     private init(_ found: FoundItem) throws {
         let fields = found.attributes.fields
         guard let kind = fields.entryKind,
@@ -41,6 +46,21 @@ package struct AuthorityEntry: KeychainItem {
             kind, issuer: fields[.issuer] ?? [], keyHash: keyHash, serial: fields[.serialNumber] ?? [], group: nil,
             details: details)
         attributes = ItemAttributes(found.attributes)
+    }
+
+    /// Whether a `CRLReason` is that of a key's or an authority's compromise.
+    package static func isCompromise(_ reason: Int?) -> Bool { reason == 1 || reason == 2 }
+
+    /// Whether this may take the place of `old`. A revocation may only become a compromise, with all else that it said.
+    func mayReplace(_ old: AuthorityEntry) -> Bool {
+        guard kind == old.kind, issuer == old.issuer, serial == old.serial,
+            attributes.accessGroup == old.attributes.accessGroup
+        else { return false }
+        guard kind == .revocation else { return kind == .listNumber }
+        var kept = old.details
+        if !Self.isCompromise(kept[integer: .revocationReason]) { kept = kept.removing([.revocationReason]) }
+        return keyHash == old.keyHash && Self.isCompromise(details[integer: .revocationReason])
+            && details.overlaid(with: kept) == details
     }
 
     /// It takes no other attribute, so no guard can keep a revocation from a list or a backup.
@@ -69,6 +89,8 @@ extension Query where Item == AuthorityEntry {
 extension Field {
     static let entryKind: Field = Field(160)
     static let authorityKeyHash: Field = Field(161)
+    package static let revokedAt: Field = Field(169)
+    package static let revocationReason: Field = Field(170)
 }
 
 extension Fields {
