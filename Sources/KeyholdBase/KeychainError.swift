@@ -16,7 +16,7 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
     package private(set) var mark: Mark?
 
     /// What our own code needs to know of a failure beyond its code.
-    package enum Mark: Sendable {
+    package enum Mark: Hashable, Sendable {
         /// The next step is to run the doctor, who must then give other advice.
         case refersToDoctor
         /// A signature failed only because it is padded in another way than was asked for.
@@ -25,6 +25,8 @@ public struct KeychainError: Error, Hashable, CustomStringConvertible, Localized
         case pinNotTried
         /// An input is past its limit, or does not fit in memory.
         case inputTooLarge
+        /// A web token was rejected, for the reason of this name.
+        case rejectedWebToken(String)
     }
 
     /// Makes an error, for example to throw from a presence prompt or a PIN callback.

@@ -63,6 +63,8 @@ import Testing
         }
         let failure = try json(user.attempt("keyhold key show absent --json").errors)
         found.formUnion(fields(in: failure).map { "any failure: \($0)" })
+        let rejection = try json(user.attempt("keyhold jwt verify --key a claims --json").errors)
+        found.formUnion(Set(fields(in: rejection)).subtracting(fields(in: failure)).map { "jwt verify failure: \($0)" })
 
         let listing = try String(contentsOfFile: "\(repositoryRoot)/docs/api/json.list", encoding: .utf8)
         let listed = Set(listing.split(separator: "\n").map(String.init))

@@ -57,7 +57,9 @@ public struct KeychainService: Sendable {
 
     // The coders' own errors are dropped, because they quote the value.
     private static func json(_ value: some Encodable) throws -> Secret {
-        guard let json = try? JSONEncoder().encode(value) else {
+        let encoder = JSONEncoder()
+        StoredSecret.permit(in: encoder)
+        guard let json = try? encoder.encode(value) else {
             throw KeychainError(
                 .invalidInput, "the \(type(of: value)) cannot be written as JSON",
                 nextStep: "check its Encodable conformance")
@@ -69,8 +71,9 @@ public struct KeychainService: Sendable {
         do {
             return try JSONDecoder().decode(Value.self, from: json.revealData())
         } catch {
+            let member = (error as? DecodingError)?.faultyMember.map { ": \($0)" } ?? ""
             throw KeychainError(
-                .invalidInput, "the value is not the JSON of a \(Value.self)",
+                .invalidInput, "the value is not the JSON of a \(Value.self)\(member)",
                 nextStep: "read it as the type that was stored")
         }
     }

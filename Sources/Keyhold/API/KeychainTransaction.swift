@@ -32,6 +32,16 @@ public struct KeychainTransaction: ~Copyable {
         try steps.delete(query.search, reach: .narrow)
     }
 
+    /// Deletes an item that the keychain returned.
+    @discardableResult public func delete<Item: KeychainItem>(_ item: Item) throws -> Int {
+        guard let reference = item.attributes.persistentReference else {
+            throw KeychainError(
+                .invalidInput, "this \(Item.itemClass.noun) did not come from the keychain",
+                nextStep: "delete what `add` or a query returned, or delete by a query")
+        }
+        return try delete(Query<Item>().persistentReference(reference))
+    }
+
     /// Deletes every item that `query` matches.
     @discardableResult public func deleteAll<Item>(_ query: Query<Item>) throws -> Int {
         try steps.delete(query.search, reach: .broad)

@@ -46,7 +46,7 @@ struct Presence {
         var key = key
         if let prompt = policy.options.presencePrompt {
             let pin = try WorkerPool.waitingForPerson { try prompt(request) }
-            guard pin != nil || !request.needsPIN else { throw KeychainError.promptCancelled }
+            guard pin != nil || !request.needsPIN else { throw KeychainError.dismissedPrompt }
             key.credential = Credential(pin: request.needsPIN ? pin : nil, isAttended: !request.needsPIN)
         } else {
             key.credential = Credential(

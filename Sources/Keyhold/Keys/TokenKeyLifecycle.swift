@@ -205,7 +205,7 @@ struct TokenKeyLifecycle {
             guard intent.kind == .create else {
                 try? destroy(intent) {
                     guard let key = try core.options.managementKey.unattendedSecret(for: .managementKey) else {
-                        throw KeychainError.promptCancelled
+                        throw KeychainError.dismissedPrompt
                     }
                     return key
                 }

@@ -1,5 +1,5 @@
 import FoundationEssentials
-import Keyhold
+import KeyholdFormats
 
 enum Table {
     /// The rows with their columns lined up.
@@ -74,9 +74,11 @@ struct Report {
             return Self.note(error.nextStep)
         }
         if Self.hasBegun.withLock({ $0 }) { try? Self.print("\"failed\":true}\n") }
-        let json: JSON = [
-            "error": ["code": JSON(error.code.name), "reason": JSON(error.reason), "nextStep": JSON(error.nextStep)]
+        let members = [
+            ("code", error.code.name), ("reason", error.reason), ("nextStep", error.nextStep),
+            ("rejection", error.webTokenRejection?.description),
         ]
+        let json: JSON = ["error": .object(members.compactMap { name, text in text.map { (name, JSON($0)) } })]
         try? OpenFile.standardError.write(Bytes("\(json.serialized)\n".utf8))
     }
 

@@ -56,7 +56,7 @@ package final class AgeClient: Person, @unchecked Sendable {
         if reply.type == "ok", !reply.body.isEmpty { return Secret(reply.body) }
         // Where the client could not ask, a pinentry may, or else the error says how to supply it.
         guard reply.type == "unsupported" || (reply.type == "fail" && Terminal() == nil) else {
-            throw KeychainError.promptCancelled
+            throw KeychainError.dismissedPrompt
         }
         return try request.askOnTerminal()
     }

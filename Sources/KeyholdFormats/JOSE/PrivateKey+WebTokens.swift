@@ -12,19 +12,50 @@ extension PrivateKey {
     public func signWebToken(
         claims: some Encodable, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
     ) throws -> String {
-        try signWebToken(json: Self.encode(claims), lifetime: lifetime, using: algorithm)
+        try signWebToken(json: WebToken.encode(claims), lifetime: lifetime, using: algorithm)
     }
 
     /// Signs a JSON Web Token.
     public func signWebToken(
         claims: some Encodable, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
     ) async throws -> String {
-        try await signWebToken(json: Self.encode(claims), lifetime: lifetime, using: algorithm)
+        try await signWebToken(json: WebToken.encode(claims), lifetime: lifetime, using: algorithm)
     }
 
     /// Signs a JSON Web Token whose claims are a JSON object already. Their order and their digits are kept.
     public func signWebToken(
         json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
+    ) throws -> String {
+        try signWebToken(json: json, header: WebTokenHeader(), lifetime: lifetime, using: algorithm)
+    }
+
+    /// Signs a JSON Web Token whose claims are a JSON object already.
+    public func signWebToken(
+        json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
+    ) async throws -> String {
+        try await signWebToken(json: json, header: WebTokenHeader(), lifetime: lifetime, using: algorithm)
+    }
+
+    /// Signs a JSON Web Token with a `kid`, a `typ` or other header members of your own.
+    public func signWebToken(
+        claims: some Encodable, header: WebTokenHeader, lifetime: Duration? = nil,
+        using algorithm: WebTokenAlgorithm? = nil
+    ) throws -> String {
+        try signWebToken(json: WebToken.encode(claims), header: header, lifetime: lifetime, using: algorithm)
+    }
+
+    /// Signs a JSON Web Token with a header of your own.
+    public func signWebToken(
+        claims: some Encodable, header: WebTokenHeader, lifetime: Duration? = nil,
+        using algorithm: WebTokenAlgorithm? = nil
+    ) async throws -> String {
+        try await signWebToken(json: WebToken.encode(claims), header: header, lifetime: lifetime, using: algorithm)
+    }
+
+    /// Signs a JSON Web Token with a header of your own, whose claims are a JSON object already.
+    public func signWebToken(
+        json: some ContiguousBytes, header: WebTokenHeader, lifetime: Duration? = nil,
+        using algorithm: WebTokenAlgorithm? = nil
     ) throws -> String {
         let fitting = try WebTokenAlgorithm.all(for: publicKey)
         let algorithm = algorithm ?? fitting[0]
@@ -39,33 +70,20 @@ extension PrivateKey {
             members.append(("iat", .number(Int(lifetime.start.timeIntervalSince1970))))
             members.append(("exp", .number(Int(lifetime.end.timeIntervalSince1970))))
         }
-        let header: JSON = [
-            "alg": JSON(algorithm.description), "typ": JSON("JWT"), "kid": JSON(try publicKey.webKeyThumbprint),
-        ]
+        let header = try header.json(for: publicKey, using: algorithm)
         let signed = [header, .object(members)].map(\.serialized.utf8.base64URL).joined(separator: ".")
         let token = try "\(signed).\(sign(Bytes(signed.utf8), using: algorithm.signature).base64URL)"
         try WebToken.requireWithinLimit(token.utf8.count)
         return token
     }
 
-    /// Signs a JSON Web Token whose claims are a JSON object already.
+    /// Signs a JSON Web Token with a header of your own, whose claims are a JSON object already.
     public func signWebToken(
-        json: some ContiguousBytes, lifetime: Duration? = nil, using algorithm: WebTokenAlgorithm? = nil
+        json: some ContiguousBytes, header: WebTokenHeader, lifetime: Duration? = nil,
+        using algorithm: WebTokenAlgorithm? = nil
     ) async throws -> String {
         let json = Bytes(copying: json)
-        return try await lane.run { try signWebToken(json: json, lifetime: lifetime, using: algorithm) }
-    }
-
-    private static func encode(_ claims: some Encodable) throws -> Data {
-        let encoder = JSONEncoder()
-        encoder.outputFormatting = .sortedKeys
-        encoder.dateEncodingStrategy = .custom { try $0.timeIntervalSince1970.rounded(.down).encode(to: $1) }
-        guard let json = try? encoder.encode(claims) else {
-            throw KeychainError(
-                .invalidInput, "the claims cannot be written as JSON",
-                nextStep: "check their encoding, and for infinite numbers")
-        }
-        return json
+        return try await lane.run { try signWebToken(json: json, header: header, lifetime: lifetime, using: algorithm) }
     }
 }
 

@@ -25,10 +25,20 @@ public struct WebKeySet: Sendable {
     /// A set of these keys. An RSA key serves every RSA algorithm, unless `rsaAlgorithm` ties it to one.
     public init(_ keys: [PublicKey], rsaAlgorithm: WebTokenAlgorithm? = nil) throws {
         var seen: Set<PublicKey> = []
+        try self.init(
+            identified: keys.filter { seen.insert($0).inserted }.map { (nil, $0) }, rsaAlgorithm: rsaAlgorithm)
+    }
+
+    /// A set of keys under IDs of your own, for tokens that are signed with those as their ``WebTokenHeader``'s `kid`.
+    public init(keysByID: [String: PublicKey], rsaAlgorithm: WebTokenAlgorithm? = nil) throws {
+        try self.init(identified: keysByID.sorted { $0.key < $1.key }.map { ($0, $1) }, rsaAlgorithm: rsaAlgorithm)
+    }
+
+    private init(identified keys: [(id: String?, key: PublicKey)], rsaAlgorithm: WebTokenAlgorithm?) throws {
         unread = []
-        entries = try keys.filter { seen.insert($0).inserted }.map { key in
+        entries = try keys.map { id, key in
             let isTied = key.material.type.family == .rsa || (rsaAlgorithm == .ed25519 && key.material.type == .ed25519)
-            if let entry = try Entry(key, tiedTo: isTied ? rsaAlgorithm : nil) { return entry }
+            if let entry = try Entry(key, tiedTo: isTied ? rsaAlgorithm : nil, id: id) { return entry }
             throw KeychainError(
                 .unsupported, "\(rsaAlgorithm?.description ?? "") is not for RSA keys",
                 nextStep: "use one such as RS256 or PS256")
@@ -74,7 +84,7 @@ public struct WebKeySet: Sendable {
     ///   - leeway: How far the signer's clock may differ from this one.
     ///   - now: The time to check against.
     /// - Returns: The token's claims and its signer.
-    /// - Throws: `verificationFailed`, with the reason, for every token that is not acceptable.
+    /// - Throws: `verificationFailed` for every token that is not acceptable. The error's `webTokenRejection` says why.
     public func verify(
         _ token: String, issuer: String? = nil, audience: String? = nil, leeway: Duration = .zero, at now: Date = Date()
     ) throws -> WebToken {
@@ -82,7 +92,7 @@ public struct WebKeySet: Sendable {
             return try judge(token, issuer: issuer, audience: audience, leeway: leeway, at: now)
         } catch let error as KeychainError where error.code == .unsupported {
             // The token's sender chooses its algorithm, and must not be able to choose a server's error.
-            throw error.recoded(as: .verificationFailed)
+            throw WebTokenRejection.unsupported.marking(error.recoded(as: .verificationFailed))
         }
     }
 
@@ -91,32 +101,33 @@ public struct WebKeySet: Sendable {
         throws -> WebToken
     {
         guard token.utf8.count <= KeyFile.sizeLimit else {
-            throw WebToken.rejection(
+            throw WebTokenRejection.malformed.error(
                 "it is larger than the limit of \(describeSize(KeyFile.sizeLimit))",
                 nextStep: "check that it is the right input")
         }
-        let (payload, key, algorithm) = try verifySignature(of: Bytes(token.utf8))
+        let (payload, key, algorithm, header) = try verifySignature(of: Bytes(token.utf8))
         guard let claims = try? JSONReader.object(in: payload) else {
-            throw WebToken.rejection("its claims are not a JSON object with distinct names")
+            throw WebTokenRejection.malformed.error("its claims are not a JSON object with distinct names")
         }
-        let verified = WebToken(publicKey: key, algorithm: algorithm, json: claims)
+        let verified = WebToken(publicKey: key, algorithm: algorithm, header: header, json: claims)
         try verified.check(issuer: issuer, audience: audience, leeway: leeway, at: now)
         return verified
     }
 
     /// Checks a compact JWS, whatever its payload.
-    package func verifySignature(of token: Bytes) throws -> (payload: Bytes, PublicKey, WebTokenAlgorithm) {
+    package func verifySignature(of token: Bytes) throws -> (payload: Bytes, PublicKey, WebTokenAlgorithm, header: JSON)
+    {
         let parts = token.split(separator: UInt8(ascii: "."), maxSplits: 3, omittingEmptySubsequences: false)
         let decoded = parts.compactMap { Bytes(base64URL: $0) }
         let header = decoded.first.flatMap { try? JSONReader.object(in: $0) }
         if parts.count > 3, header?.member("enc") != nil { throw Self.uncheckable("it is encrypted (JWE)") }
         guard parts.count == 3, decoded.count == 3, let header else {
-            throw WebToken.rejection(
+            throw WebTokenRejection.malformed.error(
                 "it is not a header, claims and a signature in base64url",
                 nextStep: "check that it is whole, with nothing added")
         }
         guard header.member("crit") == nil else {
-            throw WebToken.rejection(
+            throw WebTokenRejection.unsupported.error(
                 "it depends on a header extension", nextStep: "check it with a program that knows the extension")
         }
         let algorithm = try Self.algorithm(in: header)
@@ -127,9 +138,9 @@ public struct WebKeySet: Sendable {
         for entry in candidates {
             do {
                 try entry.key.verify(decoded[2], for: token[..<parts[1].endIndex], using: algorithm.signature)
-                return (decoded[1], entry.key, algorithm)
+                return (decoded[1], entry.key, algorithm, header)
             } catch let error as KeychainError where error.mark == .otherPadding {
-                throw WebToken.rejection(
+                throw WebTokenRejection.badSignature.error(
                     error.reason, nextStep: "have its signer pad as RFC 7518 asks for \(algorithm)")
             } catch let error as KeychainError where error.code == .verificationFailed {
                 continue
@@ -139,15 +150,17 @@ public struct WebKeySet: Sendable {
             guard !candidates.isEmpty else {
                 throw Self.uncheckable("its key is passed over: \(passedOver.error.reason)")
             }
-            throw WebToken.rejection(
+            throw WebTokenRejection.badSignature.error(
                 "its signature does not match any key that could be read, and one could not: \(passedOver.error.reason)",
                 nextStep: "if that is its signer's key, check it with another program")
         }
         guard !named.isEmpty else {
-            throw WebToken.rejection(
+            throw WebTokenRejection.unknownKey.error(
                 "no key has the ID \(header["kid"].display.quoted)", nextStep: "get the issuer's current keys")
         }
-        throw WebToken.rejection(
+        // A key with no published ID was tried in any case, but is known to be the one named only by its thumbprint.
+        let isKnown = try header.given("kid") == nil || named.contains { try fits($0.id ?? $0.key.webKeyThumbprint) }
+        throw (isKnown ? WebTokenRejection.badSignature : .unknownKey).error(
             candidates.isEmpty
                 ? "its algorithm \(algorithm.description.quoted) is not the key's" : "its signature does not match")
     }
@@ -166,10 +179,10 @@ public struct WebKeySet: Sendable {
             return algorithm
         }
         guard let name = header["alg"].string, name.lowercased() != "none" else {
-            throw WebToken.rejection("its algorithm \(header["alg"].display.quoted) is no signature")
+            throw WebTokenRejection.unsupported.error("its algorithm \(header["alg"].display.quoted) is no signature")
         }
         guard !["HS256", "HS384", "HS512"].contains(name) else {
-            throw WebToken.rejection(
+            throw WebTokenRejection.unsupported.error(
                 "its algorithm \(name.quoted) takes a shared secret, not a public key",
                 nextStep: "if its issuer does sign so, check it with a program that has that secret")
         }
@@ -177,9 +190,10 @@ public struct WebKeySet: Sendable {
     }
 
     private static func uncheckable(_ reason: String) -> KeychainError {
-        KeychainError(
-            .unsupported, "the token cannot be checked: \(reason)",
-            nextStep: "check it with another program before you use it")
+        WebTokenRejection.unsupported.marking(
+            KeychainError(
+                .unsupported, "the token cannot be checked: \(reason)",
+                nextStep: "check it with another program before you use it"))
     }
 
     private static func entry(_ json: JSON) throws -> Entry {

@@ -6,7 +6,17 @@ public struct WebToken: Sendable {
     public let publicKey: PublicKey
     /// The algorithm that it was signed with.
     public let algorithm: WebTokenAlgorithm
+    package let header: JSON
     package let json: JSON
+
+    /// The header's `kid`.
+    public var keyID: String? { header["kid"].string }
+
+    /// The header's `typ`. Check it where tokens of several kinds share a key, as with OAuth's `at+jwt`.
+    public var type: String? { header["typ"].string }
+
+    /// The header as a JSON object.
+    public var headerJSON: Data { Data(header.serialized.utf8) }
 
     /// The claims as a JSON object.
     public var claimsJSON: Data { Data(json.serialized.utf8) }
@@ -18,9 +28,10 @@ public struct WebToken: Sendable {
         do {
             return try decoder.decode(type, from: claimsJSON)
         } catch {
-            var reason = "the token's claims do not fit \(type)"
-            if case DecodingError.keyNotFound(let key, _) = error { reason += ": \(key.stringValue.quoted) is missing" }
-            throw KeychainError(.invalidInput, reason, nextStep: "compare the type with claimsJSON")
+            let member = (error as? DecodingError)?.faultyMember.map { ": \($0)" } ?? ""
+            throw KeychainError(
+                .invalidInput, "the token's claims do not fit \(type)\(member)",
+                nextStep: "compare the type with claimsJSON")
         }
     }
 }
@@ -47,31 +58,39 @@ extension WebToken {
     func check(issuer: String?, audience: String?, leeway: Duration, at now: Date) throws {
         for name in ["exp", "nbf", "iss", "aud"] {
             guard let expected = json.member(name).flatMap({ Self.unmetType(of: name, $0) }) else { continue }
-            throw Self.rejection("its claim \(name.quoted) is not \(expected)")
+            throw WebTokenRejection.malformed.error("its claim \(name.quoted) is not \(expected)")
         }
         let (now, leeway) = (now.timeIntervalSince1970, leeway / .seconds(1))
         if let end = json["exp"].seconds, !(now - leeway < end) {
-            throw Self.rejection("it has expired", nextStep: "get a new token")
+            throw WebTokenRejection.expired.error("it has expired", nextStep: "get a new token")
         }
         if let start = json["nbf"].seconds, !(now + leeway >= start) {
-            throw Self.rejection("it is not valid yet", nextStep: "wait, or check the clock")
+            throw WebTokenRejection.notYetValid.error("it is not valid yet", nextStep: "wait, or check the clock")
         }
-        if let issuer, !json["iss"].isExactly(issuer) { throw Self.rejection("its issuer is not \(issuer.quoted)") }
+        if let issuer, !json["iss"].isExactly(issuer) {
+            throw WebTokenRejection.wrongIssuer.error("its issuer is not \(issuer.quoted)")
+        }
         if let audience, !(json["aud"].items ?? [json["aud"]]).contains(where: { $0.isExactly(audience) }) {
-            throw Self.rejection("its audience is not \(audience.quoted)")
+            throw WebTokenRejection.wrongAudience.error("its audience is not \(audience.quoted)")
         }
         // §4.1.3: a token that was meant for another service must not pass just because this one gave no name.
         if audience == nil, json.member("aud") != nil {
-            throw Self.rejection(
+            throw WebTokenRejection.wrongAudience.error(
                 "it is for the audience \(json["aud"].display.quoted), and none is expected",
                 nextStep: "name the audience that you are (--audience)")
         }
     }
 
-    static func rejection(_ reason: String, nextStep: String = "do not trust it; check its signer's keys and settings")
-        -> KeychainError
-    {
-        KeychainError(.verificationFailed, "the token is rejected: \(reason)", nextStep: nextStep)
+    static func encode(_ claims: some Encodable) throws -> Data {
+        let encoder = JSONEncoder()
+        encoder.outputFormatting = .sortedKeys
+        encoder.dateEncodingStrategy = .custom { try $0.timeIntervalSince1970.rounded(.down).encode(to: $1) }
+        guard let json = try? encoder.encode(claims) else {
+            throw KeychainError(
+                .invalidInput, "the claims or the header cannot be written as JSON",
+                nextStep: "check their encoding, and for infinite numbers")
+        }
+        return json
     }
 
     private static func unmetType(of name: String, _ value: JSON) -> String? {

@@ -82,3 +82,22 @@ extension NIST.KeyAgreement.PrivateKey: X963StorableKey {}
 extension Curve25519.Signing.PrivateKey: RawStorableKey {}
 extension Curve25519.KeyAgreement.PrivateKey: RawStorableKey {}
 extension SymmetricKey: SymmetricStorableKey {}
+
+enum MLDSA65 {
+    struct PrivateKey: Equatable {
+        let integrityCheckedRepresentation: Data
+
+        init<D: DataProtocol>(integrityCheckedRepresentation: D) throws {
+            self.integrityCheckedRepresentation = Data(integrityCheckedRepresentation)
+        }
+    }
+
+    struct PublicKey: Equatable {
+        let rawRepresentation: Data
+
+        init<D: DataProtocol>(rawRepresentation: D) throws { self.rawRepresentation = Data(rawRepresentation) }
+    }
+}
+
+extension MLDSA65.PrivateKey: IntegrityCheckedStorableKey {}
+extension MLDSA65.PublicKey: DataStorableKey {}

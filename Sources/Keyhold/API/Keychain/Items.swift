@@ -102,6 +102,20 @@ extension Keychain {
         try await lane(for: .writing).run { try delete(query) }
     }
 
+    /// Deletes an item that the keychain returned, as it is now, and returns 1, or 0 if it is gone already.
+    ///
+    /// Another that has since taken its name or its primary key stays. Of a named key, this deletes the one version.
+    ///
+    /// - Throws: `invalidInput` if the item has never been stored.
+    @discardableResult public func delete<Item: KeychainItem>(_ item: Item) throws -> Int {
+        try restartableTransaction { try $0.delete(item) }
+    }
+
+    /// Deletes an item that the keychain returned, and returns 1, or 0 if it is gone already.
+    @discardableResult public func delete<Item: KeychainItem>(_ item: Item) async throws -> Int {
+        try await lane(for: .writing).run { try delete(item) }
+    }
+
     /// Deletes every item that `query` matches, even a whole class or many token keys, and returns how many.
     @discardableResult public func deleteAll<Item>(_ query: Query<Item>) throws -> Int {
         try restartableTransaction { try $0.deleteAll(query) }

@@ -35,6 +35,20 @@ extension Keychain {
 
         /// The default options.
         public init() {}
+
+        /// The options that are most often set. The others are set as properties.
+        public init(
+            isReadOnly: Bool = false, timeout: Duration? = nil, reconnectTimeout: Duration? = nil,
+            maximumSessions: Int? = nil, maximumQueuedCalls: Int? = nil,
+            onEvent: (@Sendable (KeychainEvent) -> Void)? = nil
+        ) {
+            self.isReadOnly = isReadOnly
+            self.timeout = timeout
+            if let reconnectTimeout { self.reconnectTimeout = reconnectTimeout }
+            self.maximumSessions = maximumSessions
+            if let maximumQueuedCalls { self.maximumQueuedCalls = maximumQueuedCalls }
+            self.onEvent = onEvent
+        }
     }
 
     /// What a new keychain is made on.

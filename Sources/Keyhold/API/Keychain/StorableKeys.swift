@@ -1,29 +1,44 @@
-import FoundationEssentials
-
+// Other libraries' keys. Each call only hands its key to a `StorableKeyItem`.
 extension Keychain {
-    /// Stores a NIST key as a key item with this application label.
+    /// Stores a NIST key as a key item with this label, which is also its application label.
     public func add(_ key: some X963StorableKey, label: String, accessControl: AccessControl = AccessControl()) throws {
-        try X963Item(key, label: label, accessControl: accessControl).add(to: self)
+        try store(StorableKeyItem(key, label: label, accessControl: accessControl), replacing: false)
     }
 
     /// Stores a key as a generic password with this account and no service.
     public func add(_ key: some RawStorableKey, account: String, accessControl: AccessControl = AccessControl()) throws
     {
-        try add(GenericPassword(key, bytes: key.rawRepresentation, account: account, accessControl: accessControl))
+        try store(StorableKeyItem(raw: key, account: account, accessControl: accessControl), replacing: false)
     }
 
     /// Stores a symmetric key as a generic password with this account and no service.
     public func add(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl = AccessControl())
         throws
     {
-        try add(GenericPassword(key, bytes: key, account: account, accessControl: accessControl))
+        try store(StorableKeyItem(symmetric: key, account: account, accessControl: accessControl), replacing: false)
     }
 
-    /// The NIST key with this application label, or `nil`. It throws if the key was stored as another type.
+    /// Stores a NIST key in place of any of the same type with this label. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some X963StorableKey, label: String, accessControl: AccessControl? = nil) throws {
+        try store(StorableKeyItem(key, label: label, accessControl: accessControl), replacing: true)
+    }
+
+    /// Stores a key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some RawStorableKey, account: String, accessControl: AccessControl? = nil) throws {
+        try store(StorableKeyItem(raw: key, account: account, accessControl: accessControl), replacing: true)
+    }
+
+    /// Stores a symmetric key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl? = nil) throws {
+        try store(StorableKeyItem(symmetric: key, account: account, accessControl: accessControl), replacing: true)
+    }
+
+    /// The NIST key with this label, or `nil`. It throws if the key was stored as another type.
     public func key<Key: X963StorableKey>(_ type: Key.Type, label: String) throws -> Key? {
-        try x963Representation(label: label, typeName: Key.keychainTypeName).map {
-            try Key.rebuilt(from: $0, by: Key.init(x963Representation:))
-        }
+        let typeName = Key.keychainTypeName
+        let bytes = try StorableKeyItem.x963Representation(
+            label: label, typeName: typeName, privateKeys: { try all($0) }, publicKeys: { try all($0) })
+        return try bytes.map { try Key.rebuilt(from: $0, by: Key.init(x963Representation:)) }
     }
 
     /// The key with this account, or `nil`. It throws if the key was stored as another type.
@@ -36,34 +51,72 @@ extension Keychain {
         try first(.storedKey(account))?.key(by: Key.init(data:))
     }
 
-    /// Stores a NIST key as a key item with this application label.
+    /// Deletes the key of this type with this label, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: X963StorableKey>(_ type: Key.Type, label: String) throws -> Bool {
+        try restartableTransaction {
+            try StorableKeyItem.remove(label: label, typeName: Key.keychainTypeName, from: $0)
+        }
+    }
+
+    /// Deletes the key of this type with this account, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: StorableKey>(_ type: Key.Type, account: String) throws -> Bool {
+        try restartableTransaction {
+            try StorableKeyItem.remove(account: account, typeName: Key.keychainTypeName, from: $0)
+        }
+    }
+
+    private func store(_ item: StorableKeyItem, replacing: Bool) throws {
+        try restartableTransaction { try item.store(in: $0, replacing: replacing) }
+    }
+}
+
+extension Keychain {
+    /// Stores a NIST key as a key item with this label, which is also its application label.
     public func add(_ key: some X963StorableKey, label: String, accessControl: AccessControl = AccessControl())
         async throws
     {
-        let item = try X963Item(key, label: label, accessControl: accessControl)
-        try await lane(for: .writing).run { try item.add(to: self) }
+        try await store(StorableKeyItem(key, label: label, accessControl: accessControl), replacing: false)
     }
 
     /// Stores a key as a generic password with this account and no service.
     public func add(_ key: some RawStorableKey, account: String, accessControl: AccessControl = AccessControl())
         async throws
     {
-        try await add(
-            GenericPassword(key, bytes: key.rawRepresentation, account: account, accessControl: accessControl))
+        try await store(StorableKeyItem(raw: key, account: account, accessControl: accessControl), replacing: false)
     }
 
     /// Stores a symmetric key as a generic password with this account and no service.
     public func add(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl = AccessControl())
         async throws
     {
-        try await add(GenericPassword(key, bytes: key, account: account, accessControl: accessControl))
+        try await store(
+            StorableKeyItem(symmetric: key, account: account, accessControl: accessControl), replacing: false)
     }
 
-    /// The NIST key with this application label, or `nil`. It throws if the key was stored as another type.
+    /// Stores a NIST key in place of any of the same type with this label. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some X963StorableKey, label: String, accessControl: AccessControl? = nil) async throws {
+        try await store(StorableKeyItem(key, label: label, accessControl: accessControl), replacing: true)
+    }
+
+    /// Stores a key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some RawStorableKey, account: String, accessControl: AccessControl? = nil) async throws {
+        try await store(StorableKeyItem(raw: key, account: account, accessControl: accessControl), replacing: true)
+    }
+
+    /// Stores a symmetric key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl? = nil)
+        async throws
+    {
+        try await store(
+            StorableKeyItem(symmetric: key, account: account, accessControl: accessControl), replacing: true)
+    }
+
+    /// The NIST key with this label, or `nil`. It throws if the key was stored as another type.
     public func key<Key: X963StorableKey>(_ type: Key.Type, label: String) async throws -> Key? {
         let typeName = Key.keychainTypeName
         let bytes = try await lane(for: .reading).run {
-            try x963Representation(label: label, typeName: typeName)
+            try StorableKeyItem.x963Representation(
+                label: label, typeName: typeName, privateKeys: { try all($0) }, publicKeys: { try all($0) })
         }
         return try bytes.map { try Key.rebuilt(from: $0, by: Key.init(x963Representation:)) }
     }
@@ -78,86 +131,88 @@ extension Keychain {
         try await first(.storedKey(account))?.key(by: Key.init(data:))
     }
 
-    /// Keys of different sizes may share a label, so the one of the right type is picked.
-    private func x963Representation(label: String, typeName: String) throws -> Secret? {
-        let privateKeys = try all(.privateKeys.applicationLabel(label))
-        if let key = privateKeys.first(where: { $0.attributes.fields[text: .contentType] == typeName }) {
-            return try key.export(as: .x963)
+    /// Deletes the key of this type with this label, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: X963StorableKey>(_ type: Key.Type, label: String) async throws -> Bool {
+        let typeName = Key.keychainTypeName
+        return try await lane(for: .writing).run {
+            try restartableTransaction { try StorableKeyItem.remove(label: label, typeName: typeName, from: $0) }
         }
-        let publicKeys = try all(.publicKeys.applicationLabel(label))
-        if let key = publicKeys.first(where: { $0.attributes.fields[text: .contentType] == typeName }) {
-            return Secret(key.rawRepresentation)
+    }
+
+    /// Deletes the key of this type with this account, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: StorableKey>(_ type: Key.Type, account: String) async throws -> Bool {
+        let typeName = Key.keychainTypeName
+        return try await lane(for: .writing).run {
+            try restartableTransaction { try StorableKeyItem.remove(account: account, typeName: typeName, from: $0) }
         }
-        guard let other = privateKeys.first?.attributes.fields ?? publicKeys.first?.attributes.fields else {
-            return nil
-        }
-        throw KeychainError.wrongType(other, wanted: typeName)
+    }
+
+    private func store(_ item: StorableKeyItem, replacing: Bool) async throws {
+        try await lane(for: .writing).run { try store(item, replacing: replacing) }
     }
 }
 
-private enum X963Item {
-    case privateKey(PrivateKey)
-    case publicKey(PublicKey)
-
-    init<Key: X963StorableKey>(_ key: Key, label: String, accessControl: AccessControl) throws {
-        func labelled<Item: KeyItem>(_ item: Item) -> Item {
-            var item = item
-            item.attributes.applicationLabel = Data(label.utf8)
-            item.attributes.accessControl = accessControl
-            item.attributes.fields[text: .contentType] = Key.keychainTypeName
-            return item
-        }
-        let bytes = Secret(key.x963Representation)
-        self =
-            try (try? PublicKey(rawRepresentation: bytes, family: .ellipticCurve)).map { .publicKey(labelled($0)) }
-            ?? .privateKey(labelled(PrivateKey(rawRepresentation: bytes, family: .ellipticCurve)))
+extension KeychainTransaction {
+    /// Stores a NIST key as a key item with this label, which is also its application label.
+    public func add(_ key: some X963StorableKey, label: String, accessControl: AccessControl = AccessControl()) throws {
+        try StorableKeyItem(key, label: label, accessControl: accessControl).store(in: self, replacing: false)
     }
 
-    func add(to keychain: Keychain) throws {
-        switch self {
-        case .privateKey(let key): try keychain.add(key)
-        case .publicKey(let key): try keychain.add(key)
-        }
-    }
-}
-
-extension Query where Item == GenericPassword {
-    fileprivate static func storedKey(_ account: String) -> Query { .genericPasswords.service("").account(account) }
-}
-
-extension GenericPassword {
-    fileprivate init<Key: StorableKey>(
-        _ key: Key, bytes: some ContiguousBytes, account: String, accessControl: AccessControl
-    ) {
-        self.init(account: account, value: Secret(bytes), accessControl: accessControl)
-        attributes.fields[text: .contentType] = Key.keychainTypeName
+    /// Stores a key as a generic password with this account and no service.
+    public func add(_ key: some RawStorableKey, account: String, accessControl: AccessControl = AccessControl()) throws
+    {
+        try StorableKeyItem(raw: key, account: account, accessControl: accessControl).store(in: self, replacing: false)
     }
 
-    fileprivate func key<Key: StorableKey>(by make: (Secret) throws -> Key) throws -> Key {
-        guard attributes.fields[text: .contentType] == Key.keychainTypeName else {
-            throw KeychainError.wrongType(attributes.fields, wanted: Key.keychainTypeName)
-        }
-        return try Key.rebuilt(from: value, by: make)
+    /// Stores a symmetric key as a generic password with this account and no service.
+    public func add(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl = AccessControl())
+        throws
+    {
+        try StorableKeyItem(symmetric: key, account: account, accessControl: accessControl).store(
+            in: self, replacing: false)
     }
-}
 
-extension StorableKey {
-    /// The other library's error is dropped, since nothing says that it holds no key material.
-    fileprivate static func rebuilt(from bytes: Secret, by make: (Secret) throws -> Self) throws -> Self {
-        guard let key = try? make(bytes) else {
-            throw KeychainError(
-                .invalidInput, "the stored bytes are not a valid \(keychainTypeName)",
-                nextStep: "check what has changed the item")
-        }
-        return key
+    /// Stores a NIST key in place of any of the same type with this label. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some X963StorableKey, label: String, accessControl: AccessControl? = nil) throws {
+        try StorableKeyItem(key, label: label, accessControl: accessControl).store(in: self, replacing: true)
     }
-}
 
-extension KeychainError {
-    fileprivate static func wrongType(_ fields: Fields, wanted: String) -> KeychainError {
-        KeychainError(
-            .invalidInput,
-            "the item was stored as \(fields[text: .contentType]?.printable ?? "an ordinary item"), not as \(wanted)",
-            nextStep: "read it as what it is")
+    /// Stores a key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some RawStorableKey, account: String, accessControl: AccessControl? = nil) throws {
+        try StorableKeyItem(raw: key, account: account, accessControl: accessControl).store(in: self, replacing: true)
+    }
+
+    /// Stores a symmetric key in place of any of the same type with this account. With no `accessControl`, it keeps that one's.
+    public func upsert(_ key: some SymmetricStorableKey, account: String, accessControl: AccessControl? = nil) throws {
+        try StorableKeyItem(symmetric: key, account: account, accessControl: accessControl).store(
+            in: self, replacing: true)
+    }
+
+    /// The NIST key with this label, or `nil`. It throws if the key was stored as another type.
+    public func key<Key: X963StorableKey>(_ type: Key.Type, label: String) throws -> Key? {
+        let typeName = Key.keychainTypeName
+        let bytes = try StorableKeyItem.x963Representation(
+            label: label, typeName: typeName, privateKeys: { try all($0) }, publicKeys: { try all($0) })
+        return try bytes.map { try Key.rebuilt(from: $0, by: Key.init(x963Representation:)) }
+    }
+
+    /// The key with this account, or `nil`. It throws if the key was stored as another type.
+    public func key<Key: RawStorableKey>(_ type: Key.Type, account: String) throws -> Key? {
+        try first(.storedKey(account))?.key(by: Key.init(rawRepresentation:))
+    }
+
+    /// The symmetric key with this account, or `nil`. It throws if the key was stored as another type.
+    public func key<Key: SymmetricStorableKey>(_ type: Key.Type, account: String) throws -> Key? {
+        try first(.storedKey(account))?.key(by: Key.init(data:))
+    }
+
+    /// Deletes the key of this type with this label, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: X963StorableKey>(_ type: Key.Type, label: String) throws -> Bool {
+        try StorableKeyItem.remove(label: label, typeName: Key.keychainTypeName, from: self)
+    }
+
+    /// Deletes the key of this type with this account, and returns whether there was one. Other types are left alone.
+    @discardableResult public func remove<Key: StorableKey>(_ type: Key.Type, account: String) throws -> Bool {
+        try StorableKeyItem.remove(account: account, typeName: Key.keychainTypeName, from: self)
     }
 }

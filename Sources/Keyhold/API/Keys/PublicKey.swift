@@ -24,7 +24,24 @@ public struct PublicKey: KeyItem, Hashable, CustomStringConvertible {
         })
 
     /// The public key as Apple exports it: X9.63 on the NIST curves, PKCS#1 for RSA, and otherwise 32 bytes.
+    ///
+    /// For P-256 that is 65 bytes, which swift-crypto calls `x963Representation`. Its own `rawRepresentation` has 64.
     public var rawRepresentation: Data { Data(material.publicBytes) }
+
+    /// A NIST key's uncompressed point, as swift-crypto's `init(x963Representation:)` takes it. Other keys throw.
+    public var x963Representation: Data {
+        get throws { try export(as: .x963) }
+    }
+
+    /// The SubjectPublicKeyInfo.
+    public var derRepresentation: Data {
+        get throws { try export(as: .der) }
+    }
+
+    /// The SubjectPublicKeyInfo as a `PUBLIC KEY` block.
+    public var pemRepresentation: String {
+        get throws { try String(decoding: export(as: .pem), as: UTF8.self) }
+    }
 
     /// `SHA256:` and the hex SHA-256 of the key's SubjectPublicKeyInfo.
     public var fingerprint: String {

@@ -1,6 +1,6 @@
 import FoundationEssentials
 
-/// Another library's key type that the keychain can hold. Adopt one of the three protocols that refine this one.
+/// Another library's key type that the keychain can hold. Adopt one of the protocols that refine this one.
 public protocol StorableKey {
     /// Stored beside the key, so that it cannot be read back as another type. By default it is the type's name without
     /// its module, such as `P256.Signing.PrivateKey`. State it yourself if you may rename the type.
@@ -38,4 +38,40 @@ public protocol RawStorableKey: StorableKey {
 public protocol SymmetricStorableKey: StorableKey, ContiguousBytes {
     /// Makes the key from its bytes.
     init<Bytes: ContiguousBytes>(data: Bytes) throws
+}
+
+/// A post-quantum private key, stored as a ``RawStorableKey`` is. swift-crypto's ML-KEM, ML-DSA and X-Wing keys adopt it
+/// as they are:
+///
+///     extension MLDSA65.PrivateKey: @retroactive IntegrityCheckedStorableKey {}
+public protocol IntegrityCheckedStorableKey: RawStorableKey {
+    /// Makes the key from its seed and the hash of its public key.
+    init(integrityCheckedRepresentation: Data) throws
+    /// The key's seed, and the hash of its public key.
+    var integrityCheckedRepresentation: Data { get }
+}
+
+extension IntegrityCheckedStorableKey {
+    /// Makes the key from the bytes that are stored.
+    public init<Bytes: ContiguousBytes>(rawRepresentation: Bytes) throws {
+        try self.init(integrityCheckedRepresentation: rawRepresentation.withUnsafeBytes { Data($0) })
+    }
+
+    /// The bytes that are stored.
+    public var rawRepresentation: Data { integrityCheckedRepresentation }
+}
+
+/// A ``RawStorableKey`` whose initializer takes `Data` but not every `ContiguousBytes`, as those of swift-crypto's ML-KEM
+/// and ML-DSA public keys do.
+public protocol DataStorableKey: RawStorableKey {
+    /// Makes the key from its bytes.
+    init(rawRepresentation: Data) throws
+}
+
+extension DataStorableKey {
+    /// Makes the key from the bytes that are stored.
+    public init<Bytes: ContiguousBytes>(rawRepresentation: Bytes) throws {
+        let data: Data = rawRepresentation.withUnsafeBytes { Data($0) }
+        try self.init(rawRepresentation: data)
+    }
 }

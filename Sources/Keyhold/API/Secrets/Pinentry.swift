@@ -122,7 +122,7 @@ package struct Pinentry: Person {
     /// The low half of the number is libgpg-error's code: 99 for a cancelled prompt, 114 for a "no", 62 for a timeout.
     private static func failure(_ line: String) -> KeychainError {
         switch UInt32(line.prefix(while: \.isNumber)).map({ $0 & 0xFFFF }) {
-        case 99, 114: .promptCancelled
+        case 99, 114: .dismissedPrompt
         case 62: .promptUnanswered
         default: KeychainError(.systemFailure, line.drop { $0 != " " }.dropFirst().description.printable, nextStep: "")
         }

@@ -108,7 +108,7 @@ package final class Terminal {
                 while poll(&request, 1, 100) <= 0 { try CallControl.checkpoint() }
                 switch try file.read(into: line + count, count: 1) == 1 ? line[count] : 0x04 {
                 case 0x0A, 0x0D: return count
-                case 0x03, 0x04, 0x1C: throw KeychainError.promptCancelled
+                case 0x03, 0x04, 0x1C: throw KeychainError.dismissedPrompt
                 case 0x1A:
                     isSuspended = true
                     return 0
@@ -127,7 +127,7 @@ package final class Terminal {
 }
 
 extension KeychainError {
-    package static var promptCancelled: KeychainError {
+    package static var dismissedPrompt: KeychainError {
         KeychainError(.promptCancelled, "the prompt was dismissed", nextStep: "try again, and answer it")
     }
 }

@@ -29,10 +29,10 @@ package struct PersonAtClient: Person {
         do {
             try channel.send(Message(.ask, fill))
             let reply = try channel.receive(until: .sinceBoot + Pinentry.patience)
-            guard reply.kind == .answer || reply.kind == .pass else { throw KeychainError.promptCancelled }
+            guard reply.kind == .answer || reply.kind == .pass else { throw KeychainError.dismissedPrompt }
             return reply.kind == .answer ? reply : nil
         } catch let failure as SocketStream.Failure {
-            throw failure == .late ? KeychainError.promptUnanswered : KeychainError.promptCancelled
+            throw failure == .late ? KeychainError.promptUnanswered : KeychainError.dismissedPrompt
         }
     }
 }
