@@ -40,6 +40,18 @@ import Testing
         }
     }
 
+    @Test("The login ends at a lock, and does not outlive its key") func lockAndDeletion() throws {
+        try user.willAnswer(Workspace.pin, "cancel", Workspace.pin)
+        try user.run(
+            #"""
+            call release publicKey; keyhold lock 2>&1 | grep -q 'kept for cosign'
+            call release signMessage < file && exit 1; grep -q prompt-cancelled answer
+            keyhold key create stored --exportable --pin-file pin; call stored publicKey
+            keyhold key delete stored --yes --pin-file pin
+            call stored signMessage < file && exit 1; grep -q 'has been deleted' answer
+            """#)
+    }
+
     @Test("The login serves no other program") func otherParent() throws {
         try user.willAnswer(Workspace.pin)
         try user.run(

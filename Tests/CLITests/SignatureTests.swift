@@ -49,6 +49,7 @@ import Testing
             keyhold key create k; mkdir dist; for name in a b c; do echo $name > dist/$name; done
             keyhold $1 --key k dist/*
             keyhold verify --key k dist/a
+            keyhold $1 --key k --beside file; keyhold verify --key k file
             """, command)
         #expect(try user.run("keyhold verify --key k dist/* 2>&1") == "keyhold: all 3 signatures are valid\n")
         try user.expectFailure("keyhold verify --key k dist/a.sig", status: 2, saying: "the file that was signed")

@@ -168,6 +168,10 @@ private let vectorsPath = "\(repositoryRoot)/../shared/vectors/age"
         try await Age.encrypt(
             fileAt: user.path(user.write("notes", to: "plain")), to: [AgeRecipient(first.publicKey)], armored: true,
             output: user.path("sealed"))
+        await expectAsyncFailure(.invalidInput) {
+            try await Age.encrypt(
+                fileAt: user.path("plain"), to: [AgeRecipient(first.publicKey)], output: user.path("plain"))
+        }
         _ = try await user.keychain.rotateKey(named: "inbox")
         let keys = try await user.keychain.all(Query.privateKeys.named("inbox").includingRetired())
         try await Age.decrypt(fileAt: user.path("sealed"), with: keys, output: user.path("opened"))

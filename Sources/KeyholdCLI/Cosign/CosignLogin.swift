@@ -29,8 +29,22 @@ struct CosignLogin {
         let personal = try DaemonAddress(personalTo: home)
         try personal.prepareDirectory()
         let subject = JSON(["\(cosign)", home.path, invocation[.group] ?? "", request.keyName]).serialized
-        let name = try HashAlgorithm.sha256.digest(of: Bytes(subject.utf8)).prefix(8).hex
-        address = try SocketAddress("\(FileSystem.parent(of: personal.path))/\(name).kms")
+        let name = try HashAlgorithm.sha256.digest(of: Bytes(subject.utf8)).prefix(5).hex
+        address = try SocketAddress("\(FileSystem.parent(of: personal.path))/\(Self.prefix(for: home))\(name).kms")
+    }
+
+    /// Ends the keepers of a home by removing their sockets, and returns whether there were any.
+    static func endAll(for home: Home) throws -> Bool {
+        let (directory, prefix) = try (FileSystem.parent(of: DaemonAddress(personalTo: home).path), prefix(for: home))
+        let names = ((try? FileSystem.entries(of: directory)) ?? []).filter {
+            $0.hasPrefix(prefix) && $0.hasSuffix(".kms")
+        }
+        for name in names { try FileSystem.remove("\(directory)/\(name)") }
+        return !names.isEmpty
+    }
+
+    private static func prefix(for home: Home) throws -> String {
+        try HashAlgorithm.sha256.digest(of: Bytes(home.path.utf8)).prefix(3).hex
     }
 
     // MARK: In each process
@@ -82,8 +96,7 @@ struct CosignLogin {
         Termination.add { listener.close() }
         try endWithCosign()
         try Self.releaseStandardStreams()
-        let end = Duration.sinceBoot + Self.longestLife
-        while (try? SocketStream(listener.file).awaitInput(until: end)) != nil {
+        while (try? SocketStream(listener.file).awaitInput(until: nil)) != nil {
             guard let socket = try listener.accept()?.socket, (try? Peer(of: socket))?.parentProcess == cosign,
                 let request = try? CosignRequest(Self.receive(from: SocketStream(socket)))
             else { continue }
@@ -109,10 +122,17 @@ struct CosignLogin {
         }
     }
 
-    /// By a signal, which also ends a prompt that is open, puts the terminal back and logs the token out.
+    /// Ends when cosign does, when the time is up, or when `keyhold lock` has removed the socket. It does so
+    /// by a signal, which also ends a prompt that is open, puts the terminal back and logs the token out.
     private func endWithCosign() throws {
-        let isWatching = startThread { [cosign] in
-            while kill(cosign, 0) == 0 || errno == EPERM { usleep(20_000) }
+        let end = Duration.sinceBoot + Self.longestLife
+        let isWatching = startThread { [cosign, path = address.path] in
+            var isListening = true
+            while kill(cosign, 0) == 0 || errno == EPERM, Duration.sinceBoot < end, isListening {
+                // The pause comes after the look, so a keeper that removed the socket itself can send its last answer.
+                isListening = FileSystem.exists(path)
+                usleep(isListening ? 20_000 : 200_000)
+            }
             kill(getpid(), SIGTERM)
         }
         guard isWatching else { throw KeychainError.system("start a thread", errno: EAGAIN) }

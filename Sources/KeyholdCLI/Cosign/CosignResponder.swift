@@ -46,6 +46,14 @@ final class CosignResponder {
     }
 
     private func key(for request: CosignRequest) throws -> PrivateKey {
+        // The key is kept so that one run has one version, but it must not outlive its deletion.
+        if let reference = key?.persistentReference,
+            try resolver.keychain().count(.privateKeys.persistentReference(reference)) == 0
+        {
+            key = nil
+            throw KeychainError(
+                .itemNotFound, "the key \(request.keyName.quoted) has been deleted", nextStep: "run cosign again")
+        }
         if let key { return key }
         let found = try resolver.key(request.keyName)
         key = found

@@ -35,6 +35,9 @@ extension Command {
         let destination = try Destination(invocation[.output], for: invocation, sparing: inputs)
         try invocation[.encryptionFormat] == "age"
             ? invocation.encryptAsAge(to: destination) : invocation.encryptAsApple(to: destination)
+        if !invocation.has(.encryptionFormat), !invocation.has(.json), destination.path?.hasSuffix(".age") == true {
+            Report.note("this is Apple's format, which age cannot read; --format age writes age's")
+        }
     }
 
     static let decrypt: Command = Command(

@@ -14,7 +14,7 @@ extension Option {
 extension Command {
     static let sign: Command = Command(
         name: "sign", summary: "Sign a file, or several, each to FILE.sig", operands: ["[FILE...]"],
-        options: [.key, .output, .signatureFormat, .algorithm], needs: [[.key]],
+        options: [.key, .output, .beside, .signatureFormat, .algorithm], needs: [[.key]],
         example: "keyhold sign --key release app.tar -o app.tar.sig"
     ) { invocation in
         let chosen = try invocation.algorithm()

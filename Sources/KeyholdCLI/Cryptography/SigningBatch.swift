@@ -1,6 +1,11 @@
 import FoundationEssentials
 import Keyhold
 
+extension Option {
+    static let beside: Option = Option(
+        "beside", help: "Write even a single file's signature beside it, for a pattern that may match only one")
+}
+
 /// The files that a signing command is given, and where each signature goes: that of one file to `-o` or standard
 /// output, and those of several beside their files. All is checked before anybody is asked for a PIN.
 struct SigningBatch {
@@ -10,9 +15,11 @@ struct SigningBatch {
     /// `suffix` makes a signature's name from its file's, as `.sig` does.
     init(_ invocation: Invocation, suffix: String) throws {
         let paths = invocation.operands.isEmpty ? ["-"] : invocation.operands
-        guard paths.count == 1 || !(invocation.has(.output) || paths.contains("-")) else {
+        let isBeside = paths.count > 1 || invocation.has(.beside)
+        guard !isBeside || !(invocation.has(.output) || paths.contains("-")) else {
             throw invocation.usageError(
-                "several files are each signed to FILE\(suffix), so neither -o nor standard input can be used")
+                "with several files or --beside, each is signed to FILE\(suffix), so neither -o nor standard input can be used"
+            )
         }
         let inputs = Set(paths.compactMap(FileSystem.resolved))
         report = invocation.report
@@ -21,8 +28,14 @@ struct SigningBatch {
             if FileSystem.status(of: path).map({ $0.isRegularFile || $0.isDirectory }) ?? true {
                 _ = try Input.open(path)
             }
-            let output = paths.count == 1 ? invocation[.output] : path + suffix
+            let output = isBeside ? path + suffix : invocation[.output]
             let clash = output.flatMap(FileSystem.resolved).flatMap { inputs.contains($0) ? $0 : nil }
+            if isBeside, clash != nil {
+                throw KeychainError(
+                    .invalidInput, "writing \((path + suffix).quoted) would replace one of the command's own inputs",
+                    nextStep:
+                        "leave the *\(suffix) files out of the list; those of the files that you sign are replaced")
+            }
             return (path, try Destination(output, for: invocation, sparing: [clash]))
         }
     }

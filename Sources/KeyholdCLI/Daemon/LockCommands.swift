@@ -39,8 +39,11 @@ extension Command {
         example: "keyhold lock"
     ) { invocation in
         let choice = try DaemonChoice(invocation)
+        let hadKeeper = (try? CosignLogin.endAll(for: Home(invocation[.home]))) == true
         guard let daemon = try choice.namedOrRunning() else {
-            return try invocation.report.done("no daemon runs, so nothing was unlocked", JSON(nil, of: nil))
+            return try invocation.report.done(
+                hadKeeper ? "ended the login that was kept for cosign" : "no daemon runs, so nothing was unlocked",
+                JSON(nil, of: nil))
         }
         try daemon.lock(andStop: invocation.has(.stop))
         try invocation.has(.stop)

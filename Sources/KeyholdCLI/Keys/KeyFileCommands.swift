@@ -72,6 +72,10 @@ extension Command {
         if source != nil { try format.requireEncryptable() }
         try destination.deliver(
             key.export(as: format, passphrase: source?.secret(for: .newFilePassphrase)), isSecret: true)
+        guard format == .age, let name = key.name, name == invocation.operands[0], !invocation.has(.json),
+            try resolver.keys(name, everyVersion: true).count > 1
+        else { return }
+        Report.note("this is the current version alone; files from before a rotation need NAME@VERSION exported too")
     }
 
     static let keyImport: Command = Command(

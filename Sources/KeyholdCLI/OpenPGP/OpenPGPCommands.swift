@@ -31,7 +31,7 @@ extension Command {
 
     static let pgpSign: Command = Command(
         name: "pgp sign", summary: "Make a file's OpenPGP signature, or those of several, each to FILE.asc or FILE.sig",
-        operands: ["[FILE...]"], options: [.key, .clear, .binary, .fingerprint, .output], needs: [[.key]],
+        operands: ["[FILE...]"], options: [.key, .clear, .binary, .fingerprint, .output, .beside], needs: [[.key]],
         example: "keyhold pgp sign --key release app.tar -o app.tar.asc"
     ) { invocation in
         try invocation.refuseTogether(.clear, .binary)

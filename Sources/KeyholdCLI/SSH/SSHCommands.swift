@@ -67,7 +67,7 @@ extension Command {
 
     static let sshSign: Command = Command(
         name: "ssh sign", summary: "Sign a file, or several, as `ssh-keygen -Y sign` does", operands: ["[FILE...]"],
-        options: [.key, .namespace, .output], needs: [[.key], [.namespace]],
+        options: [.key, .namespace, .output, .beside], needs: [[.key], [.namespace]],
         example: "keyhold ssh sign --key release --namespace file app.tar -o app.tar.sig"
     ) { invocation in
         let batch = try SigningBatch(invocation, suffix: ".sig")

@@ -36,10 +36,16 @@ public enum Age {
     // MARK: Files
 
     /// Encrypts a file in constant memory. The file at `output` is replaced in one step, and only on success.
+    ///
+    /// - Throws: `invalidInput` if `output` is the input, whose only copy a mistaken recipient would then make unreadable.
     public static func encrypt(
         fileAt path: String, to recipients: [AgeRecipient], armored: Bool = false, output: String
     ) throws {
         let input = AgeInput(try OpenFile(path: path))
+        if let target = FileSystem.resolved(output), target == FileSystem.resolved(path) {
+            throw KeychainError(
+                .invalidInput, "writing \(output.quoted) would replace the input", nextStep: "name another output file")
+        }
         try FileSystem.write(output: output, isSecret: false) {
             try AgeFile.encrypt(input, to: recipients, armored: armored, output: $0)
         }
