@@ -35,7 +35,11 @@ def facts(graphs):
             return path(symbols[relationship[end]])
         return relationship.get(end + "Fallback", relationship[end]).split(".", 1)[-1]
 
-    defaulted = {r["target"] for r in relationships if r["kind"] == "defaultImplementationOf"}
+    # A default that only a refining protocol supplies does not help the adopters of this one.
+    defaulted = {
+        r["target"] for r in relationships
+        if r["kind"] == "defaultImplementationOf" and name(r, "source") == name(r, "target")
+    }
     # A new case breaks a caller's switch, and a new requirement breaks a conformance, so each set is a single line.
     closed_sets = defaultdict(set)
     for relationship in relationships:
