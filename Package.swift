@@ -44,7 +44,8 @@ let tests: [Target] = [
         exclude: ["relay.py"]),
     .testTarget(
         name: "RecoveryTests",
-        dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"]),
+        dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"],
+        exclude: ["unwrap.py"]),
     .testTarget(
         name: "FormatTests", dependencies: ["KeyholdCLI", "Harness", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
     .testTarget(

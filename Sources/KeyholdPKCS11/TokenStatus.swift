@@ -93,6 +93,8 @@ extension KeychainError {
                 ("CKR_CURVE_NOT_SUPPORTED", .unsupported, "the token does not have this curve", other)
             case CKR_DOMAIN_PARAMS_INVALID:
                 ("CKR_DOMAIN_PARAMS_INVALID", .unsupported, "the token does not have this curve", other)
+            case CKR_KEY_NOT_WRAPPABLE:
+                ("CKR_KEY_NOT_WRAPPABLE", .unsupported, "the token does not wrap this key", other)
             case CKR_KEY_SIZE_RANGE:
                 ("CKR_KEY_SIZE_RANGE", .unsupported, "the token does not take this size of key", other)
             case CKR_KEY_TYPE_INCONSISTENT:

@@ -74,6 +74,18 @@ import Testing
         try user().run(script.joined(separator: "\n"))
     }
 
+    @Test("A wrapped key signs through the module, which shows no wrapping key") func wrappedKey() throws {
+        let objects = try user().run(
+            """
+            keyhold key create slim --wrapped; keyhold key public slim -o public.pem
+            openssl dgst -sha256 -binary -out digest public.pem
+            pkcs11-tool --module "$MODULE" --sign -m ECDSA -f openssl --label slim -i digest -o signature >&2
+            openssl dgst -sha256 -verify public.pem -signature signature public.pem
+            pkcs11-tool --module "$MODULE" --list-objects
+            """)
+        #expect(objects.contains("slim") && !objects.contains("wrapping") && !objects.contains("Secret Key"))
+    }
+
     @Test(
         "The sanitizers find nothing through threads, forks, a restart, a rotation and a daemon that lies",
         arguments: ["address,undefined", "thread"])

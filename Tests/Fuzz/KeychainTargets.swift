@@ -24,7 +24,7 @@ extension FuzzTarget {
         return true
     }
 
-    /// Persistent references, and those of token keys.
+    /// Persistent references, those of token keys, and the blocks of wrapped keys.
     static let references: FuzzTarget = FuzzTarget(name: "references", seeds: referenceSeeds) { input in
         let keychain = try sample.get().test.keychain
         if let reference = try accepted({ try PersistentReference(dataRepresentation: input) }) {
@@ -47,7 +47,10 @@ extension FuzzTarget {
 
     private static func referenceSeeds() throws -> [Bytes] {
         let key = try sample.get().key
-        return [key.dataRepresentation, key.attributes.persistentReference?.dataRepresentation].map {
+        let unstored = try sample.get().test.keychain.createUnstoredKey(options: KeyOptions())
+        return [
+            key.dataRepresentation, unstored.dataRepresentation, key.attributes.persistentReference?.dataRepresentation,
+        ].map {
             Bytes($0 ?? Data())
         }
     }

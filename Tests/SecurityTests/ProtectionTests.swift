@@ -25,7 +25,6 @@ import Testing
             let refused: [Entries] = [
                 [kSecAttrIsExtractable: false, kSecAttrIsPermanent: true],
                 [kSecAttrAccessControl: try control(.userPresence)],
-                [kSecAttrTokenID: kSecAttrTokenIDSecureEnclave, kSecAttrIsPermanent: false],
                 [kSecAttrTokenID: kSecAttrTokenIDSecureEnclave, kSecAttrIsExtractable: true],
             ]
             for entries in refused { #expect(osStatus { try generate(curve() + entries) } == errSecUnimplemented) }

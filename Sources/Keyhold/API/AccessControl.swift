@@ -90,14 +90,17 @@ public struct AccessControl: Hashable, Sendable {
 }
 
 extension Fields {
+    /// A wrapped key has a constraint that callers never see. Version 1.0.0 does not know it, and so refuses the key.
+    private var hiddenConstraints: UInt64 { self[flag: .isWrapped] ? 1 << 4 : 0 }
+
     package var accessControl: AccessControl {
         get {
-            AccessControl(
-                .stored(in: self), requiring: .init(rawValue: UInt32(clamping: self[number: .constraints] ?? 0)))
+            let shown = (self[number: .constraints] ?? 0) & ~hiddenConstraints
+            return AccessControl(.stored(in: self), requiring: .init(rawValue: UInt32(clamping: shown)))
         }
         set {
             newValue.accessibility.write(to: &self)
-            self[number: .constraints] = UInt64(newValue.constraints.rawValue)
+            self[number: .constraints] = UInt64(newValue.constraints.rawValue) | hiddenConstraints
         }
     }
 }

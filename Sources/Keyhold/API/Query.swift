@@ -177,7 +177,9 @@ extension Query where Item == PrivateKey {
     public func includingRetired() -> Query { narrowed { $0[.isRetired] = nil } }
 
     /// Matches the keys on the token, or those in the store.
-    public func location(_ location: KeyLocation) -> Query { narrowed { $0[number: .isOnToken] = location.code } }
+    public func location(_ location: KeyLocation) -> Query {
+        narrowed { ($0[number: .isOnToken], $0[flag: .isWrapped]) = (location.code, location == .wrapped) }
+    }
 
     /// Matches the private half of `publicKey`.
     public func publicKey(_ publicKey: PublicKey) -> Query {

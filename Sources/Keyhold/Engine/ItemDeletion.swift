@@ -81,6 +81,7 @@ struct ItemDeletion {
                 .notPermitted, "the query would destroy \(keys.count) token keys",
                 nextStep: "narrow it, or call deleteAll if you mean that")
         }
-        return Array(keys.values)
+        // A wrapped key is lost with its record, so it counts. But the token has nothing of it to destroy.
+        return keys.values.filter { !$0.isWrapped }
     }
 }

@@ -269,6 +269,11 @@ extension StoreWriter {
         fields[.nonce] = try Randomness.bytes(count: PersistentReference.nonceSize)
         fields[date: .created] = Date()
         fields[.modified] = fields[.created]
+        if fields[flag: .isWrapped] {
+            var note = fields.keeping([.wrappingKeyID, .created])
+            note.recordClass = .wrappingNote
+            _ = try insert(note, value: "")
+        }
         return try insert(fields, value: value)
     }
 }

@@ -4,6 +4,7 @@
 protocol KeychainEngine: AnyObject, Sendable {
     var home: String { get }
     var isLocked: Bool { get }
+    var options: Keychain.Options { get }
 
     func lock()
     func unlock(pin: PINSource, for caller: Caller) throws

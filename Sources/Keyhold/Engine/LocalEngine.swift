@@ -20,6 +20,7 @@ final class LocalEngine: KeychainEngine {
 
     var home: String { core.home.path }
     var isLocked: Bool { gate.isLocked }
+    var options: Keychain.Options { gate.options }
 
     func lock() { gate.isLocked = true }
 

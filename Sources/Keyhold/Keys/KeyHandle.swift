@@ -26,8 +26,15 @@ final class KeyHandle: Sendable {
 
     convenience init(listedAs record: Record, in core: OpenKeychain, for caller: Caller) throws {
         let (listing, key) = (KeyListing(record, in: core), KeyRecord(record.fields))
-        self.init(
-            try key.token == nil ? StoredKey(key, listing: listing) : ResidentKey(key, listing: listing), for: caller)
+        let backEnd: any KeyBackEnd =
+            if key.token == nil {
+                try StoredKey(key, listing: listing)
+            } else if key.isWrapped {
+                try WrappedKey(key, listing: listing)
+            } else {
+                try ResidentKey(key, listing: listing)
+            }
+        self.init(backEnd, for: caller)
     }
 
     /// The input is checked first, so that nobody is asked for a PIN to sign what cannot be signed.

@@ -13,6 +13,7 @@ struct KeyMaker {
             try type.requireGenerable()
             var record = KeyRecord(type)
             try record.apply(request.options, name: request.name)
+            if location == .wrapped { return try wrap(record, options: request.options) }
             return try location == .token
                 ? putOnToken(record, options: request.options)
                 : generateInStore(record, at: location, options: request.options)
@@ -49,6 +50,11 @@ struct KeyMaker {
             try TokenKeyLifecycle(core: core, options: policy.options).create(
                 KeyRecord(fields), value: value, options: options, imported: imported)
         }
+        return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
+    }
+
+    private func wrap(_ record: KeyRecord, options: KeyOptions) throws -> FoundItem {
+        let stored = try KeyWrapper(core: core, policy: policy).makeAndStore(record, options: options)
         return try ItemReader(core: core, policy: policy).item(ItemReader.Match(record: stored))
     }
 
@@ -129,7 +135,7 @@ struct KeyMaker {
         guard let place = current.token else { return try generateInStore(record) }
         var options = KeyOptions(uses: record.uses)
         options.requiresTouch = place.presence.needsTouch
-        return try putOnToken(record, options: options)
+        return try current.isWrapped ? wrap(record, options: options) : putOnToken(record, options: options)
     }
 
     /// What the next version takes over, and the note of which one it retires.

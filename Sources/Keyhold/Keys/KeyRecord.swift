@@ -14,6 +14,8 @@ struct KeyRecord: Sendable {
         var isImported: Bool = false
         /// The host and home that made the key, if copies of that home may share its store.
         var madeAt: String?
+        /// Set for a wrapped key, which has no object of its own.
+        var wrappingKeyID: Bytes?
     }
 
     /// The name, tag, label, guards and all else that is not a fact of the key itself, unknown fields included.
@@ -27,7 +29,7 @@ struct KeyRecord: Sendable {
     private(set) var publicKeyHash: Bytes?
 
     init(_ fields: Fields) {
-        attributes = fields.removing(Fields.keyFacts)
+        attributes = fields.withoutWrapping.removing(Fields.keyFacts)
         (type, uses, publicBytes, publicKeyHash) = (
             fields.keyType, fields.keyUses, fields[.publicKey], fields[.publicKeyHash]
         )
@@ -35,7 +37,7 @@ struct KeyRecord: Sendable {
         token = TokenPlace(
             objectID: fields[.objectID], owner: fields[.owner], presence: fields.tokenPresence,
             abilities: TokenKeyAbilities(rawValue: UInt32(truncatingIfNeeded: fields[number: .tokenAbilities] ?? 0)),
-            isImported: fields[flag: .isImported], madeAt: fields[text: .madeAt])
+            isImported: fields[flag: .isImported], madeAt: fields[text: .madeAt], wrappingKeyID: fields.wrappingKeyID)
     }
 
     /// A key that is yet to be made, for every use that its type has.
@@ -69,8 +71,10 @@ struct KeyRecord: Sendable {
         fields[number: .tokenAbilities] = UInt64(token.abilities.rawValue)
         fields[number: .isImported] = token.isImported ? 1 : nil
         fields[text: .madeAt] = token.madeAt
-        return fields
+        return fields.wrapped(under: token.wrappingKeyID)
     }
+
+    var isWrapped: Bool { token?.wrappingKeyID != nil }
 
     var control: AccessControl { attributes.accessControl }
 
@@ -101,7 +105,7 @@ struct KeyRecord: Sendable {
     /// Whether this was read from that very record, and its guards have not changed since.
     func wasRead(from stored: Fields) -> Bool {
         let guards: [Field] = [.nonce, .accessibility, .constraints, .passwordSalt]
-        return publicBytes == stored[.publicKey] && attributes.keeping(guards) == stored.keeping(guards)
+        return publicBytes == stored[.publicKey] && attributes.keeping(guards) == stored.withoutWrapping.keeping(guards)
     }
 
     mutating func describe(_ key: KeyMaterial) throws {
@@ -150,7 +154,8 @@ extension Fields {
     /// The fields that follow from the key itself, which no caller can set.
     static let keyFacts: [Field] = [.keyFamily, .keyBits, .publicKey, .publicKeyHash, .keyUses] + tokenFacts
     static let tokenFacts: [Field] = [
-        .isOnToken, .objectID, .owner, .tokenPresence, .tokenAbilities, .isImported, .madeAt,
+        .isOnToken, .objectID, .owner, .tokenPresence, .tokenAbilities, .isImported, .madeAt, .isWrapped,
+        .wrappingKeyID,
     ]
 
     package var keyType: KeyType {
@@ -182,7 +187,27 @@ extension Fields {
     }
 
     func withKeyFacts(of other: Fields) -> Fields {
-        removing(Self.keyFacts).overlaid(with: other.keeping(Self.keyFacts))
+        withoutWrapping.removing(Self.keyFacts).overlaid(with: other.keeping(Self.keyFacts))
+            .wrapped(under: other.wrappingKeyID)
+    }
+
+    /// `nil` unless these are the fields of a wrapped key.
+    var wrappingKeyID: Bytes? { self[flag: .isWrapped] ? self[.wrappingKeyID] ?? [] : nil }
+
+    /// Without the marks of a wrapped key, of which one is among the constraints.
+    var withoutWrapping: Fields {
+        guard self[flag: .isWrapped] else { return self }
+        var fields = removing([.isWrapped, .wrappingKeyID])
+        fields.accessControl = accessControl
+        return fields
+    }
+
+    fileprivate func wrapped(under id: Bytes?) -> Fields {
+        guard let id else { return self }
+        var fields = self
+        (fields[flag: .isWrapped], fields[.wrappingKeyID]) = (true, id)
+        fields.accessControl = accessControl
+        return fields
     }
 }
 

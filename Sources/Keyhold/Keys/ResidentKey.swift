@@ -2,7 +2,7 @@ import KeyholdPKCS11
 import KeyholdStore
 
 /// A key that lives on a token, and never leaves it.
-final class ResidentKey: KeyBackEnd {
+final class ResidentKey: TokenBackEnd {
     let record: KeyRecord
     let gate: Gate
     private let key: TokenKey
@@ -51,8 +51,6 @@ final class ResidentKey: KeyBackEnd {
         try self.init(record, login: login, gate: Gate(options))
     }
 
-    func performs(_ algorithm: KeyAlgorithm) -> Bool { record.token?.abilities.allows(algorithm) == true }
-
     func primitives(for algorithm: KeyAlgorithm, under policy: AccessPolicy) throws -> any PrivateKeyPrimitives {
         try listing?.passGuards(under: policy) { try presence(under: policy).prove(to: $0) }
         if checksRecordAtEachUse, try listing?.core.store.read({ try $0.lists(record) }) == false {
@@ -79,28 +77,7 @@ final class ResidentKey: KeyBackEnd {
     }
 
     func value(forStoringAs fields: Fields, by writer: ItemWriter, under policy: AccessPolicy) throws -> Secret {
-        // Whoever could list a token key anew could do so where they may use it.
-        try writer.policy.requireOwner(to: "list a token key under other terms")
-        try listing?.passGuards(under: policy) { try writer.requirePresence(at: $0, presence(under: policy)) }
-        guard try key.token === writer.core.token else {
-            throw KeychainError(
-                .wrongToken, "the key lives on another token than this keychain's",
-                nextStep: "add it to a keychain on that token")
-        }
-        try TokenKeyLifecycle(core: writer.core).requireUnreserved(key.id, in: writer.store.reader)
-        guard key.presence == .none || fields.accessControl.needsPresence else {
-            throw KeychainError(
-                .unsupported, "the token demands presence for this key, and always will",
-                nextStep: "keep that constraint, or make a new key")
-        }
-        // Its URI, or a copy from before it was guarded, must not give a listed key a second, laxer entry.
-        for listed in try writer.store.reader.entries(of: record) where !record.wasRead(from: listed.fields) {
-            if listing == nil { try writer.policy.caller.requireAccess(to: listed.fields[text: .accessGroup] ?? "") }
-            try writer.passGuards(of: listed, changingTo: fields.accessControl)
-        }
-        guard try exists() else {
-            throw KeychainError(.itemNotFound, "the token no longer holds this key", nextStep: "make a new one")
-        }
+        try requireListable(key, from: listing, as: fields, by: writer, under: policy)
         return ""
     }
 

@@ -120,9 +120,7 @@ struct TokenKeyLifecycle {
             || (key.presence.needsTouch
                 ? made.presence.needsPIN : trial.enforcesPINForEachUse(signs: record.tokenUses.signs))
         guard isEnforced, made.presence.needsTouch == key.presence.needsTouch else {
-            throw KeychainError(
-                .unsupported, "the token does not enforce a PIN or a touch at each use",
-                nextStep: "drop the presence constraint, or use another token")
+            throw KeychainError.presenceNotEnforced
         }
         let skipsTrial = demanded == nil && key.presence.needsTouch
         try record.narrow(
@@ -240,6 +238,12 @@ struct TokenKeyLifecycle {
 }
 
 extension KeychainError {
+    static var presenceNotEnforced: KeychainError {
+        KeychainError(
+            .unsupported, "the token does not enforce a PIN or a touch at each use",
+            nextStep: "drop the presence constraint, or use another token")
+    }
+
     /// Whether a key that has just been made is of no use, as against a lost token or store that may come back.
     fileprivate var condemnsNewKey: Bool {
         [.unsupported, .duplicateItem, .tokenFailed, .notPermitted, .itemNotFound].contains(code)

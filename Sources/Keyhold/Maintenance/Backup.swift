@@ -38,7 +38,7 @@ struct Backup {
             }
             guard !tokenKeys.isEmpty else { return }
             let stranding = try Stranding(core)
-            stranded += tokenKeys.filter { !stranding.tokenHolds($0.fields) }.map(\.item)
+            stranded += try tokenKeys.filter { try !stranding.tokenHolds($0.fields) }.map(\.item)
         }
         return stranded
     }

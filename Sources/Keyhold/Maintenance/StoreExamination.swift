@@ -126,7 +126,7 @@ struct StoreExamination {
     private mutating func check(_ catalogue: Catalogue, hasPendingWork: Bool) throws {
         let token = try core.token
         let stranding = try Stranding(core)
-        for fields in catalogue.tokenKeys where !stranding.tokenHolds(fields) {
+        for fields in catalogue.tokenKeys where try !stranding.tokenHolds(fields) {
             try reportAbsence(of: KeyRecord(fields))
         }
         let unlisted = try stranding.unlistedKeys()
@@ -183,7 +183,7 @@ struct StoreExamination {
             diagnosis.report(
                 .catalogue,
                 KeychainError(
-                    .itemNotFound, "the \(item) is gone from the token",
+                    .itemNotFound, "the \(key.isWrapped ? "key that wraps the " : "")\(item) is gone from the token",
                     nextStep: "\(twins)restore a backup that has the token into another home; \(rotation)"))
         }
     }

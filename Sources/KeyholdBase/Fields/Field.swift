@@ -77,6 +77,10 @@ package struct Field: Hashable, Sendable {
     package static let madeAt: Field = Field(66)
     package static let highestVersion: Field = Field(90)
     package static let firstVersionNonce: Field = Field(91)
+    package static let isWrapped: Field = Field(190)
+    package static let wrappingKeyID: Field = Field(191)
+    /// Only in the block that stands for a wrapped key which no store lists.
+    package static let wrappedValue: Field = Field(192)
 
     // Intents, which also hold the fields of their key
     package static let intentKind: Field = Field(100)

@@ -12,6 +12,9 @@ package enum RecordClass: UInt8, CaseIterable, Sendable {
     case pivFiller = 8
     /// One file of a private SoftHSM token, in a backup that carries the token.
     case tokenFile = 9
+    /// A note that the store has held keys under this wrapping key. It makes the doctor of version 1.0.0 refuse the
+    /// store, where it would call those keys lost and advise deleting them.
+    case wrappingNote = 10
 }
 
 extension Fields {

@@ -160,7 +160,7 @@ extension KeyResolver {
     /// What the key could never decrypt would be lost.
     func requireAbleToDecrypt(_ key: PrivateKey, named name: String, using algorithm: KeyAlgorithm) throws {
         guard key.supports(.decrypt, algorithm) else {
-            let isForToken = key.location == .token && (key.type == .ed25519 || key.uses.contains(.decrypt))
+            let isForToken = key.location.needsToken && (key.type == .ed25519 || key.uses.contains(.decrypt))
             throw KeychainError(
                 .unsupported, "this key could not decrypt what \(algorithm) gives",
                 nextStep: isForToken && algorithm == .age

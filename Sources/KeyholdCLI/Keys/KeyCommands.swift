@@ -6,11 +6,13 @@ extension Option {
         "type", "TYPE", choices: KeyType.generable.map(\.name), help: "The type of key")
     fileprivate static let exportable: Option = Option(
         "exportable", help: "Keep the key in the store, from where it can be exported, not on the token")
+    fileprivate static let wrapped: Option = Option(
+        "wrapped", help: "Keep the key in the store, encrypted so that only the token can use it")
     static let usage: Option = Option(
         "usage", "USES", help: "What the key is for, each proved by trial: sign, decrypt, agree, with commas between")
     static let touch: Option = Option("touch", help: "On a YubiKey, demand a touch at each use")
     fileprivate static let location: Option = Option(
-        "location", "PLACE", choices: ["token", "store"], help: "Only the keys that live there")
+        "location", "PLACE", choices: ["token", "wrapped", "store"], help: "Only the keys that live there")
     fileprivate static let algorithms: Option = Option("algorithms", help: "List the algorithms that the key supports")
     fileprivate static let destroy: Option = Option("destroy", help: "Destroy an adopted key on the token too")
         .asMaintenance
@@ -23,13 +25,16 @@ extension Option {
 extension Command {
     static let keyCreate: Command = Command(
         name: "key create", summary: "Make a key, by default P-256 on the token", operands: ["NAME"],
-        options: [.type, .exportable, .usage, .tag, .label, .presence, .accessible, .touch, .slot],
+        options: [.type, .exportable, .wrapped, .usage, .tag, .label, .presence, .accessible, .touch, .slot],
         example: "keyhold key create release"
     ) { invocation in
+        guard !invocation.has(.wrapped) || !invocation.has(.exportable) else {
+            throw invocation.usageError("a wrapped key cannot be exportable, so give only one of the two")
+        }
         let options = try invocation.keyOptions()
         let key = try KeychainAccess(invocation).open().createKey(
             named: invocation.operands[0], type: invocation[.type].flatMap(KeyType.init) ?? .p256,
-            in: invocation.has(.exportable) ? .store : .token, options: options)
+            in: invocation.has(.exportable) ? .store : (invocation.has(.wrapped) ? .wrapped : .token), options: options)
         try invocation.report.done(
             "made the \(key.type) key \(invocation.operands[0].quoted) \(key.placeInWords)", JSON(key))
     }
@@ -51,7 +56,9 @@ extension Command {
     ) { invocation in
         var query = Query.privateKeys.includingRetired().isSynchronizable(nil)
         if let type = invocation[.type].flatMap(KeyType.init) { query = query.type(type) }
-        if let location = invocation[.location] { query = query.location(location == "token" ? .token : .store) }
+        if let location = KeyLocation.all.first(where: { $0.description == invocation[.location] }) {
+            query = query.location(location)
+        }
         if let tag = invocation[.tag] { query = query.tag(tag) }
         if let label = invocation[.label] { query = query.label(label) }
         let columns = [
@@ -117,7 +124,9 @@ extension Command {
         let strandings = try keychain.strandings(of: keys)
         let versions = keys.map { "\(($0.name ?? "").printable)@\($0.version ?? 1)" }
         let fates = keys.indices.map { index in
-            let fate = isSpared(keys[index]) ? "forgotten, and left on the token" : "destroyed for good"
+            let end =
+                keys[index].location == .wrapped ? "deleted; its copies in backups still work" : "destroyed for good"
+            let fate = isSpared(keys[index]) ? "forgotten, and left on the token" : end
             return
                 "  \(versions[index]): \(strandings[index].map { "only its record goes, since it is stranded (\($0.rawValue))" } ?? fate)\n"
         }
@@ -181,11 +190,14 @@ extension Invocation {
 }
 
 extension PrivateKey {
-    var placeInWords: String { self.location == .token ? "on the token" : "in the store" }
+    var placeInWords: String {
+        if self.location == .wrapped { return "in the store, wrapped by the token" }
+        return self.location == .token ? "on the token" : "in the store"
+    }
 
     /// How a token key came to be there. Of an adopted one, only an attestation can tell.
     fileprivate var origin: String? {
-        guard self.location == .token else { return nil }
+        guard self.location.needsToken else { return nil }
         return self.isImported ? "imported" : (self.isAdopted ? "unknown" : "generated")
     }
 }
@@ -198,7 +210,7 @@ extension JSON {
             [
                 "name": JSON(key.name), "version": JSON(key.version), "type": JSON(key.type.name),
                 "location": JSON(key.location.description),
-                "exportable": .bool(key.location != .token), "adopted": .bool(key.isAdopted),
+                "exportable": .bool(!key.location.needsToken), "adopted": .bool(key.isAdopted),
                 "origin": JSON(key.origin), "strandedBecause": JSON(stranding?.rawValue),
                 "retired": .bool(key.isRetired), "uses": JSON(key.uses.verbs),
                 "fingerprint": JSON(try key.publicKey.fingerprint),

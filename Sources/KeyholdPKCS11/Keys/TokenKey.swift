@@ -14,6 +14,8 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     package var isResultChecked: Bool = false
     /// What to say if the token turns out not to hold the key, where the caller knows why it may not.
     package var absence: KeychainError?
+    /// Set for a key that the token does not hold, and unwraps to use.
+    package var wrapped: WrappedForm?
 
     package init(token: Token, id: Bytes, publicKey: KeyMaterial, presence: TokenPresence) {
         self.token = token
@@ -42,8 +44,10 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
         if !canBeChallenged { _ = try KeyMaterial.generate(publicKey.type).sharedSecret(with: peer) }
         return try token.derivation.holding {
             try withHandle { session, connection in
-                try token.provisioner.authenticateAgreement(with: self, on: session, connection)
+                if wrapped == nil { try token.provisioner.authenticateAgreement(with: self, on: session, connection) }
             } work: { session, handle, isProven in
+                // A token guards only signatures with a PIN, so one comes first.
+                if wrapped != nil, presence.needsPIN, try !signsCorrectly(as: handle, on: session) { return nil }
                 // A person's PIN or touch is good for one agreement only.
                 let skipsTrial = isResultChecked || presence.needsPerson
                 guard
@@ -81,7 +85,7 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     var canBeChallenged: Bool { (try? publicKey.type.onToken.signatures.isEmpty) == false }
 
     var missing: KeychainError {
-        absence
+        absence ?? wrapped.map { _ in .wrappingKeyMissing(from: token.info) }
             ?? KeychainError(
                 .itemNotFound, "the token \(token.info.label.quoted) no longer holds this key",
                 nextStep: "it was deleted or replaced; run `keyhold token show` to see what the token holds")
@@ -129,6 +133,10 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
             let result = try token.searching(presence.needsPerson ? .once : .harmless) {
                 session, connection -> Result? in
                 try prepare(session, connection)
+                if let wrapped {
+                    // The wrapped form was sealed together with the public key, and the token notices any damage to it.
+                    return try session.unwrappedKeys.using(self, from: wrapped) { try work(session, $0, true) }
+                }
                 if let handle = connection.handles.withLock({ $0[publicKey] }) {
                     do {
                         if let result = try work(session, handle, !connection.profile.handlesCanChangeKey) {

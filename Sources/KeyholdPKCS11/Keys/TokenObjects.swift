@@ -65,7 +65,7 @@ extension TokenSession {
         return try provisioner.complete(
             objects.compactMap { object in
                 try unlessDestroyed { try describe(privateKey: object, halves: halves, mechanisms: mechanisms) }
-            }, on: self)
+            }.filter { $0.id != Template.transientID }, on: self)
     }
 
     /// `nil` if another process has destroyed the object that `read` asks about since it was found.

@@ -53,6 +53,9 @@ package struct DeviceProfile: Sendable {
     /// A destroyed key's place is taken by a filler, since the module has no other way to delete.
     package var leavesFillers: Bool { usesPIVSlots && canGenerateKeys }
 
+    /// Without it, not even a trial of wrapped keys is made.
+    var mayWrapKeys: Bool { canGenerateKeys && !usesPIVSlots }
+
     /// The modules that reach smart cards through pcscd, by the way in which they describe themselves.
     enum CardModule: String {
         /// Stopping it resets its cards.

@@ -31,6 +31,10 @@ package final class Token: Sendable {
     let module: Module
     /// Some tokens keep one derived secret for all sessions.
     let derivation: InterruptibleLock = InterruptibleLock()
+    /// The IDs of the wrapping keys that have passed their trial in this process.
+    let provenWrappingKeys: Mutex<Set<Bytes>> = Mutex([])
+    /// Rises with each login on sessions that were logged in before.
+    let repeatedLogins: Atomic<Int> = Atomic(0)
     private let loginGuard: LoginGuard
     private let stretcher: PINStretcher
     private let connecting: InterruptibleLock = InterruptibleLock()
@@ -109,6 +113,7 @@ package final class Token: Sendable {
         let login = try current()
         guard let credential = given ?? login.credential else { return }
         if info.profile.usesPIVSlots { try? session.logOut() }
+        repeatedLogins.add(1, ordering: .sequentiallyConsistent)
         try present(credential, as: CKU_USER, on: session, policy: login.policy)
     }
 

@@ -145,21 +145,28 @@ extension TokenSession {
 
     /// Gives the handle of the private half.
     func generateKeyPair(_ form: TokenKeyForm, publicHalf: Template, privateHalf: Template) throws -> CK_OBJECT_HANDLE {
+        try module.lock.whileChangingObjects {
+            try generateHalves(form, publicHalf: publicHalf, privateHalf: privateHalf).privateKey
+        }
+    }
+
+    /// It takes no lock, and so by itself suits only a pair that is not kept on the token.
+    func generateHalves(_ form: TokenKeyForm, publicHalf: Template, privateHalf: Template) throws -> (
+        publicKey: CK_OBJECT_HANDLE, privateKey: CK_OBJECT_HANDLE
+    ) {
         var mechanism = CK_MECHANISM(mechanism: form.generator, pParameter: nil, ulParameterLen: 0)
         var publicKey = CK_OBJECT_HANDLE()
         var privateKey = CK_OBJECT_HANDLE()
-        try module.lock.whileChangingObjects {
-            try publicHalf.with(CKA_EC_PARAMS, form.curve).adding(form.size).withAttributes {
-                publicAttributes, publicCount in
-                try privateHalf.withAttributes { privateAttributes, privateCount in
-                    try call("C_GenerateKeyPair") {
-                        $0.pointee.C_GenerateKeyPair?(
-                            handle, &mechanism, publicAttributes, publicCount, privateAttributes, privateCount,
-                            &publicKey, &privateKey)
-                    }
+        try publicHalf.with(CKA_EC_PARAMS, form.curve).adding(form.size).withAttributes {
+            publicAttributes, publicCount in
+            try privateHalf.withAttributes { privateAttributes, privateCount in
+                try call("C_GenerateKeyPair") {
+                    $0.pointee.C_GenerateKeyPair?(
+                        handle, &mechanism, publicAttributes, publicCount, privateAttributes, privateCount,
+                        &publicKey, &privateKey)
                 }
             }
         }
-        return privateKey
+        return (publicKey, privateKey)
     }
 }

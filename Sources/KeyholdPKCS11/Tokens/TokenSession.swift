@@ -8,6 +8,7 @@ final class TokenSession: @unchecked Sendable {
     let handle: CK_SESSION_HANDLE
     /// tpm2-pkcs11 keeps the pointer to a mechanism's parameters, and reads them in the operation's last step.
     var activeMechanism: Mechanism?
+    private(set) lazy var unwrappedKeys: UnwrappedKeys = UnwrappedKeys(of: self)
     private var isOpen: Bool = true
 
     init(module: Module, token: TokenInfo) throws {

@@ -78,7 +78,7 @@ extension PrivateKey: SecurityItem {
     func object(options: CallOptions) -> AnyObject? { SecKey(self, options: options) }
 
     func replacement(holding data: Data) throws -> Self {
-        guard attributes.location != .token, attributes.name == nil else {
+        guard !attributes.location.needsToken, attributes.name == nil else {
             throw Failure.parameter(
                 "a token key or a named key cannot be overwritten", nextStep: "add the new key under another tag")
         }

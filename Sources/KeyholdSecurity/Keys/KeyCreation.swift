@@ -2,7 +2,7 @@
 
 import Keyhold
 
-/// Makes a key pair and returns its private half. Each half is stored if it is permanent, as a token key always is.
+/// Makes a key pair and returns its private half. Each half is stored if it is permanent, as a token key is by default.
 public func SecKeyCreateRandomKey(_ parameters: CFDictionary, _ error: UnsafeMutablePointer<Unmanaged<CFError>?>?)
     -> SecKey?
 {
@@ -105,11 +105,6 @@ private struct PairRequest {
     }
 
     private func generateOnToken() throws -> (PrivateKey, PublicKey) {
-        guard privateHalf.traits[.isPermanent] != 0 else {
-            throw Failure(
-                errSecUnimplemented, "a token key cannot be temporary",
-                nextStep: "make it permanent, and delete it when you are done")
-        }
         var fields = Fields()
         fields.recordClass = .privateKey
         fields.keyType = type
@@ -120,7 +115,9 @@ private struct PairRequest {
         keyOptions.uses = privateHalf.traits.keys.contains { $0.use != nil } ? fields.keyUses : nil
         keyOptions.fields = fields.removing(Attribute.facts + [.keyUses])
         let keychain = try options.keychain()
-        let key = try keychain.createKey(type: type, options: keyOptions)
+        let key =
+            try privateHalf.traits[.isPermanent] == 0
+            ? temporaryKey(in: keychain, options: keyOptions) : keychain.createKey(type: type, options: keyOptions)
         do {
             let publicKey = try key.publicKey.described(by: publicHalf)
             return (key, storesPublicHalf ? try keychain.add(publicKey) : publicKey)
@@ -128,6 +125,16 @@ private struct PairRequest {
             // The call fails, so it leaves no key behind.
             _ = try? keychain.delete(.privateKeys.publicKey(key.publicKey))
             throw error
+        }
+    }
+
+    private func temporaryKey(in keychain: Keychain, options: KeyOptions) throws -> PrivateKey {
+        do {
+            return try keychain.createUnstoredKey(type: type, options: options)
+        } catch let error as KeychainError where error.code == .unsupported {
+            throw Failure(
+                errSecUnimplemented, "this token key cannot be temporary: \(error.reason)",
+                nextStep: "make it permanent, and delete it when you are done")
         }
     }
 }

@@ -74,7 +74,9 @@ private struct EnclaveKey: Sendable {
         }
         var keyOptions = KeyOptions(label: "SecureEnclave.P256", accessControl: control, uses: use)
         keyOptions.fields[flag: .isUnlisted] = true
-        try self.init(context: context) { try $0.createKey(options: keyOptions) }
+        try self.init(context: context) {
+            try $0.wrapsEnclaveKeys ? $0.createUnstoredKey(options: keyOptions) : $0.createKey(options: keyOptions)
+        }
     }
 
     init(for use: KeyUses, dataRepresentation: Data, context: LAContext?) throws {
@@ -96,14 +98,22 @@ private struct EnclaveKey: Sendable {
 
     var key: PrivateKey { options.refreshing(found) }
 
-    func destroy() throws { try keychain.delete(.privateKeys.location(.token).publicKey(found.publicKey)) }
+    func destroy() throws {
+        guard found.persistentReference != nil else {
+            throw KeychainError(
+                .unsupported, "the key is wrapped, so neither the token nor the store has anything of it to destroy",
+                nextStep: "delete every copy of its dataRepresentation")
+        }
+        try keychain.delete(.privateKeys.location(found.attributes.location).publicKey(found.publicKey))
+    }
 }
 
 extension SecureEnclave.P256.Signing {
     /// The public half.
     public typealias PublicKey = SecureEnclave.P256.PublicKey
 
-    /// A signing key on the token. It stays there until ``destroy()`` is called.
+    /// A signing key on the token. It stays there until ``destroy()`` is called, unless the keychain's
+    /// `wrapsEnclaveKeys` is set.
     public struct PrivateKey: Sendable {
         private let enclave: EnclaveKey
 
@@ -123,10 +133,11 @@ extension SecureEnclave.P256.Signing {
         /// The public half.
         public var publicKey: PublicKey { enclave.publicKey }
 
-        /// A reference that only the same keychain and token turn back into the key. It holds no key material.
+        /// What only the same token turns back into the key: a reference, or with `wrapsEnclaveKeys` an encrypted block.
         public var dataRepresentation: Data { enclave.dataRepresentation }
 
         /// Removes the key from the token for good. CryptoKit has no such call, since its keys take up no room.
+        /// Nor does a wrapped key, for which it throws `unsupported`.
         public func destroy() throws { try enclave.destroy() }
 
         /// Signs the SHA-256 of `data`.
@@ -193,7 +204,8 @@ extension SecureEnclave.P256.KeyAgreement {
     /// The public half.
     public typealias PublicKey = SecureEnclave.P256.PublicKey
 
-    /// A key-agreement key on the token. It stays there until ``destroy()`` is called.
+    /// A key-agreement key on the token. It stays there until ``destroy()`` is called, unless the keychain's
+    /// `wrapsEnclaveKeys` is set.
     public struct PrivateKey: Sendable {
         private let enclave: EnclaveKey
 
@@ -214,10 +226,11 @@ extension SecureEnclave.P256.KeyAgreement {
         /// The public half.
         public var publicKey: PublicKey { enclave.publicKey }
 
-        /// A reference that only the same keychain and token turn back into the key. It holds no key material.
+        /// What only the same token turns back into the key: a reference, or with `wrapsEnclaveKeys` an encrypted block.
         public var dataRepresentation: Data { enclave.dataRepresentation }
 
         /// Removes the key from the token for good. CryptoKit has no such call, since its keys take up no room.
+        /// Nor does a wrapped key, for which it throws `unsupported`.
         public func destroy() throws { try enclave.destroy() }
 
         /// The ECDH secret that this key shares with the holder of `publicKeyShare`.

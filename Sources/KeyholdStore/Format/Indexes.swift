@@ -12,6 +12,7 @@ extension RecordClass {
                 [.keyFamily, .keyBits, .applicationLabel, .tag, .name, .version, .isOnToken]
             case .presenceKey, .pivFiller: [.publicKeyHash]
             case .tokenFile: [.path]
+            case .wrappingNote: [.wrappingKeyID]
             }
         return [.accessGroup, .synchronizable] + own
     }
@@ -23,7 +24,7 @@ extension RecordClass {
         case .internetPassword: [[.account, .server], [.label], [.server], [.account]]
         case .certificate: [[.publicKeyHash], [.subjectKeyID], [.subject], [.label], [.serialNumber]]
         case .privateKey, .publicKey, .secretKey: [[.name], [.publicKeyHash], [.applicationLabel], [.tag], [.label]]
-        case .presenceKey, .pivFiller, .tokenFile: []
+        case .presenceKey, .pivFiller, .tokenFile, .wrappingNote: []
         }
     }
 

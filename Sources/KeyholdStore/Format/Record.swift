@@ -11,6 +11,13 @@ package struct Record: Sendable {
     let sealedAttributes: Bytes
 }
 
+extension Record {
+    /// What a record would be, for a key that is guarded like any other and yet is in no store.
+    package init(unstored fields: Fields, value: Secret) {
+        self.init(id: 0, fields: fields, value: value, sealedAttributes: [])
+    }
+}
+
 extension StoreKeys {
     func openAttributes(of row: RecordRow) throws -> Record {
         guard let fields = try openFields(row.attributes, as: .attributes, row.id) else { throw Self.damaged(row) }

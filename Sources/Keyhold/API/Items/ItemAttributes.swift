@@ -211,7 +211,10 @@ extension ItemAttributes where Item == PrivateKey {
     public var isRetired: Bool { fields[flag: .isRetired] }
 
     /// Where the private half lives.
-    public var location: KeyLocation { fields.isOnToken ? .token : (creationDate == nil ? .memory : .store) }
+    public var location: KeyLocation {
+        guard fields.isOnToken else { return creationDate == nil ? .memory : .store }
+        return fields[flag: .isWrapped] ? .wrapped : .token
+    }
 
     /// What the key may be used for.
     public var uses: KeyUses { fields.keyUses }
@@ -220,7 +223,7 @@ extension ItemAttributes where Item == PrivateKey {
     public var isImported: Bool { fields[flag: .isImported] }
 
     /// Whether this is a token key that the keychain did not make. Deleting such a key leaves it on the token.
-    public var isAdopted: Bool { fields.isOnToken && !isOwned }
+    public var isAdopted: Bool { location == .token && !isOwned }
 }
 
 extension Fields {

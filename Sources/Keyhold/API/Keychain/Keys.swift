@@ -7,7 +7,8 @@ extension Keychain {
     /// - Parameters:
     ///   - name: A name that no other key in the access group has.
     ///   - type: The family and size.
-    ///   - location: `.token` for a key that can never be exported, or `.store` for one that can.
+    ///   - location: `.token` for a key that can never be exported, or `.store` for one that can. A `.wrapped` key
+    ///     cannot be exported either, and takes no room on the token.
     ///   - options: Its other attributes, and its guards.
     /// - Returns: The key, which is durable by now.
     /// - Throws: `unsupported` if the token cannot make or guard such a key. It never falls back to software.
@@ -91,7 +92,9 @@ extension Keychain {
     ///
     /// - Throws: `itemNotFound` if the key has been deleted, or belongs to another token.
     public func key(dataRepresentation: some ContiguousBytes) throws -> PrivateKey {
-        var reader = ByteReader(Bytes(copying: dataRepresentation))
+        let bytes = Bytes(copying: dataRepresentation)
+        if bytes.starts(with: KeyBlock.prefix) { return try UnstoredKeys(of: self).open(KeyBlock(bytes)) }
+        var reader = ByteReader(bytes)
         guard reader.bytes(PrivateKey.referencePrefix.count) == PrivateKey.referencePrefix, let hash = reader.bytes(20),
             reader.isAtEnd
         else {
@@ -99,7 +102,7 @@ extension Keychain {
                 .invalidInput, "the data does not stand for a token key",
                 nextStep: "pass a key's dataRepresentation as it was given")
         }
-        let query = Query.privateKeys.includingRetired().location(.token).narrowed { $0[.publicKeyHash] = hash }
+        let query = Query.privateKeys.includingRetired().narrowed { ($0.isOnToken, $0[.publicKeyHash]) = (true, hash) }
         guard let key = try first(query), try key.handle.backEnd.exists() else {
             throw KeychainError(
                 .itemNotFound, "the key was deleted, or belongs to another token",
@@ -113,6 +116,13 @@ extension Keychain {
         let bytes = Bytes(copying: dataRepresentation)
         return try await lane(for: .token).run { try key(dataRepresentation: bytes) }
     }
+
+    /// Makes a wrapped key that is stored nowhere. Only its ``PrivateKey/dataRepresentation`` brings it back.
+    package func createUnstoredKey(type: KeyType = .p256, options: KeyOptions) throws -> PrivateKey {
+        try UnstoredKeys(of: self).make(type, options: options)
+    }
+
+    package var wrapsEnclaveKeys: Bool { engine.options.wrapsEnclaveKeys }
 
     private func makeKey(_ request: KeyRequest) throws -> PrivateKey {
         try PrivateKey(engine.makeKey(request, for: caller))

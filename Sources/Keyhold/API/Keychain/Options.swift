@@ -26,6 +26,9 @@ extension Keychain {
         public var presencePrompt: (@Sendable (PresenceRequest) throws -> Secret?)?
         /// Let a PIN or a touch stand in for ``AccessControl/Constraints/biometry``, which is otherwise refused.
         public var treatsBiometryAsPresence: Bool = false
+        /// Have `SecureEnclave.P256` make wrapped keys, which take no room on the token or in the store. Their
+        /// `dataRepresentation` is then the key itself, encrypted. It needs a keychain that is opened directly.
+        public var wrapsEnclaveKeys: Bool = false
         /// A YubiKey's management key, asked for only to make or destroy a key; or a blank token's SO PIN.
         public var managementKey: PINSource = .automatic
         /// The passphrase of a keychain that was made with one.

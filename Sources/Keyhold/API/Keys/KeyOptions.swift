@@ -2,16 +2,25 @@ import FoundationEssentials
 
 /// Where a private key lives.
 public struct KeyLocation: Hashable, Sendable, CustomStringConvertible {
-    /// `token`, `store` or `memory`.
+    /// `token`, `wrapped`, `store` or `memory`.
     public let description: String
+    /// The value of the field `isOnToken` that a query looks for.
     let code: UInt64
 
     /// On the token, which it never leaves.
     public static let token: KeyLocation = KeyLocation(description: "token", code: 1)
+    /// In the store, encrypted under a key of the token, which alone can use it. It can never be exported, and takes
+    /// no room on the token. Deleting it does not revoke its copies in backups.
+    public static let wrapped: KeyLocation = KeyLocation(description: "wrapped", code: 1)
     /// Encrypted in the store, from where it can be exported.
     public static let store: KeyLocation = KeyLocation(description: "store", code: 0)
     /// Only in this process, until it is added to a keychain.
     public static let memory: KeyLocation = KeyLocation(description: "memory", code: 2)
+
+    package static let all: [KeyLocation] = [.token, .wrapped, .store, .memory]
+
+    /// Whether only a token can use the key, so that it can never be exported.
+    package var needsToken: Bool { self == .token || self == .wrapped }
 }
 
 /// What a private key may be used for.

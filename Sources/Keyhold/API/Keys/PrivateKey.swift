@@ -9,6 +9,8 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     /// The public half. It can be given a tag of its own and added to the keychain.
     public let publicKey: PublicKey
     private(set) var handle: KeyHandle
+    /// Set for a wrapped key that no store lists.
+    private var block: KeyBlock?
 
     /// How the keychain stores private keys.
     public static let itemClass: ItemClass<PrivateKey> = ItemClass(
@@ -89,8 +91,9 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
         attributes = ItemAttributes(key.attributes)
     }
 
-    private init(_ handle: KeyHandle) throws {
+    init(_ handle: KeyHandle, block: KeyBlock? = nil) throws {
         self.handle = handle
+        self.block = block
         publicKey = try PublicKey(handle.publicKey)
         attributes = ItemAttributes(.privateKey)
         attributes.fields = handle.backEnd.record.fields
@@ -133,10 +136,12 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     /// The `pkcs11:` URI by which other programs find a token key, or `nil` for any other key.
     public var uri: String? { handle.backEnd.uri }
 
-    /// Opaque bytes that stand for a token key, or `nil` for any other key.
+    /// Opaque bytes that stand for a token key or a wrapped one, or `nil` for any other key.
     ///
-    /// They hold no key material. Only the same token's keychain turns them back into the key, until it is deleted.
+    /// For a key that the keychain lists they hold no key material, and only the same token's keychain turns them back
+    /// into the key, until it is deleted.
     public var dataRepresentation: Data? {
+        if let block { return Data(block.bytes) }
         let record = handle.backEnd.record
         return record.token.map { _ in Data(Self.referencePrefix + (record.publicKeyHash ?? [])) }
     }
@@ -288,7 +293,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
 
     /// The key in an external format, encrypted under `passphrase` if one is given.
     ///
-    /// - Throws: `notExportable` for a token key, or `unsupported` for a passphrase with a format other than `pem`, `der`
+    /// - Throws: `notExportable` for a token key or a wrapped one, or `unsupported` for a passphrase with a format other than `pem`, `der`
     ///   or `ssh`.
     public func export(as format: KeyFormat = .pem, passphrase: Secret? = nil) throws -> Secret {
         try handle.export { try format.encode(privateKey: $0, passphrase: passphrase) }

@@ -14,6 +14,7 @@ final class RemoteEngine: KeychainEngine {
 
     var home: String { link.home }
     var isLocked: Bool { gate.isLocked }
+    var options: Keychain.Options { gate.options }
 
     func lock() { gate.isLocked = true }
 

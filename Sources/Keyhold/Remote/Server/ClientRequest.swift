@@ -60,7 +60,7 @@ package struct ClientRequest {
         var options = KeyOptions(accessControl: fields.accessControl, uses: uses(in: .uses))
         options.fields = fields.removing(ItemWriter.bookkeeping + [.recordClass, .entryKind])
         options.requiresTouch = message[flag: .requiresTouch]
-        let location = [KeyLocation.token, .store, .memory].first { $0.description == message[text: .source] }
+        let location = KeyLocation.all.first { $0.description == message[text: .source] }
         let source: KeyRequest.Source
         switch (message[text: .source], location) {
         case (_, let location?): source = .generated(fields.keyType, location)
@@ -97,7 +97,8 @@ package struct ClientRequest {
 extension Fields {
     /// Without what ties a record to a token's object or to another record, and with a key size that is a size.
     fileprivate var asStrangersMaySet: Fields {
-        var fields = removing(Self.tokenFacts + (Field.intentKind.number...Field.slotsHash.number).map(Field.init))
+        var fields = withoutWrapping.removing(
+            Self.tokenFacts + (Field.intentKind.number...Field.slotsHash.number).map(Field.init))
         fields[number: .keyBits] = fields[number: .keyBits].map { min($0, 1 << 20) }
         return fields
     }
