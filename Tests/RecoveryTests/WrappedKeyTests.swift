@@ -85,7 +85,7 @@ extension Recovering {
                 keyhold key rotate slim --home copy; signs slim --home copy; keyhold doctor --home copy
                 keyhold key delete slim --yes; keyhold restore plain --in-place; signs slim
                 keyhold rekey --recovery-file code; signs slim
-                echo 'another long PIN' > pin; keyhold token pin --new-pin-file pin
+                echo 'another long PIN' > pin; keyhold token change-pin --new-pin-file pin
                 KEYHOLD_PIN=$(< pin) signs slim
                 """)
         }
