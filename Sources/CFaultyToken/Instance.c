@@ -78,6 +78,8 @@ static void install(void) {
     faulty_install_operations(&faulty_plain);
     faulty_install_derivation(&faulty_plain);
     yubiHSM = netHSM = cloudKMS = faulty_plain;
+    // Those three wrap keys in ways of their own, or not at all.
+    faulty_install_wrapping(&faulty_plain);
     faulty_install_yubihsm(&yubiHSM);
     faulty_install_nethsm(&netHSM);
     faulty_install_cloud_kms(&cloudKMS);

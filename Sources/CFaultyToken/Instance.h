@@ -192,3 +192,4 @@ void faulty_install_objects(CK_FUNCTION_LIST *list);
 void faulty_install_generation(CK_FUNCTION_LIST *list);
 void faulty_install_operations(CK_FUNCTION_LIST *list);
 void faulty_install_derivation(CK_FUNCTION_LIST *list);
+void faulty_install_wrapping(CK_FUNCTION_LIST *list);

@@ -127,6 +127,8 @@ extension KeychainError {
 
     var isAboutHandle: Bool { hasStatus(CKR_OBJECT_HANDLE_INVALID, CKR_KEY_HANDLE_INVALID) }
 
+    var isAboutRoom: Bool { hasStatus(CKR_DEVICE_MEMORY) }
+
     var isAboutInput: Bool { hasStatus(CKR_DATA_LEN_RANGE, CKR_DATA_INVALID) }
 
     /// Whether the token turned the request down as such, so that another form of it is worth trying.

@@ -84,7 +84,7 @@ extension Recovering {
                 keyhold restore whole --recovery-file code --home copy; signs slim --home copy
                 keyhold key rotate slim --home copy; signs slim --home copy; keyhold doctor --home copy
                 keyhold key delete slim --yes; keyhold restore plain --in-place; signs slim
-                keyhold rekey --recovery-file code; signs slim
+                keyhold rekey --recovery-file new-code --new-unlock-key --yes; signs slim
                 echo 'another long PIN' > pin; keyhold token change-pin --new-pin-file pin
                 KEYHOLD_PIN=$(< pin) signs slim
                 """)

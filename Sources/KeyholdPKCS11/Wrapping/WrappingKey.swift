@@ -59,7 +59,7 @@ package struct WrappingKey: Sendable {
             return try Self.withKey(id, on: token) { session, handle in
                 try session.generateWrappedKey(type, under: handle)
             }
-        } catch let error as KeychainError where error.isRefusal {
+        } catch let error as KeychainError where error.isRefusal && !error.isAboutRoom {
             throw error.concerning("the token cannot wrap \(type) keys").recoded(
                 as: .unsupported, nextStep: "choose another type, such as p256, or make a key that stays on the token")
         }

@@ -94,11 +94,11 @@ struct WrappingTrial {
         }
     }
 
-    /// A lost login must not pass for a refusal.
+    /// A lost login or a full token must not pass for a refusal.
     private func unlessRefused<Result>(_ attempt: () throws -> Result) throws -> Result? {
         do {
             return try attempt()
-        } catch let error as KeychainError where error.isRefusal {
+        } catch let error as KeychainError where error.isRefusal && !error.isAboutRoom {
             guard try !session.token.needsLogin || session.isLoggedIn() else {
                 throw KeychainError(status: CKR_USER_NOT_LOGGED_IN, from: "C_UnwrapKey")
             }
