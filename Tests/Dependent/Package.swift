@@ -12,8 +12,14 @@ let package = Package(
     targets: [
         .target(name: "Signer", dependencies: [onLinux("Keyhold")]),
         .executableTarget(name: "sign", dependencies: ["Signer"]),
+        .target(name: "Security", dependencies: [onLinux("KeyholdSecurity")]),
+        .target(name: "LocalAuthentication", dependencies: [onLinux("KeyholdSecurity")]),
+        .target(name: "Vault", dependencies: ["Security", "LocalAuthentication"]),
         .testTarget(
             name: "SignerTests",
-            dependencies: ["Signer", onLinux("KeyholdFormats"), onLinux("KeyholdSecurity"), onLinux("KeyholdTesting")]),
+            dependencies: [
+                "Signer", "Vault", "Security", onLinux("KeyholdFormats"), onLinux("KeyholdSecurity"),
+                onLinux("KeyholdTesting"),
+            ]),
     ]
 )

@@ -35,6 +35,22 @@ case ("round-trip", let text?):
     {
         print(String(decoding: opened as Data, as: UTF8.self))
     }
+case ("trust", _):
+    // An anchor, and then a chain.
+    let given = operands.dropFirst().compactMap { Data(base64Encoded: $0) }
+        .compactMap { SecCertificateCreateWithData(nil, $0 as CFData) }
+    var trust: SecTrust?
+    SecTrustCreateWithCertificates(Array(given.dropFirst()) as CFArray, nil, &trust)
+    guard let trust else { exit(1) }
+    var verdicts = [SecTrustEvaluateWithError(trust, nil)]
+    SecTrustSetAnchorCertificates(trust, [given[0]] as CFArray)
+    verdicts.append(SecTrustEvaluateWithError(trust, nil))
+    SecTrustSetAnchorCertificatesOnly(trust, false)
+    verdicts.append(SecTrustEvaluateWithError(trust, nil))
+    SecTrustSetAnchorCertificates(trust, NSArray())
+    verdicts.append(SecTrustEvaluateWithError(trust, nil))
+    SecTrustSetAnchorCertificates(trust, nil)
+    print(verdicts + [SecTrustEvaluateWithError(trust, nil)])
 default:
     exit(2)
 }

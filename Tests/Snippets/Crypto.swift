@@ -1,7 +1,19 @@
 // The shape of what the examples use from swift-crypto, on which Keyhold does not depend.
 import Foundation
 
+public struct SHA256 {}
+
+public struct SymmetricKey {
+    public init<D: ContiguousBytes>(data: D) {}
+}
+
 public enum P256 {
+    public enum KeyAgreement {
+        public struct PublicKey {
+            public var x963Representation: Data { fatalError() }
+        }
+    }
+
     public enum Signing {
         public struct PrivateKey: Sendable {
             public init() {}

@@ -65,6 +65,12 @@ public enum AppleKeychain {
         try await $scoped.withValue(confine(keychain, to: accessGroups)) { try await body() }
     }
 
+    /// `body`, made to use the keychain of this scope on whichever thread runs it.
+    package static func keepingScope(_ body: @escaping @Sendable () -> Void) -> @Sendable () -> Void {
+        let keychain = scoped
+        return { $scoped.withValue(keychain, operation: body) }
+    }
+
     /// A test's call that strays onto another thread must not reach the developer's own keychain.
     package static func forbidOpeningDefault() { installation.withLock { $0.mayOpenDefault = false } }
 

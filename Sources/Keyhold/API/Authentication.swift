@@ -18,6 +18,8 @@ public struct Authentication: Sendable {
     public var applicationPassword: Secret?
     /// What happens when an item needs the user's presence.
     public var interaction: Interaction
+    /// The ticket of an earlier proof of presence, which stands in for another while it lasts.
+    package var approval: Secret?
 
     /// Collects what guarded items may ask for.
     public init(reason: String? = nil, applicationPassword: Secret? = nil, interaction: Interaction = .allow) {

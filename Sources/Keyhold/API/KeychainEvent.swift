@@ -12,6 +12,8 @@ public struct KeychainEvent: Hashable, Sendable {
         public static let open: Operation = Operation(name: "open")
         /// Ending a lock.
         public static let unlock: Operation = Operation(name: "unlock")
+        /// Asking the user to be present ahead of any use, as `LAContext.evaluatePolicy` does.
+        public static let approve: Operation = Operation(name: "approve")
         /// A query.
         public static let read: Operation = Operation(name: "read")
         /// An add, update, upsert, delete or transaction.

@@ -25,6 +25,9 @@ struct AccessPolicy {
 
     var isForOtherUser: Bool { grants != nil }
 
+    /// Whether the caller brings an earlier proof of the user's presence.
+    var isApproved: Bool { gate.approvals.held(by: caller) != nil }
+
     /// False if the store need not even be read, which keeps the time of the answer from telling anything.
     func mayFindAnything(under conditions: Fields) -> Bool {
         grants?.contains { conditions[.accessGroup] ?? Bytes($0.accessGroup.utf8) == Bytes($0.accessGroup.utf8) }

@@ -9,6 +9,7 @@ final class Gate: Sendable {
     let options: Keychain.Options
     /// Only an open keychain's own gate has one.
     let log: ActivityLog?
+    let approvals: Approvals = Approvals()
     private let timeout: Duration?
     private let onEvent: (@Sendable (KeychainEvent) -> Void)?
     private let locked: Atomic<Bool> = Atomic(false)
@@ -31,6 +32,7 @@ final class Gate: Sendable {
 
     func close() {
         closed.store(true, ordering: .releasing)
+        approvals.removeAll()
         log?.reportOmissions()
     }
 
@@ -63,6 +65,8 @@ final class Gate: Sendable {
             }
         } catch {
             failure = (error as? KeychainError)?.code ?? .cancelled
+            // The PIN may have been changed, and sending the old one again would use up the token's tries.
+            if failure == .incorrectPIN, approvals.held(by: caller) != nil { approvals.removeAll() }
             throw error
         }
     }

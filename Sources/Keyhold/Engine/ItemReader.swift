@@ -101,7 +101,7 @@ struct ItemReader {
                 guard match.key != nil else { return true }
             }
             let controls = [record, match.key].compactMap { $0?.fields.accessControl }
-            if skipsGuarded, controls.contains(where: \.needsPresence) { return true }
+            if skipsGuarded, controls.contains(where: \.needsPresence), !policy.isApproved { return true }
             for control in controls { try policy.requireAccessible(control) }
             try visit(match)
             remaining -= 1

@@ -10,6 +10,8 @@ protocol KeychainEngine: AnyObject, Sendable {
     func unlock(pin: PINSource, for caller: Caller) throws
     func close()
     func checkHealth(for caller: Caller) throws
+    /// Has the user prove their presence, and returns a ticket that stands for that.
+    func approve(for caller: Caller) throws -> Secret
 
     /// The threads on which `async` calls of this kind run.
     func lane(for work: Lane.Work) -> Lane

@@ -51,6 +51,14 @@ final class LocalEngine: KeychainEngine {
         }
     }
 
+    func approve(for caller: Caller) throws -> Secret {
+        try gate.pass(.approve, for: caller) { policy in
+            try policy.requireOwner(to: "be asked for their presence", nextStep: "run the program as that user")
+            if let ticket = caller.authentication.approval, policy.isApproved { return ticket }
+            return try gate.approvals.add(pin: Presence(policy: policy, items: []).proveAnew(to: core))
+        }
+    }
+
     func lane(for work: Lane.Work) -> Lane {
         switch work {
         case .reading: Lane(pool: readers, interruption: .abandon, timeout: core.options.timeout)

@@ -31,12 +31,31 @@ struct Presence {
     }
 
     func prove(to core: OpenKeychain) throws {
+        if core.gate.approvals.held(by: caller) == nil { try proveAnew(to: core) }
+    }
+
+    /// Returns the PIN that the user gave, which the token has accepted.
+    @discardableResult func proveAnew(to core: OpenKeychain) throws -> Secret? {
         try requireInteraction()
-        try WorkerPool.waitingForPerson { try attend(Self.key(of: core, options: policy.options)).signChallenge() }
+        return try WorkerPool.waitingForPerson {
+            let key = try ask(for: Self.key(of: core, options: policy.options))
+            try key.signChallenge()
+            return key.credential?.pin
+        }
     }
 
     /// The key, ready for one use that needs a person. No lock or session is held while they are asked.
     func attend(_ key: TokenKey) throws -> TokenKey {
+        // Nothing can stand in for a touch, so the user must be told of each.
+        guard !key.presence.needsTouch, let pin = policy.gate.approvals.held(by: caller)?.pin else {
+            return try ask(for: key)
+        }
+        var key = key
+        key.credential = Credential(pin: pin, isAttended: false)
+        return key
+    }
+
+    private func ask(for key: TokenKey) throws -> TokenKey {
         try requireInteraction()
         let info = key.token.info
         let request = PresenceRequest(
@@ -59,6 +78,8 @@ struct Presence {
     }
 
     private var summary: String {
+        let program = (caller.visitor?.peer ?? .current).summary
+        guard policy.operation != .approve else { return "\(program) wants to use guarded items without asking again" }
         let verbs: [KeychainEvent.Operation: String] = [
             .sign: "sign with", .decrypt: "decrypt with", .keyAgreement: "agree on a secret with", .exportKey: "export",
             .read: "read",
@@ -69,8 +90,7 @@ struct Presence {
             first[text: .name].map { "the key \($0.quoted)" }
             ?? (first.summary.isEmpty ? "an unnamed \(noun)" : "the \(noun) with \(first.summary)")
         let others = items.count > 1 ? ", and \(items.count - 1) more" : ""
-        return
-            "\((caller.visitor?.peer ?? .current).summary) wants to \(verbs[policy.operation] ?? "change") \(item)\(others)"
+        return "\(program) wants to \(verbs[policy.operation] ?? "change") \(item)\(others)"
     }
 
     private func requireInteraction() throws {

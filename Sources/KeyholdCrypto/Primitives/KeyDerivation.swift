@@ -12,6 +12,34 @@ package enum KeyDerivation {
         return try derive("HKDF", hash: .sha256, octets: octets, count: count)
     }
 
+    /// HKDF for `info` of any length. OpenSSL's own refuses more than 1 to 32 KiB, depending on its version.
+    package static func hkdf(_ secret: Secret, hash: HashAlgorithm, salt: Bytes, longInfo: Bytes, count: Int) throws
+        -> Secret
+    {
+        func mac(_ message: Secret, under key: Secret) throws -> Secret {
+            try OpenSSL.secret(count: hash.digestSize, to: "derive a key") { output in
+                key.withPointerAndCount { key, keyCount in
+                    message.withPointerAndCount {
+                        EVP_Q_mac(nil, "HMAC", nil, hash.name, nil, key, keyCount, $0, $1, output, hash.digestSize, nil)
+                            == nil ? 0 : 1
+                    }
+                }
+            }
+        }
+        guard (1...255 * hash.digestSize).contains(count) else {
+            throw KeychainError(
+                .invalidInput, "HKDF cannot give \(count) bytes", nextStep: "ask for 1 to \(255 * hash.digestSize)")
+        }
+        // HMAC pads its key with zeros, so one zero is the same as no salt.
+        let key = try mac(secret, under: Secret(salt.isEmpty ? [0] : salt))
+        var blocks: [Secret] = []
+        for number in 1...(count + hash.digestSize - 1) / hash.digestSize {
+            blocks.append(
+                try mac(Secret(joining: [blocks.last ?? "", Secret(longInfo + [UInt8(number)])]), under: key))
+        }
+        return Secret(joining: blocks).slice(0..<count)
+    }
+
     /// The key derivation of ANSI X9.63.
     package static func x963(_ secret: Secret, hash: HashAlgorithm, sharedInfo: Bytes, count: Int) throws -> Secret {
         let octets = [OSSL_KDF_PARAM_KEY: secret, OSSL_KDF_PARAM_INFO: Secret(sharedInfo)]

@@ -57,11 +57,13 @@ package struct IssuerChain {
     /// Has OpenSSL judge a new certificate, as someone would who trusts the top of the chain.
     package func requireAccepting(_ certificate: CertificateContents) throws {
         // The authority's own name and key, certified anew, stand by themselves.
-        guard !certificate.isSigned(by: certificate), case let fault = try verdict(on: certificate), fault != X509_V_OK
-        else { return }
-        guard [X509_V_ERR_PERMITTED_VIOLATION, X509_V_ERR_EXCLUDED_VIOLATION].contains(fault) else {
+        guard !certificate.isSigned(by: certificate) else { return }
+        let verifier = ChainVerifier(anchors: [above.last ?? issuer], intermediates: all.dropLast())
+        let verdict = try verifier.verdict(on: certificate)
+        guard let fault = verdict.fault else { return }
+        guard fault == .nameConstraint else {
             throw refusal(
-                "would give a certificate that verifiers reject: \(String(cString: X509_verify_cert_error_string(Int(fault))))",
+                "would give a certificate that verifiers reject: \(verdict.explanation)",
                 nextStep:
                     "renew the issuer's certificate or the one above it that has this fault, or use another authority")
         }
@@ -73,26 +75,5 @@ package struct IssuerChain {
 
     package func refusal(_ reason: String, nextStep: String) -> KeychainError {
         KeychainError(.notPermitted, "the issuer \(issuer.subjectName.quoted) \(reason)", nextStep: nextStep)
-    }
-
-    private func verdict(on certificate: CertificateContents) throws -> Int32 {
-        let action = "check a chain"
-        let (trusted, context, others) = (X509_STORE_new(), X509_STORE_CTX_new(), OPENSSL_sk_new_null())
-        defer {
-            X509_STORE_CTX_free(context)
-            X509_STORE_free(trusted)
-            keyhold_free_certificates(others)
-        }
-        _ = try [trusted, context, others].map { try OpenSSL.require($0, to: action) }
-        try (above.last ?? issuer).withHandle { try OpenSSL.require(X509_STORE_add_cert(trusted, $0), to: action) }
-        for link in all.dropLast() {
-            try link.withHandle { try OpenSSL.require(X509_add_cert(others, $0, X509_ADD_FLAG_UP_REF), to: action) }
-        }
-        return try certificate.withHandle { handle in
-            try OpenSSL.require(X509_STORE_CTX_init(context, trusted, handle, others), to: action)
-            X509_STORE_CTX_set_flags(context, UInt(X509_V_FLAG_PARTIAL_CHAIN))
-            return X509_verify_cert(context) == 1
-                ? X509_V_OK : max(X509_STORE_CTX_get_error(context), X509_V_ERR_UNSPECIFIED)
-        }
     }
 }

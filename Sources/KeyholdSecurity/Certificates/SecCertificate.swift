@@ -2,7 +2,7 @@
 
 import Keyhold
 
-/// An X.509 certificate. Nothing here judges its signature, its dates or its chain.
+/// An X.509 certificate. A ``SecTrust`` judges its signature, its dates and its chain.
 public final class SecCertificate: NSObject, @unchecked Sendable {
     let certificate: X509Certificate
 

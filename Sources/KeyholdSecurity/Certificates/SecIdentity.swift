@@ -79,6 +79,7 @@ public func SecIdentityCreate(_ allocator: CFAllocator?, _ certificate: SecCerti
                 return [
                     kSecImportItemIdentity as String: SecIdentity(identity),
                     kSecImportItemCertChain as String: chain.map { SecCertificate(X509Certificate($0)) },
+                    kSecImportItemTrust as String: SecTrust(leaf: identity.certificate.contents, others: chain),
                     kSecImportItemKeyID as String: identity.attributes.publicKeyHash,
                     kSecImportItemLabel as String: identity.attributes.label ?? "",
                 ]

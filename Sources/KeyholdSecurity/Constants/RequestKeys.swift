@@ -98,6 +98,8 @@ nonisolated(unsafe) public let kSecImportExportPassphrase: CFString = "passphras
 nonisolated(unsafe) public let kSecImportItemIdentity: CFString = "identity"
 /// The file's certificates, the identity's own first.
 nonisolated(unsafe) public let kSecImportItemCertChain: CFString = "chain"
+/// A `SecTrust` of the file's certificates, with the basic policy. It has not been evaluated.
+nonisolated(unsafe) public let kSecImportItemTrust: CFString = "trust"
 /// The SHA-1 of the identity's public key.
 nonisolated(unsafe) public let kSecImportItemKeyID: CFString = "keyid"
 /// The summary of the identity's subject.

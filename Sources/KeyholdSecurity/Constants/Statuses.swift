@@ -87,6 +87,14 @@ public let errSecConversionError: OSStatus = -67594
 public let errSecVerifyFailed: OSStatus = -67808
 /// The encoding is not valid.
 public let errSecInvalidEncoding: OSStatus = -67853
+/// The certificate is for another host.
+public let errSecHostNameMismatch: OSStatus = -67602
+/// The certificate is for another purpose.
+public let errSecInvalidExtendedKeyUsage: OSStatus = -67609
+/// A certificate has expired, or is not valid yet.
+public let errSecCertificateExpired: OSStatus = -67818
+/// The certificate is not trusted.
+public let errSecNotTrusted: OSStatus = -67843
 
 /// A sentence in English that explains `status`.
 public func SecCopyErrorMessageString(_ status: OSStatus, _ reserved: UnsafeMutableRawPointer?) -> CFString? {
@@ -135,4 +143,8 @@ private let statusMessages: [OSStatus: String] = [
     errSecConversionError: "A value cannot be converted.",
     errSecVerifyFailed: "The signature is wrong.",
     errSecInvalidEncoding: "The encoding is not valid.",
+    errSecHostNameMismatch: "The certificate is for another host.",
+    errSecInvalidExtendedKeyUsage: "The certificate is for another purpose.",
+    errSecCertificateExpired: "A certificate has expired, or is not valid yet.",
+    errSecNotTrusted: "The certificate is not trusted.",
 ]

@@ -38,7 +38,7 @@ struct Failure: Error {
         Failure(errSecParam, reason, nextStep: nextStep)
     }
 
-    fileprivate func recorded() -> NSError {
+    func recorded() -> NSError {
         var details: [String: Any] = [NSLocalizedDescriptionKey: message]
         details[NSUnderlyingErrorKey] = cause
         let error = NSError(domain: NSOSStatusErrorDomain, code: Int(status), userInfo: details)

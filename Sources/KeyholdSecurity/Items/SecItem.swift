@@ -31,7 +31,7 @@ import Keyhold
         let matches = try ItemSearch(arguments).matches(in: options.keychain(), for: shape)
         guard !matches.isEmpty else { throw Failure.notFound }
         // Programs learn that a password is guarded by getting this status from a search that asks for nothing.
-        if options.authentication.interaction == .fail,
+        if options.authentication.interaction == .fail, options.authentication.approval == nil,
             matches.contains(where: { $0.securityClass.isPassword && $0.fields.accessControl.needsPresence })
         {
             throw Failure(errSecInteractionNotAllowed, "the item needs the user", nextStep: "allow interaction")

@@ -419,7 +419,7 @@ class Matrix(Case):
             frames = client.request(kind, stops=True, **parts)
             if kind in ("find", "count", "check-keys"):
                 self.assertEqual([(each["kind"], each.get("count", 0)) for each in frames], [("done", 0)])
-            elif kind in ("lock", "unlock", "check-pin"):
+            elif kind in ("lock", "unlock", "check-pin", "approve"):
                 self.expect(frames, "not-permitted")
             else:
                 self.expect(frames, "invalid-input", "unsupported", "item-not-found")

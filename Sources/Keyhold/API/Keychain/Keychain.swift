@@ -139,6 +139,11 @@ public struct Keychain: Sendable {
         return confined
     }
 
+    /// Asks the user to be present, unless the caller's approval still holds. It returns ``Authentication/approval``.
+    package func approve() throws -> Secret { try engine.approve(for: caller) }
+
+    package var treatsBiometryAsPresence: Bool { engine.options.treatsBiometryAsPresence }
+
     /// Where new items go.
     package var firstAccessGroup: String { caller.accessGroups?.first ?? Keychain.defaultAccessGroup }
 

@@ -8,6 +8,7 @@ extension Message {
         self[flag: .treatsBiometryAsPresence] = gate.options.treatsBiometryAsPresence
         self[flag: .skipsDamage] = caller.onDamagedItem != nil
         self[secret: .applicationPassword] = caller.authentication.applicationPassword
+        self[secret: .approval] = caller.authentication.approval
     }
 
     mutating func put(_ search: Search) {

@@ -31,6 +31,15 @@ final class RemoteEngine: KeychainEngine {
         _ = try gate.pass(.healthCheck, for: caller) { _ in try link.call(Message(.checkHealth), for: caller) }
     }
 
+    func approve(for caller: Caller) throws -> Secret {
+        try gate.pass(.approve, for: caller) { _ in
+            guard let ticket = try link.call(Message(.approve), for: caller)[secret: .approval] else {
+                throw KeychainError.malformedMessage("it has no approval")
+            }
+            return ticket
+        }
+    }
+
     func lane(for work: Lane.Work) -> Lane {
         switch work {
         case .reading, .token: Lane(pool: link.workers, interruption: .abandon, timeout: gate.options.timeout)

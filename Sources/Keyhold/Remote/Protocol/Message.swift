@@ -8,6 +8,7 @@ package struct Message: Sendable {
         case checkKeys = "check-keys"
         case checkPIN = "check-pin"
         case checkHealth = "check-health"
+        case approve
         // What ends the daemon's answer
         case done, failure, restart, goodbye
         // What the daemon sends before that
@@ -47,6 +48,8 @@ package struct Message: Sendable {
 
         case value = 200
         case applicationPassword, privateKey, keyPassword
+
+        case approval = 210
     }
 
     package static let version: Int = 1

@@ -10,7 +10,7 @@ package struct ClientRequest {
         var options = visitor.options
         options.treatsBiometryAsPresence = message[flag: .treatsBiometryAsPresence]
         let interaction = message[number: .interaction] ?? 0
-        return Caller(
+        var caller = Caller(
             accessGroups: try message.list(in: .accessGroups)?.map { String(decoding: $0, as: UTF8.self) },
             authentication: Authentication(
                 reason: message[text: .reason], applicationPassword: message[secret: .applicationPassword],
@@ -19,6 +19,8 @@ package struct ClientRequest {
             visitor: Visitor(
                 visitor.peer, grants: visitor.grants, options: options, isLocked: message[flag: .isLocked],
                 results: visitor.results))
+        caller.authentication.approval = message[secret: .approval]
+        return caller
     }
 
     func search() throws -> Search {

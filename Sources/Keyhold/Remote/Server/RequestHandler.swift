@@ -36,6 +36,7 @@ package struct RequestHandler {
             let certificates = try key(namedIn: request, for: caller).attestation().certificates
             return Message(.done) { $0.put(list: certificates.map(\.contents.der), in: .list) }
         case .checkKeys: return try checkKeys(request.list(in: .list) ?? [], for: caller)
+        case .approve: return try Message(.done) { $0[secret: .approval] = try engine.approve(for: caller) }
         case .checkHealth: try engine.checkHealth(for: caller)
         case .checkPIN: try engine.unlock(pin: PINSource.prompt.asking(person, for: visitor.peer), for: caller)
         case .store, .update, .delete, .commit, .rollback:
