@@ -41,7 +41,7 @@ public struct LAError: CustomNSError, LocalizedError, Hashable {
 
         /// Lets a code stand as a pattern, as in `catch LAError.userCancel`.
         public static func ~= (code: Code, error: any Error) -> Bool {
-            ((error as? LAError) ?? (error as? NSError).flatMap(LAError.init(ifInDomain:)))?.code == code
+            (error as? LAError ?? LAError(ifInDomain: error as NSError))?.code == code
         }
     }
 
