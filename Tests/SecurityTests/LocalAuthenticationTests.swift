@@ -101,6 +101,55 @@ private func read(with context: LAContext, _ more: Entries = [:]) -> OSStatus {
         }
     }
 
+    @Test("No approval stands in for a touch") func touch() async throws {
+        let faults = try TokenFaults.yubiKey()
+        let test = try TestKeychain(faults: faults)
+        defer { test.remove() }
+        var options = KeyOptions(accessControl: AccessControl(requiring: .userPresence))
+        (options.requiresTouch, options.accessGroup) = (true, AppleKeychain.defaultAccessGroup)
+        _ = try await test.keychain.createKey(options: options)
+        try await AppleKeychain.using(test.keychain) {
+            let context = LAContext()
+            #expect(await failure(of: context) == nil)
+            let found = try key([kSecUseAuthenticationContext: context])
+            #expect(try found.half.accepts(found.signed()))
+            #expect(test.presence.requests.last?.needsTouch == true)
+            context.interactionNotAllowed = true
+            #expect(osStatus { try found.signed() } == errSecInteractionNotAllowed)
+        }
+    }
+
+    @Test("An approval ends when the daemon locks", .directOnly(because: "it starts a daemon itself"))
+    func daemonLock() async throws {
+        let test = try TestKeychain.withDaemon()
+        defer { test.remove() }
+        try await AppleKeychain.using(test.keychain) {
+            try storeGuarded()
+            let context = LAContext()
+            #expect(await failure(of: context) == nil)
+            let daemon = try DaemonControl(at: DaemonAddress(path: #require(test.daemonSocket)))
+            try daemon.lock()
+            try daemon.unlock(pin: .value(test.pin), for: nil)
+            context.interactionNotAllowed = true
+            #expect(read(with: context) == errSecInteractionNotAllowed)
+            context.interactionNotAllowed = false
+            #expect(await failure(of: context) == nil)
+            #expect(read(with: context) == errSecSuccess && test.presence.requests.count == 2)
+        }
+    }
+
+    @Test("A read-only keychain evaluates once it has a presence key", .directOnly(because: "a daemon makes the key"))
+    func readOnly() async throws {
+        try await withAppleTestKeychain { test in
+            var options = Keychain.Options()
+            options.isReadOnly = true
+            let reader = try test.reopen(options: options)
+            #expect(try await AppleKeychain.using(reader) { await failure(of: LAContext()) } == .systemCancel)
+            try storeGuarded()
+            #expect(try await AppleKeychain.using(reader) { await failure(of: LAContext()) } == nil)
+        }
+    }
+
     @Test("The PIN of an approval is tried once after it has been changed", .directOnly(because: "it changes the PIN"))
     func changedPIN() async throws {
         try await withAppleTestKeychain { test in

@@ -55,6 +55,7 @@ final class LocalEngine: KeychainEngine {
         try gate.pass(.approve, for: caller) { policy in
             try policy.requireOwner(to: "be asked for their presence", nextStep: "run the program as that user")
             if let ticket = caller.authentication.approval, policy.isApproved { return ticket }
+            if try core.store.read({ try Presence.keyRecord(of: core, in: $0) }) == nil { try gate.requireWritable() }
             return try gate.approvals.add(pin: Presence(policy: policy, items: []).proveAnew(to: core))
         }
     }

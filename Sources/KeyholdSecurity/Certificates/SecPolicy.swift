@@ -32,10 +32,12 @@ public final class SecPolicy: NSObject, @unchecked Sendable {
 /// What `CFGetTypeID` gives for a policy.
 public func SecPolicyGetTypeID() -> CFTypeID { CFTypeID(SecPolicy.self) }
 
+// A program may have these two already, with a `SecPolicy` of its own. Its calls must stay with those.
+
 /// The policy that accepts a certificate for any purpose and any name.
-public func SecPolicyCreateBasicX509() -> SecPolicy { SecPolicy(purpose: nil, host: nil) }
+@_disfavoredOverload public func SecPolicyCreateBasicX509() -> SecPolicy { SecPolicy(purpose: nil, host: nil) }
 
 /// The policy for a TLS server's certificate, or a client's. With a `hostname`, that must be an alternative name.
-public func SecPolicyCreateSSL(_ server: Bool, _ hostname: CFString?) -> SecPolicy {
+@_disfavoredOverload public func SecPolicyCreateSSL(_ server: Bool, _ hostname: CFString?) -> SecPolicy {
     SecPolicy(purpose: server ? .server : .client, host: hostname.map { $0 as String })
 }

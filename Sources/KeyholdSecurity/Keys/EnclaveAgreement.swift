@@ -27,7 +27,7 @@ extension SecureEnclave {
 
 extension SecureEnclave.P256.PublicKey {
     /// Reads `02‖X` or `03‖X`.
-    public init(compressedRepresentation: some ContiguousBytes) throws {
+    @_disfavoredOverload public init(compressedRepresentation: some ContiguousBytes) throws {
         let bytes = Bytes(copying: compressedRepresentation)
         guard bytes.count == 1 + KeyType.p256.byteCount, bytes.first == 2 || bytes.first == 3 else {
             throw KeychainError(

@@ -76,8 +76,12 @@ public final class LAContext: NSObject, @unchecked Sendable {
         (try? AppleKeychain.current)?.treatsBiometryAsPresence == true ? .touchID : .none
     }
 
+    // A program may have added these three itself, with an `LAPolicy` of its own. Its calls must stay with those.
+
     /// Whether there is a keychain that can check `policy`. If not, `error` gets an ``LAError``'s domain and code.
-    public func canEvaluatePolicy(_ policy: LAPolicy, error: UnsafeMutablePointer<NSError?>?) -> Bool {
+    @_disfavoredOverload public func canEvaluatePolicy(_ policy: LAPolicy, error: UnsafeMutablePointer<NSError?>?)
+        -> Bool
+    {
         do {
             _ = try keychain(for: policy)
             return true
@@ -88,7 +92,7 @@ public final class LAContext: NSObject, @unchecked Sendable {
     }
 
     /// Asks the user to be present, unless this context's approval still holds. `reply` runs on another thread.
-    @preconcurrency public func evaluatePolicy(
+    @preconcurrency @_disfavoredOverload public func evaluatePolicy(
         _ policy: LAPolicy, localizedReason: String, reply: @escaping @Sendable (Bool, (any Error)?) -> Void
     ) {
         // A thread of its own, since the user may take minutes.
@@ -100,7 +104,9 @@ public final class LAContext: NSObject, @unchecked Sendable {
     }
 
     /// Asks the user to be present, unless this context's approval still holds. It returns true or throws ``LAError``.
-    @discardableResult public func evaluatePolicy(_ policy: LAPolicy, localizedReason: String) async throws -> Bool {
+    @discardableResult @_disfavoredOverload public func evaluatePolicy(_ policy: LAPolicy, localizedReason: String)
+        async throws -> Bool
+    {
         try await withCheckedThrowingContinuation { continuation in
             evaluatePolicy(policy, localizedReason: localizedReason) { success, error in
                 continuation.resume(with: error.map { .failure($0) } ?? .success(success))
