@@ -49,8 +49,9 @@ public struct TestKeychain: Sendable {
         tokenConfigurationPath = privateToken.configurationPath
         try faults?.wrap(privateToken)
         let options = presence.answering(options).managing(faults)
-        let made = try Keychain.create(
-            home: directory.path, pin: .value(pin), options: withDaemon ? options.ofDaemon : options)
+        var makersOptions = withDaemon ? options.ofDaemon : options
+        makersOptions.managementKey = options.managementKey
+        let made = try Keychain.create(home: directory.path, pin: .value(pin), options: makersOptions)
         daemon = withDaemon ? try TestDaemon(home: directory.path, pin: pin, options: options.ofDaemon) : nil
         keychain = try daemon.map { try Keychain.connect(to: $0.socket, options: options) } ?? made
         keychain.keep(daemon, directory, faults)
