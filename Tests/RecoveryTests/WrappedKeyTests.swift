@@ -128,6 +128,9 @@ extension Recovering {
             #expect(keys.allSatisfy { $0.accessControl == AccessControl(.afterFirstUnlock) })
             #expect(keys.allSatisfy { $0.attributes.fields[.objectID] == nil })
             #expect(try keychain.core.store.read { try $0.all(.wrappingNote).count } == 1)
+            let contents = try machine.run(
+                #"python3 "$1" home/store.db --recovery-file code"#, "\(repositoryRoot)/Tests/FormatTests/reader.py")
+            #expect(contents.components(separatedBy: "wrappingKeyID").count - 1 == 3)
         }
 
         @Test("Processes that make their first wrapped keys at once share one wrapping key") func crowd() throws {

@@ -270,7 +270,7 @@ extension StoreWriter {
         fields[date: .created] = Date()
         fields[.modified] = fields[.created]
         if fields[flag: .isWrapped] {
-            var note = fields.keeping([.wrappingKeyID, .created])
+            var note = fields.keeping([.wrappingKeyID, .nonce, .created, .modified])
             note.recordClass = .wrappingNote
             _ = try insert(note, value: "")
         }
