@@ -1,3 +1,4 @@
+import FoundationEssentials
 import Glibc
 import Keyhold
 
@@ -92,35 +93,34 @@ extension Invocation {
 
     private static func period(ofDate text: String) -> ClosedRange<Int>? {
         var rest = text.utf8[...]
-        func number(after marks: String, digits: Int = 2) -> Int32? {
+        func number(after marks: String, digits: Int = 2) -> Int? {
             guard marks.isEmpty || marks.utf8.contains(rest.first ?? 0),
                 case let field = rest.dropFirst(marks.isEmpty ? 0 : 1).prefix(digits), field.count == digits,
                 field.allSatisfy({ $0 >= 0x30 && $0 <= 0x39 })
             else { return nil }
             rest = rest[field.endIndex...]
-            return Int32(String(decoding: field, as: UTF8.self))
+            return Int(String(decoding: field, as: UTF8.self))
         }
         guard let year = number(after: "", digits: 4), let month = number(after: "-"), let day = number(after: "-")
         else { return nil }
-        var (parts, length, offset) = (tm(), 86_400, 0)
-        (parts.tm_year, parts.tm_mon, parts.tm_mday) = (year - 1900, month - 1, day)
+        var parts = DateComponents(
+            calendar: Calendar(identifier: .gregorian), timeZone: .gmt, year: year, month: month, day: day)
+        var (length, offset) = (86_400, 0)
         if let hour = number(after: "T ") {
             guard let minute = number(after: ":") else { return nil }
             let second = number(after: ":")
-            (parts.tm_hour, parts.tm_min, parts.tm_sec, length) = (hour, minute, second ?? 0, second == nil ? 60 : 1)
+            (parts.hour, parts.minute, parts.second, length) = (hour, minute, second ?? 0, second == nil ? 60 : 1)
             // A time may be copied from the log, with its milliseconds.
             if second != nil { _ = number(after: ".", digits: 3) }
             let sign = rest.first == UInt8(ascii: "-") ? -1 : 1
             if let hours = number(after: "+-") {
-                offset = sign * Int(hours * 60 + (number(after: ":") ?? number(after: "") ?? 0)) * 60
+                offset = sign * (hours * 60 + (number(after: ":") ?? number(after: "") ?? 0)) * 60
             } else if rest.first == UInt8(ascii: "Z") {
                 rest = rest.dropFirst()
             }
         }
-        // timegm carries what is out of range, such as 30 February, into the next field.
-        let given = [parts.tm_mon, parts.tm_mday, parts.tm_hour, parts.tm_min]
-        let start = timegm(&parts) - offset
-        guard rest.isEmpty, given == [parts.tm_mon, parts.tm_mday, parts.tm_hour, parts.tm_min] else { return nil }
+        guard rest.isEmpty, parts.isValidDate, let date = parts.date else { return nil }
+        let start = Int(date.timeIntervalSince1970) - offset
         return start...start + length - 1
     }
 }
