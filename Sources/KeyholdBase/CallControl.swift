@@ -7,6 +7,7 @@ package final class CallControl: Sendable {
 
     private let deadline: Duration?
     private let isCancelled: Atomic<Bool> = Atomic(false)
+    private let isCutOff: Atomic<Bool> = Atomic(false)
     private let isAbandoned: (@Sendable () -> Bool)?
 
     /// The call also counts as cancelled once `isAbandoned` says so.
@@ -18,8 +19,12 @@ package final class CallControl: Sendable {
 
     package func cancel() { isCancelled.store(true, ordering: .relaxed) }
 
+    /// Ends the call because its keychain has closed.
+    func cutOff() { isCutOff.store(true, ordering: .relaxed) }
+
     /// Why the call should stop, if it should.
     package var interruption: KeychainError? {
+        if isCutOff.load(ordering: .relaxed) { return .closed }
         if isCancelled.load(ordering: .relaxed) || isAbandoned?() == true {
             return KeychainError(.cancelled, "the call was cancelled", nextStep: "make it again if it is still wanted")
         }

@@ -51,8 +51,13 @@ final class Job: Sendable {
 }
 
 /// Carries a job's result. The worker writes it before answering, and the caller reads it only after that answer.
-@usableFromInline final class ResultSlot<Value>: @unchecked Sendable {
-    @usableFromInline var value: Value?
+@usableFromInline package final class ResultSlot<Value>: @unchecked Sendable {
+    @usableFromInline package var value: Value?
 
-    @inlinable init() {}
+    @inlinable package init() {}
+
+    @inlinable package func result() throws -> Value {
+        guard let value else { throw CancellationError() }
+        return value
+    }
 }

@@ -47,14 +47,16 @@ import Glibc
     ) async throws -> Value {
         let slot = ResultSlot<Value>()
         try await perform(interruption, timeout: timeout) { slot.value = try body() }
-        guard let value = slot.value else { throw CancellationError() }
-        return value
+        return try slot.result()
     }
 
-    @usableFromInline func perform(
-        _ interruption: Interruption, timeout: Duration?, _ body: @escaping @Sendable () throws -> Void
+    @usableFromInline package func perform(
+        _ interruption: Interruption, timeout: Duration?, listedIn roster: CallRoster? = nil,
+        _ body: @escaping @Sendable () throws -> Void
     ) async throws {
         let job = Job(control: CallControl(timeout: timeout), interruption: interruption, body: body)
+        roster?.add(job)
+        defer { roster?.remove(job) }
         try await withTaskCancellationHandler {
             try await withUnsafeThrowingContinuation { continuation in
                 job.attach(continuation)

@@ -28,7 +28,7 @@ struct Listener: Sendable {
         self.path = path
     }
 
-    /// Ends after ``stop()``.
+    /// Ends after ``stop()``, once it has given every client that had connected by then.
     func connections() -> AsyncStream<Connection> {
         AsyncStream { stream in
             DispatchQueue(label: "accept").async {

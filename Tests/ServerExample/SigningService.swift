@@ -1,28 +1,31 @@
 import FoundationEssentials
 import Keyhold
 
-/// All that the server does with Keyhold. One keychain and one key serve every request.
+/// All that the server does with Keyhold. One keychain and one followed key serve every request.
 struct SigningService: Sendable {
     private let keychain: Keychain
-    private let key: PrivateKey
+    private let key: FollowedKey
 
     init(keyNamed name: String) async throws {
         var options = Keychain.Options()
-        options.isReadOnly = true
-        options.timeout = .seconds(5)
+        options.timeout = .seconds(20)
         options.reconnectTimeout = .seconds(1)
         options.maximumQueuedCalls = 1_000
-        options.onEvent = { event in
-            log("\(event.operation) key=\(event.key ?? "-") outcome=\(event.failure?.name ?? "ok") \(event.duration)")
+        options.observer = { event in
+            guard event.operation != .followKey || event.failure != nil else { return }
+            let (request, outcome) = (Server.request.map(String.init) ?? "-", event.failure?.name ?? "ok")
+            log("request=\(request) \(event.operation) key=\(event.key ?? "-") outcome=\(outcome) \(event.duration)")
         }
-        keychain = try await Keychain.open(options: options)
-        guard let key = try await keychain.first(.privateKeys.named(name)) else {
-            throw KeychainError(.itemNotFound, "there is no such key", nextStep: "make it with `keyhold key create`")
+        if ["", "none"].contains(ProcessInfo.processInfo.environment["KEYHOLD_DAEMON"] ?? "") {
+            keychain = try await Keychain.open(options: options)
+        } else {
+            keychain = try await Keychain.connect(options: options)
         }
-        self.key = key
+        try await keychain.findOrCreateKey(named: name)
+        key = try await keychain.followKey(named: name, every: .milliseconds(250))
     }
 
-    /// Answers `health`, `public-key` or `sign BASE64` with `ok [BASE64]` or `error CODE`.
+    /// Answers `health`, `public-key` or `sign BASE64` with `ok [KEY-VERSION BASE64]` or `error CODE`.
     func reply(to request: String) async -> String {
         let words = request.split(whereSeparator: \.isWhitespace)
         do {
@@ -31,10 +34,11 @@ struct SigningService: Sendable {
                 try await keychain.checkHealth()
                 return "ok"
             case ("public-key", 1):
-                return try "ok " + key.publicKey.export(as: .der).base64EncodedString()
+                let key = try key.current
+                return try success(key.publicKey.export(as: .der), from: key)
             case ("sign", 2):
                 guard let message = Data(base64Encoded: String(words[1])) else { return "error invalid-input" }
-                return try await "ok " + key.sign(message).base64EncodedString()
+                return try await key.withCurrent { key in success(try await key.sign(message), from: key) }
             default:
                 return "error invalid-input"
             }
@@ -44,5 +48,13 @@ struct SigningService: Sendable {
         }
     }
 
-    func close() async { await keychain.close() }
+    func close() async throws {
+        guard await keychain.close(within: .seconds(10)) else {
+            throw KeychainError(.timedOut, "the keychain did not close in time", nextStep: "check the token")
+        }
+    }
+
+    private func success(_ result: Data, from key: PrivateKey) -> String {
+        "ok \(key.version ?? 1) \(result.base64EncodedString())"
+    }
 }

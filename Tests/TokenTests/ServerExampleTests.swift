@@ -40,10 +40,10 @@ struct ServerExampleTests {
         let signing = "sign \(message.base64EncodedString())"
         func signsCorrectly() throws {
             let reply = try #require(try ask(signing).first)
-            try publicKey.verify(#require(Data(base64Encoded: String(reply.dropFirst(3)))), for: message)
+            try publicKey.verify(#require(Data(base64Encoded: String(reply.dropFirst("ok 1 ".count)))), for: message)
         }
 
-        #expect(try ask("health", "public-key") == ["ok", "ok " + publicKey.export(as: .der).base64EncodedString()])
+        #expect(try ask("health", "public-key") == ["ok", "ok 1 " + publicKey.export(as: .der).base64EncodedString()])
         #expect(try ask("", "sign !", "export") == Array(repeating: "error invalid-input", count: 3))
         try signsCorrectly()
         token.killServer()
@@ -53,6 +53,7 @@ struct ServerExampleTests {
 
         #expect(server.terminate() == 0)
         #expect(!FileSystem.exists(socket))
-        #expect(server.log.contains("sign key=release outcome=ok") && !server.log.contains(token.pin))
+        #expect(server.log.contains("request=6 sign key=release outcome=ok") && !server.log.contains(token.pin))
+        #expect(server.log.contains("reconnect-token"))
     }
 }

@@ -1,4 +1,6 @@
-/// A finished operation, as ``Keychain/Options/onEvent`` gets it. It never holds a secret, a message or a query.
+/// A finished operation, as ``Keychain/Options/observer`` or ``Keychain/Options/onEvent`` gets it.
+///
+/// It never holds a secret, a message or a query.
 public struct KeychainEvent: Hashable, Sendable {
     /// A kind of operation. Later releases may add more.
     public struct Operation: Hashable, Sendable, CustomStringConvertible {
@@ -42,13 +44,24 @@ public struct KeychainEvent: Hashable, Sendable {
         public static let moveStore: Operation = Operation(name: "move-store")
         /// A health check.
         public static let healthCheck: Operation = Operation(name: "health-check")
+        /// Getting a name's key, whether or not it had to be made. Only the observer hears of it.
+        public static let findOrCreateKey: Operation = Operation(name: "find-or-create-key")
+        /// A ``FollowedKey``'s look-up in the background. Only the observer hears of it.
+        public static let followKey: Operation = Operation(name: "follow-key")
+        /// A lost token is back. Only the observer hears of it.
+        public static let reconnectToken: Operation = Operation(name: "reconnect-token")
+        /// A lost database is back. Only the observer hears of it.
+        public static let reconnectStore: Operation = Operation(name: "reconnect-store")
+        /// A lost daemon is back. Only the observer hears of it.
+        public static let reconnectDaemon: Operation = Operation(name: "reconnect-daemon")
     }
 
     /// What was done.
     public let operation: Operation
     /// The name of the key that was used, or for one with no name the hex SHA-1 of its public key.
     public let key: String?
-    /// How long it took, from when a thread took it up.
+    /// How long it took, from when a thread took it up. For the observer it is from when the call was made, and for a
+    /// reconnection from when the loss was noticed.
     public let duration: Duration
     /// Why it failed, or `nil` if it succeeded. An error of the program's own counts as `cancelled`.
     public let failure: KeychainError.Code?

@@ -10,6 +10,7 @@ final class Gate: Sendable {
     /// Only an open keychain's own gate has one.
     let log: ActivityLog?
     let approvals: Approvals = Approvals()
+    let calls: CallTracker
     private let timeout: Duration?
     private let onEvent: (@Sendable (KeychainEvent) -> Void)?
     private let locked: Atomic<Bool> = Atomic(false)
@@ -21,6 +22,7 @@ final class Gate: Sendable {
     init(_ options: Keychain.Options, log: ActivityLog? = nil) {
         self.options = options
         self.log = log
+        calls = CallTracker(options)
         timeout = options.timeout
         onEvent = options.onEvent
     }
@@ -36,6 +38,9 @@ final class Gate: Sendable {
         log?.reportOmissions()
     }
 
+    /// False once closing has begun, although the calls that were accepted before may still pass.
+    var acceptsCalls: Bool { calls.roster.acceptsCalls && !closed.load(ordering: .acquiring) }
+
     func requireOpen() throws {
         if closed.load(ordering: .acquiring) { throw KeychainError.closed }
     }
@@ -50,6 +55,14 @@ final class Gate: Sendable {
     @inline(__always) func pass<Result>(
         _ operation: KeychainEvent.Operation, for caller: Caller, key: String? = nil,
         _ body: (AccessPolicy) throws -> Result
+    ) throws -> Result {
+        try calls.track(CallTracker.Subject(operation: operation, key: key)) {
+            try perform(operation, for: caller, key: key, body)
+        }
+    }
+
+    @inline(__always) private func perform<Result>(
+        _ operation: KeychainEvent.Operation, for caller: Caller, key: String?, _ body: (AccessPolicy) throws -> Result
     ) throws -> Result {
         let start = onEvent.map { _ in Duration.sinceBoot }
         var failure: KeychainError.Code?

@@ -5,6 +5,7 @@ protocol KeychainEngine: AnyObject, Sendable {
     var home: String { get }
     var isLocked: Bool { get }
     var options: Keychain.Options { get }
+    var gate: Gate { get }
 
     func lock()
     func unlock(pin: PINSource, for caller: Caller) throws

@@ -10,7 +10,7 @@ final class LocalEngine: KeychainEngine {
     /// The keys that a daemon's clients have used, since opening one takes longer than signing with it.
     private let openedKeys: Monitor<[Int64: (fields: Fields, key: any KeyBackEnd, opened: Duration)]> = Monitor([:])
 
-    private var gate: Gate { core.gate }
+    var gate: Gate { core.gate }
 
     init(_ core: OpenKeychain) {
         self.core = core

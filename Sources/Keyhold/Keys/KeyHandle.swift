@@ -19,8 +19,9 @@ final class KeyHandle: Sendable {
         self.caller = caller
         publicKey = backEnd.publicKey
         gate = backEnd.gate
-        lane = Lane(pool: backEnd.workers, interruption: .abandon, timeout: gate.options.timeout)
         eventName = backEnd.record.eventName
+        lane = Lane(pool: backEnd.workers, interruption: .abandon, timeout: gate.options.timeout)
+            .tracked(by: gate.calls, as: .sign, key: eventName)
         usualSignature = try? backEnd.algorithm(nil, for: .sign)
     }
 
@@ -118,6 +119,9 @@ final class KeyHandle: Sendable {
             try backEnd.exportableMaterial(under: policy)
         }
     }
+
+    /// For work around the key that takes long, and must not hold one of the token's threads.
+    var slowLane: Lane { Lane.slowReading.limited(to: lane.timeout).tracked(by: gate.calls, as: .sign, key: eventName) }
 
     func attestation() throws -> KeyAttestation { try pass(.read) { _ in try backEnd.attestation() } }
 

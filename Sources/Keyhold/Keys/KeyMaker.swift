@@ -152,16 +152,8 @@ struct KeyMaker {
         let matches = try core.store.read {
             try ItemReader(core: core, policy: policy).matches(of: search, in: $0, withValues: true)
         }
-        guard let record = matches.first?.record else {
-            throw KeychainError(
-                .itemNotFound, "there is no current key named \(name.quoted)",
-                nextStep: "give a name without a version, or create the key")
-        }
-        guard matches.count == 1 else {
-            throw KeychainError(
-                .ambiguous, "several access groups have a key named \(name.quoted)",
-                nextStep: "confine the keychain to one of them")
-        }
+        guard let record = matches.first?.record else { throw KeychainError.noCurrentKey(name) }
+        guard matches.count == 1 else { throw KeychainError.nameInSeveralGroups(name) }
         // The new version is sealed under the password that the caller brings, so it must be the key's own.
         if record.fields.accessControl.needsPassword { _ = try ValueGuard(policy: policy).open(record) }
         return record

@@ -64,6 +64,18 @@ extension Fields {
 }
 
 extension KeychainError {
+    static func noCurrentKey(_ name: String) -> KeychainError {
+        KeychainError(
+            .itemNotFound, "there is no current key named \(name.quoted)",
+            nextStep: "give a name without a version, or create the key")
+    }
+
+    static func nameInSeveralGroups(_ name: String) -> KeychainError {
+        KeychainError(
+            .ambiguous, "several access groups have a key named \(name.quoted)",
+            nextStep: "confine the keychain to one of them")
+    }
+
     static func nameInUse(_ fields: Fields) -> KeychainError {
         KeychainError(
             .duplicateItem, "a key named \((fields[text: .name] ?? "").quoted) exists already",

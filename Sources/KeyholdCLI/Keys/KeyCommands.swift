@@ -133,19 +133,7 @@ extension Command {
         try invocation.confirm(fates.joined() + "Delete?")
         let reports = try zip(keys, strandings).map(JSON.init)
         // By reference, so that a key made under the name since the question was asked is safe.
-        // The oldest goes first, so that an interruption leaves the current one.
-        try TokenListing.shared {
-            for (index, key) in keys.enumerated().reversed() {
-                guard let query = key.persistentReference.map(Query.privateKeys.persistentReference) else { continue }
-                do {
-                    if invocation.has(.destroy) { try keychain.destroy(query) } else { try keychain.delete(query) }
-                } catch let error as KeychainError where index + 1 < keys.count {
-                    throw error.concerning(
-                        "deleted \(versions[(index + 1)...].reversed().joined(separator: ", ")), and stopped at \(versions[index])"
-                    )
-                }
-            }
-        }
+        try keychain.delete(versions: keys.reversed().map(\.attributes), destroyingAdopted: invocation.has(.destroy))
         let remarks = keys.indices.compactMap { index in
             strandings[index].map {
                 "; of \(versions[index]) only the record went, since it is stranded (\($0.rawValue))"

@@ -39,6 +39,7 @@ package final class Token: Sendable {
     private let stretcher: PINStretcher
     private let connecting: InterruptibleLock = InterruptibleLock()
     private let login: Mutex<Login?> = Mutex(nil)
+    private let outages: OutageWatch = OutageWatch(of: .token)
 
     init(module: Module, info: TokenInfo) {
         self.module = module
@@ -65,6 +66,7 @@ package final class Token: Sendable {
             }
             var policy = policy
             let connection = try connect(with: credential, policy: &policy)
+            outages.noteConnection()
             let workers = WorkerPool(threads: sessionLimit(under: policy), queueLimit: policy.queueLimit)
             login.withLock {
                 $0 = Login(credential: credential?.remembered, policy: policy, workers: workers, connection: connection)
@@ -232,6 +234,8 @@ package final class Token: Sendable {
                         return try perform(on: session, repetition) { try body(session, connection) }
                     }
                 } catch let error as KeychainError {
+                    // A connection that has been retired already was ended on purpose, or its loss has been noted.
+                    if error.code == .tokenAbsent, !connection.isRetired { outages.noteLoss() }
                     if error.code == .tokenAbsent { connection.retire() }
                     guard module.usesCards, error.mayLeaveCardHeld else { throw error }
                     // After a failure, ykcs11 2.2 may keep the card from every other program until it is stopped.
@@ -341,11 +345,13 @@ package final class Token: Sendable {
                 $0?.connection = connection
                 $0?.outage = nil
             }
+            outages.noteConnection()
             return connection
         } catch let error as KeychainError where error.code == .tokenAbsent || error.code == .moduleUnavailable {
             let absence = error.recoded(as: .tokenAbsent)
             let outage = Outage(start: previous.outage?.start ?? start, lastAttempt: .sinceBoot, error: absence)
             login.withLock { $0?.outage = outage }
+            outages.noteLoss()
             throw absence
         }
     }

@@ -14,6 +14,7 @@ final class PostgreSQLPool: Sendable {
     private let isReadOnly: Bool
     private let reconnectPatience: Duration
     private let state: Monitor<State>
+    private let outages: OutageWatch = OutageWatch(of: .store)
 
     /// The first connection is not retried: a wrong URL or password should fail at once.
     init(url: String, isReadOnly: Bool, reconnectPatience: Duration) throws {
@@ -46,11 +47,13 @@ final class PostgreSQLPool: Sendable {
             do {
                 defer { giveBack(connection) }
                 let live = try spare ?? connect()
+                if spare == nil { outages.noteConnection() }
                 connection = live
                 try opening(live)
                 answersBeforeBody = live.answerCount
                 return try body(live)
             } catch let error as KeychainError where error.code == .storeUnavailable && connection?.isLost != false {
+                outages.noteLoss()
                 // The others lead to the same server, and each could take as long to show that it is gone.
                 state.withLock { $0.idle = [] }
                 guard answersBeforeBody == nil || (isRepeatable && answersBeforeBody == connection?.answerCount) else {

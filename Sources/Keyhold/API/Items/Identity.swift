@@ -83,6 +83,8 @@ public struct Identity: CertificateItem {
 
     /// The key, its certificate and `issuers` as a PKCS#12 file.
     public func exportPKCS12(issuers: [X509Certificate] = [], passphrase: Secret) async throws -> Secret {
-        try await privateKey.slowLane.run { try exportPKCS12(issuers: issuers, passphrase: passphrase) }
+        try await privateKey.slowLane.reporting(.exportKey).run {
+            try exportPKCS12(issuers: issuers, passphrase: passphrase)
+        }
     }
 }

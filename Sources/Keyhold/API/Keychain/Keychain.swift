@@ -43,7 +43,9 @@ public struct Keychain: Sendable {
     public static func create(
         home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic, options: Options = Options()
     ) async throws -> Keychain {
-        try await Lane.maintenance.run { try create(home: home, setup: setup, pin: pin, options: options) }
+        try await Lane.maintenance.opening(options).run {
+            try create(home: home, setup: setup, pin: pin, options: options)
+        }
     }
 
     /// Logs in to a keychain's token and unlocks its store.
@@ -64,7 +66,11 @@ public struct Keychain: Sendable {
     /// Logs in to a keychain's token and unlocks its store, without blocking the caller's thread.
     public static func open(home: String? = nil, pin: PINSource = .automatic, options: Options = Options()) async throws
         -> Keychain
-    { try await Lane.slowReading.limited(to: options.timeout).run { try open(home: home, pin: pin, options: options) } }
+    {
+        try await Lane.slowReading.limited(to: options.timeout).opening(options).run {
+            try open(home: home, pin: pin, options: options)
+        }
+    }
 
     /// Uses the keychain that a daemon holds, with no PIN and no token in this process.
     ///
@@ -87,7 +93,7 @@ public struct Keychain: Sendable {
     public static func connect(to socket: String? = nil, home: String? = nil, options: Options = Options()) async throws
         -> Keychain
     {
-        try await Lane.slowReading.limited(to: options.timeout).run {
+        try await Lane.slowReading.limited(to: options.timeout).opening(options).run {
             try connect(to: socket, home: home, options: options)
         }
     }
@@ -96,13 +102,28 @@ public struct Keychain: Sendable {
     public var home: String { engine.home }
 
     /// Wipes the store's keys and gives up the token's login. Every later call fails, on keys that came from it too.
+    ///
+    /// So do the calls that are still waiting. `close(within:)` lets them finish.
     public func close() { engine.close() }
 
     /// Wipes the store's keys and gives up the token's login, once the calls in flight have ended.
-    public func close() async {
-        // A task of its own, because a cancelled caller still wants the keychain closed.
-        let closing = Task { try await Lane.maintenance.run { engine.close() } }
-        if case .failure = await closing.result { engine.close() }
+    ///
+    /// It is `close(within:)` with the keychain's ``Options/timeout``, or with ten seconds if it has none.
+    public func close() async { await close(within: engine.gate.options.timeout ?? Shutdown.usualPatience) }
+
+    /// Refuses new calls, lets those that have been made finish, queued ones too, and then closes the keychain.
+    ///
+    /// It returns at most half a second after `patience`, even if the token hangs. The `async` calls that are left then
+    /// throw `keychainClosed`, except that a write which has begun still says whether it committed.
+    ///
+    /// - Returns: Whether every call ended, and the token was let go, in time. The keychain is closed either way.
+    @discardableResult public func close(within patience: Duration) -> Bool {
+        Shutdown(of: engine, within: patience).finish()
+    }
+
+    /// Refuses new calls, lets those that have been made finish, and then closes. Cancelling does not cut it short.
+    @discardableResult public func close(within patience: Duration) async -> Bool {
+        await Shutdown(of: engine, within: patience).finishWithoutBlocking()
     }
 
     /// Whether ``lock()`` is in force.
@@ -116,14 +137,16 @@ public struct Keychain: Sendable {
 
     /// Ends a ``lock()``, if the PIN is the one that the token accepted.
     public func unlock(pin: PINSource = .automatic) async throws {
-        try await lane(for: .slowChange).run { try unlock(pin: pin) }
+        try await lane(for: .slowChange).reporting(.unlock).run { try unlock(pin: pin) }
     }
 
     /// Has the token do real work, and reads the store. It throws what a real call would, so it suits a readiness probe.
     public func checkHealth() throws { try engine.checkHealth(for: caller) }
 
     /// Has the token do real work, and reads the store.
-    public func checkHealth() async throws { try await lane(for: .token).run { try checkHealth() } }
+    public func checkHealth() async throws {
+        try await lane(for: .token).reporting(.healthCheck).run { try checkHealth() }
+    }
 
     /// The same keychain, seeing only the items of these access groups. New items go to the first.
     ///
@@ -176,5 +199,12 @@ public struct Keychain: Sendable {
 
     package func forgetOldKeys() { (engine as? LocalEngine)?.forgetOldKeys() }
 
-    package func lane(for work: Lane.Work) -> Lane { engine.lane(for: work) }
+    package func lane(for work: Lane.Work) -> Lane {
+        engine.lane(for: work).tracked(by: engine.gate.calls, as: work == .reading || work == .token ? .read : .write)
+    }
+
+    /// For work on the whole store, which has no deadline.
+    func maintenanceLane(_ operation: KeychainEvent.Operation) -> Lane {
+        Lane.maintenance.tracked(by: engine.gate.calls, as: operation)
+    }
 }

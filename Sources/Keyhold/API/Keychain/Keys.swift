@@ -22,7 +22,9 @@ extension Keychain {
         named name: String? = nil, type: KeyType = .p256, in location: KeyLocation = .token,
         options: KeyOptions = KeyOptions()
     ) async throws -> PrivateKey {
-        try await lane(for: .slowChange).run { try createKey(named: name, type: type, in: location, options: options) }
+        try await lane(for: .slowChange).reporting(.createKey, key: name).run {
+            try createKey(named: name, type: type, in: location, options: options)
+        }
     }
 
     /// Puts a copy of `key` on the token, which it can never leave, and lists it as imported.
@@ -47,7 +49,9 @@ extension Keychain {
     )
         async throws -> PrivateKey
     {
-        try await lane(for: .slowChange).run { try importToToken(key, named: name, options: options) }
+        try await lane(for: .slowChange).reporting(.createKey, key: name).run {
+            try importToToken(key, named: name, options: options)
+        }
     }
 
     /// Lists a key that another tool made on this keychain's token. Deleting it later leaves it on the token.
@@ -61,7 +65,9 @@ extension Keychain {
     @discardableResult public func adoptKey(
         at uri: String, named name: String? = nil, options: KeyOptions = KeyOptions()
     ) async throws -> PrivateKey {
-        try await lane(for: .slowChange).run { try adoptKey(at: uri, named: name, options: options) }
+        try await lane(for: .slowChange).reporting(.createKey, key: name).run {
+            try adoptKey(at: uri, named: name, options: options)
+        }
     }
 
     /// Points a name at a new key with the type, place, uses, attributes and guards of its current one.
@@ -75,7 +81,7 @@ extension Keychain {
 
     /// Points a name at a new key, and retires its current one.
     @discardableResult public func rotateKey(named name: String) async throws -> PrivateKey {
-        try await lane(for: .slowChange).run { try rotateKey(named: name) }
+        try await lane(for: .slowChange).reporting(.createKey, key: name).run { try rotateKey(named: name) }
     }
 
     /// Adopts the token's key at `uri` as the next version of a name, with the uses, attributes and guards of its current one.
@@ -85,7 +91,7 @@ extension Keychain {
 
     /// Adopts the token's key at `uri` as the next version of a name.
     @discardableResult public func rotateKey(named name: String, to uri: String) async throws -> PrivateKey {
-        try await lane(for: .slowChange).run { try rotateKey(named: name, to: uri) }
+        try await lane(for: .slowChange).reporting(.createKey, key: name).run { try rotateKey(named: name, to: uri) }
     }
 
     /// The token key that gave this ``PrivateKey/dataRepresentation``.

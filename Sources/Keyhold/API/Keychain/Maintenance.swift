@@ -19,7 +19,7 @@ extension Keychain {
 
     /// Changes the token's PIN.
     public func changePIN(to newPIN: PINSource) async throws {
-        try await lane(for: .slowChange).run { try changePIN(to: newPIN) }
+        try await lane(for: .slowChange).reporting(.changePIN).run { try changePIN(to: newPIN) }
     }
 
     /// Changes the token's PIN, and with `stretching` has it stretched from now on, as ``Setup/stretchesPIN`` does.
@@ -40,7 +40,7 @@ extension Keychain {
 
     /// Changes the token's PIN, and with `stretching` has it stretched from now on.
     public func changePIN(to newPIN: PINSource, stretching: Bool) async throws {
-        try await lane(for: .slowChange).run { try changePIN(to: newPIN, stretching: stretching) }
+        try await lane(for: .slowChange).reporting(.changePIN).run { try changePIN(to: newPIN, stretching: stretching) }
     }
 
     /// The ways into the store, oldest first.
@@ -60,7 +60,7 @@ extension Keychain {
     @discardableResult public func addRecoveryCode(deliver: @escaping @Sendable (RecoveryCode) throws -> Void)
         async throws -> UnlockSlot
     {
-        try await Lane.maintenance.run { try addRecoveryCode(deliver: deliver) }
+        try await maintenanceLane(.changeSlots).run { try addRecoveryCode(deliver: deliver) }
     }
 
     /// Adds a slot for a passphrase. Whoever has the store or a backup can guess at it, so it should be long.
@@ -70,7 +70,7 @@ extension Keychain {
 
     /// Adds a slot for a passphrase.
     @discardableResult public func addPassphrase(_ passphrase: PINSource) async throws -> UnlockSlot {
-        try await Lane.maintenance.run { try addPassphrase(passphrase) }
+        try await maintenanceLane(.changeSlots).run { try addPassphrase(passphrase) }
     }
 
     /// Adds a slot for another token, to which the keychain can later be moved without a recovery code.
@@ -82,7 +82,7 @@ extension Keychain {
 
     /// Adds a slot for another token.
     @discardableResult public func addSpareToken(_ setup: Setup, pin: PINSource) async throws -> UnlockSlot {
-        try await Lane.maintenance.run { try addSpareToken(setup, pin: pin) }
+        try await maintenanceLane(.changeSlots).run { try addSpareToken(setup, pin: pin) }
     }
 
     /// Removes a slot other than the one in use, and with a token's slot the way to its `ThisDeviceOnly` items.
@@ -91,7 +91,9 @@ extension Keychain {
     public func removeSlot(id: UnlockSlot.ID) throws { try changingSlots { try $0.remove(id: id) } }
 
     /// Removes a slot other than the one in use.
-    public func removeSlot(id: UnlockSlot.ID) async throws { try await Lane.maintenance.run { try removeSlot(id: id) } }
+    public func removeSlot(id: UnlockSlot.ID) async throws {
+        try await maintenanceLane(.changeSlots).run { try removeSlot(id: id) }
+    }
 
     /// Replaces the store's roots and seals everything again, all or nothing. Other processes follow by themselves.
     ///
@@ -116,7 +118,7 @@ extension Keychain {
         confirmDropping: @escaping @Sendable ([UnlockSlot]) throws -> Bool = { _ in false },
         deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) async throws {
-        try await Lane.maintenance.run {
+        try await maintenanceLane(.rekey).run {
             try rekey(
                 keeping: kept, confirmDropping: confirmDropping, deliverRecoveryCode: deliverRecoveryCode,
                 progress: progress)
@@ -143,7 +145,7 @@ extension Keychain {
         confirmDropping: @escaping @Sendable ([UnlockSlot]) throws -> Bool = { _ in false },
         deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) async throws {
-        try await Lane.maintenance.run {
+        try await maintenanceLane(.rekey).run {
             try rekey(
                 to: unlockKey, keeping: kept, confirmDropping: confirmDropping,
                 deliverRecoveryCode: deliverRecoveryCode, progress: progress)
@@ -164,7 +166,7 @@ extension Keychain {
     @discardableResult public func backup(to path: String, progress: ProgressHandler? = nil) async throws
         -> [StrandedItem]
     {
-        try await Lane.maintenance.run { try backup(to: path, progress: progress) }
+        try await maintenanceLane(.backup).run { try backup(to: path, progress: progress) }
     }
 
     /// Writes a backup that, with `includingToken`, also holds the keychain's private SoftHSM token, and so its keys.
@@ -187,7 +189,9 @@ extension Keychain {
         async throws
         -> [StrandedItem]
     {
-        try await Lane.maintenance.run { try backup(to: path, includingToken: includingToken, progress: progress) }
+        try await maintenanceLane(.backup).run {
+            try backup(to: path, includingToken: includingToken, progress: progress)
+        }
     }
 
     /// Makes a new keychain from a backup.
@@ -222,7 +226,7 @@ extension Keychain {
         pin: PINSource = .automatic,
         options: Options = Options(), progress: ProgressHandler? = nil
     ) async throws -> Recovery {
-        try await Lane.maintenance.run {
+        try await Lane.maintenance.opening(options).run {
             try restore(
                 from: path, using: credential, home: home, setup: setup, pin: pin, options: options, progress: progress)
         }
@@ -263,7 +267,7 @@ extension Keychain {
         confirm: @escaping @Sendable (Mending.Risk) throws -> Bool = { _ in false },
         deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
     ) async throws -> Mending {
-        try await Lane.maintenance.run {
+        try await Lane.maintenance.opening(options).run {
             try restoreInPlace(
                 from: path, using: credential, home: home, pin: pin, options: options, confirm: confirm,
                 deliverRecoveryCode: deliverRecoveryCode, progress: progress)
@@ -297,7 +301,7 @@ extension Keychain {
         using credential: SlotCredential?, home: String? = nil, setup: Setup = Setup(), pin: PINSource = .automatic,
         options: Options = Options()
     ) async throws -> Recovery {
-        try await Lane.maintenance.run {
+        try await Lane.maintenance.opening(options).run {
             try recover(using: credential, home: home, setup: setup, pin: pin, options: options)
         }
     }
@@ -320,7 +324,7 @@ extension Keychain {
 
     /// Moves the store between the home's SQLite file and PostgreSQL, or to another database, and closes the keychain.
     public func moveStore(to store: String, progress: ProgressHandler? = nil) async throws {
-        try await Lane.maintenance.run { try moveStore(to: store, progress: progress) }
+        try await maintenanceLane(.moveStore).run { try moveStore(to: store, progress: progress) }
     }
 
     /// Checks a keychain from its files to its every record, and mends what `treatment` allows.
@@ -338,7 +342,7 @@ extension Keychain {
         home: String? = nil, pin: PINSource = .automatic, options: Options = Options(),
         treatment: Diagnosis.Treatment = .reportOnly, progress: ProgressHandler? = nil
     ) async throws -> Diagnosis {
-        try await Lane.maintenance.run {
+        try await Lane.maintenance.opening(options).run {
             try diagnose(home: home, pin: pin, options: options, treatment: treatment, progress: progress)
         }
     }

@@ -35,6 +35,12 @@ extension Keychain {
         public var passphrase: PINSource = .automatic
         /// Called after each operation, on the thread that did it, for logs, metrics and audit. It should not block.
         public var onEvent: (@Sendable (KeychainEvent) -> Void)?
+        /// Called with each call's outcome as its caller sees it, `timedOut`, `cancelled` and `busy` included, and with
+        /// each reconnection. It should not block.
+        ///
+        /// It hears of a call in the caller's own task or thread, just before the call returns. So it can read
+        /// task-local values, such as a request's ID or a tracing span.
+        public var observer: (@Sendable (KeychainEvent) -> Void)?
 
         /// The default options.
         public init() {}

@@ -158,7 +158,9 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     public func attestation() throws -> KeyAttestation { try handle.attestation() }
 
     /// The token's statement that it made this key.
-    public func attestation() async throws -> KeyAttestation { try await lane.run { try attestation() } }
+    public func attestation() async throws -> KeyAttestation {
+        try await lane.reporting(.read).run { try attestation() }
+    }
 
     var draft: Draft { Draft(fields: attributes.fields, content: .privateKey(handle)) }
 
@@ -220,7 +222,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
 
     /// Signs each of `messages`, and returns the signatures in their order. The first failure ends it.
     public func sign(batch messages: [some DataProtocol], using algorithm: KeyAlgorithm? = nil) throws -> [Data] {
-        try CallControl.limited(to: lane.timeout) {
+        try lane.runHere {
             try messages.map { message in
                 try CallControl.checkpoint()
                 return try sign(message, using: algorithm)
@@ -235,13 +237,17 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
         // A person is asked for one signature at a time.
         let threads = handle.backEnd.record.control.needsPresence ? 1 : lane.pool.threadLimit
         let share = max((messages.count + threads - 1) / threads, 1)
-        return try await withThrowingTaskGroup(of: (Int, [Data]).self) { group in
-            for start in stride(from: 0, to: messages.count, by: share) {
-                let part = Array(messages[start...].prefix(share))
-                group.addTask { (start, try await lane.run { try sign(batch: part, using: algorithm) }) }
+        var signatures: [Data] = []
+        try await lane.runInParts { lane in
+            signatures = try await withThrowingTaskGroup(of: (Int, [Data]).self) { group in
+                for start in stride(from: 0, to: messages.count, by: share) {
+                    let part = Array(messages[start...].prefix(share))
+                    group.addTask { (start, try await lane.run { try sign(batch: part, using: algorithm) }) }
+                }
+                return try await group.reduce(into: []) { $0.append($1) }.sorted { $0.0 < $1.0 }.flatMap(\.1)
             }
-            return try await group.reduce(into: []) { $0.append($1) }.sorted { $0.0 < $1.0 }.flatMap(\.1)
         }
+        return signatures
     }
 
     /// Decrypts what was encrypted to the public key, by default as ``PublicKey/encrypt(_:using:)`` does it.
@@ -263,7 +269,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     public func decrypt(_ ciphertext: some DataProtocol & Sendable, using algorithm: KeyAlgorithm? = nil) async throws
         -> Secret
     {
-        try await lane.run { try decrypt(ciphertext, using: algorithm) }
+        try await lane.reporting(.decrypt).run { try decrypt(ciphertext, using: algorithm) }
     }
 
     /// The secret that this key shares with the holder of `peer`.
@@ -286,7 +292,7 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
     public func sharedSecret(
         with peer: PublicKey, using algorithm: KeyAlgorithm? = nil, byteCount: Int? = nil, sharedInfo: Data = Data()
     ) async throws -> Secret {
-        try await lane.run {
+        try await lane.reporting(.keyAgreement).run {
             try sharedSecret(with: peer, using: algorithm, byteCount: byteCount, sharedInfo: sharedInfo)
         }
     }
@@ -301,11 +307,11 @@ public struct PrivateKey: KeyItem, CustomStringConvertible, CustomReflectable {
 
     /// The key in an external format, encrypted under `passphrase` if one is given.
     public func export(as format: KeyFormat = .pem, passphrase: Secret? = nil) async throws -> Secret {
-        try await slowLane.run { try export(as: format, passphrase: passphrase) }
+        try await slowLane.reporting(.exportKey).run { try export(as: format, passphrase: passphrase) }
     }
 
     @usableFromInline package var lane: Lane { handle.lane }
 
     /// For work around the key that takes long, such as reading a large file, and must not hold one of the token's threads.
-    package var slowLane: Lane { Lane.slowReading.limited(to: lane.timeout) }
+    package var slowLane: Lane { handle.slowLane }
 }

@@ -67,6 +67,24 @@ public struct PINSource: Sendable, CustomStringConvertible, CustomReflectable {
         PINSource(.callback(provide))
     }
 
+    /// Whatever `provide` returns, which may await a secrets manager. It counts as unattended, as ``callback(_:)`` does.
+    ///
+    /// It runs in a task of its own, which is cancelled if the call that wants the PIN is cancelled or late. A blocking
+    /// call holds its thread meanwhile, so `provide` must not need that caller's actor.
+    public static func asyncCallback(_ provide: @escaping @Sendable () async throws -> Secret) -> PINSource {
+        callback {
+            let answer = Monitor<Result<Secret, any Error>?>(nil)
+            let task = Task.detached {
+                let result: Result<Secret, any Error>
+                do { result = .success(try await provide()) } catch { result = .failure(error) }
+                answer.withLock { $0 = result }
+                answer.wakeAll()
+            }
+            defer { task.cancel() }
+            return try answer.wait { try $0?.get() }
+        }
+    }
+
     /// Says nothing of the value.
     public var description: String { "PINSource" }
 

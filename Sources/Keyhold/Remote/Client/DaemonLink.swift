@@ -12,6 +12,7 @@ final class DaemonLink: Sendable {
     /// Things that must live as long as the keychain and its keys, such as a test's daemon.
     let attachments: Mutex<[any Sendable]> = Mutex([])
     private let idle: Mutex<[DaemonConnection]>
+    private let outages: OutageWatch = OutageWatch(of: .daemon)
 
     init(to address: DaemonAddress, gate: Gate) throws {
         let first: DaemonConnection
@@ -61,10 +62,11 @@ final class DaemonLink: Sendable {
             from: .milliseconds(2), to: .milliseconds(100), givingUpAfter: gate.options.reconnectTimeout)
         for attempt in 0... {
             do {
-                let connection = try takeIdle() ?? DaemonConnection(to: address)
+                let connection = try takeIdle() ?? connect()
                 defer { giveBack(connection) }
                 return try body(connection)
             } catch let lost as DaemonConnection.Lost {
+                if lost.wasHeard { outages.noteLoss() }
                 guard !(isChange && lost.wasHeard) else { throw KeychainError.answerLost }
                 // The daemon may only have dropped an idle connection, so there is always one more try.
                 guard try attempt == 0 || backOff.wait() else { break }
@@ -95,6 +97,17 @@ final class DaemonLink: Sendable {
         }
         if let ownFailure, end.kind == .failure { throw ownFailure }
         return end
+    }
+
+    private func connect() throws -> DaemonConnection {
+        do {
+            let connection = try DaemonConnection(to: address)
+            outages.noteConnection()
+            return connection
+        } catch let lost as DaemonConnection.Lost {
+            outages.noteLoss()
+            throw lost
+        }
     }
 
     private func takeIdle() -> DaemonConnection? {

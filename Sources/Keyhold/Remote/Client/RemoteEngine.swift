@@ -4,7 +4,7 @@ final class RemoteEngine: KeychainEngine {
     /// Writers have their own threads, so that a queue of them cannot hold up the readers.
     private let writers: WorkerPool
 
-    private var gate: Gate { link.gate }
+    var gate: Gate { link.gate }
 
     init(at address: DaemonAddress, options: Keychain.Options) throws {
         let gate = Gate(options)
