@@ -39,7 +39,10 @@ def manifest(code, located):
 
 def program(code, located, imports):
     body = f"{located}\n{code}"
-    if re.search(r"\bawait\b", re.sub("//.*", "", code)):
+    if code.startswith("@main "):
+        # A lone file is compiled as a script, which can have no other entry point.
+        body = body.replace("@main ", "", 1)
+    elif re.search(r"\bawait\b", re.sub("//.*", "", code)):
         # Top-level code picks a call's blocking form even after `await`. In a function, unused names draw warnings.
         uses = "".join(f"_ = {name}\n" for name in re.findall(r"^let (\w+)", code, re.M))
         body = f"func example() async throws {{\n{IMPORT.sub('', body)}{uses}}}\n"
