@@ -61,7 +61,8 @@ struct Connection: Sendable {
     /// Empty if the line is too long, or the client falls silent for five seconds.
     func request() async -> String {
         await withCheckedContinuation { continuation in
-            DispatchQueue.global().async { continuation.resume(returning: readLine()) }
+            // A queue of its own gets a thread of its own, so that a slow client holds up no other.
+            DispatchQueue(label: "read").async { continuation.resume(returning: readLine()) }
         }
     }
 

@@ -39,13 +39,13 @@ import TokenSupport
         var publicKeys = [1: try site.publicKey(version: 1)]
         let loads = replicas.map { Load(on: $0.socket) }
         for version in 2...4 {
-            for load in loads { try waitUntil { load.hasSeen(version: version - 1) } }
+            for load in loads { try load.wait(forVersion: version - 1) }
             publicKeys[version] = try site.owner.rotateKey(named: "api").publicKey
             // The first rotation is found by looking, and the others by finding the old key gone.
             if version > 2 { #expect(try site.owner.deleteKey(named: "api@\(version - 1)") == 1) }
         }
         for load in loads {
-            try waitUntil { load.hasSeen(version: 4) }
+            try load.wait(forVersion: 4)
             let (replies, refusals) = load.stop()
             #expect(refusals == 0)
             #expect(try Set(replies.map { try Self.version(of: $0, among: publicKeys) }) == [1, 2, 3, 4])
@@ -58,7 +58,7 @@ import TokenSupport
         let replica = try site.start(1)[0]
         let publicKeys = [1: try site.publicKey(version: 1)]
         let load = Load(on: replica.socket)
-        try waitUntil { load.hasSeen(version: 1) }
+        try load.wait(forVersion: 1)
         let clients = try (0..<40).map { _ in try Client(replica.socket) }
         for client in clients[..<20] { client.send(Self.signing) }
 
@@ -135,7 +135,11 @@ import TokenSupport
             for _ in 0..<3 where startThread({ self.run(on: socket) }) { state.withLock { $0.running += 1 } }
         }
 
-        func hasSeen(version: Int) -> Bool { state.withLock { $0.replies.last?.hasPrefix("ok \(version) ") == true } }
+        func wait(forVersion version: Int) throws {
+            func last() -> String { state.withLock { $0.replies.last ?? "" } }
+            let delay = failure { try waitUntil { last().hasPrefix("ok \(version) ") } }
+            try #require(delay == nil, "version \(version) never signed; the last answer was \(last().quoted)")
+        }
 
         /// What each client that could connect was told, and how many could not.
         func stop() -> (replies: [String], refusals: Int) {
