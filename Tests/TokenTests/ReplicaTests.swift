@@ -77,6 +77,19 @@ import TokenSupport
         #expect(status.withLock { $0 } == 0)
     }
 
+    @Test("A process that makes a key still finds the one that another made just before", arguments: [false, true])
+    func keysOfOthers(behindServer: Bool) throws {
+        let token = try behindServer ? RealToken.restartable() : nil
+        let pin = token?.pin ?? Workspace.pin
+        let user = try Workspace(environment: token?.environment ?? [:], pin: pin)
+        let keychain = try Keychain.create(home: user.home, setup: .init(token: token?.uri), pin: .value(Secret(pin)))
+        defer { withExtendedLifetime(token) { keychain.close() } }
+        try user.run(keyhold: "key", "create", "theirs")
+        try keychain.createKey(named: "ours")
+        let theirs = try keychain.findOrCreateKey(named: "theirs")
+        try theirs.publicKey.verify(theirs.sign(Self.message), for: Self.message)
+    }
+
     /// The version that made the signature in `reply`, which must verify.
     private static func version(of reply: String, among publicKeys: [Int: PublicKey]) throws -> Int {
         let words = reply.split(separator: " ").map(String.init)

@@ -50,6 +50,8 @@ struct SoftHSMTokenDirectory: Sendable {
     func syncingNewFiles<Result>(_ body: () throws -> Result) throws -> Result {
         let before = Set(try files())
         replaceLostLocks(among: before)
+        let counters = tokenNames.map { SoftHSMChangeCounter(inTokenDirectory: "\(path)/\($0)") }
+        defer { for counter in counters { counter.advanceIfChanged() } }
         let result = try body()
         let made = try files().filter { !before.contains($0) }
         guard !made.contains(where: { $0.hasSuffix(".object") && FileSystem.status(of: $0)?.st_size == 0 }) else {

@@ -67,6 +67,8 @@ package struct DeviceProfile: Sendable {
         var profile = device(token)
         // p11-kit's client has one socket, and calls that share it can wait for ever when the server dies.
         if token.source.isRemote { profile.sessionLimit = 1 }
+        // A SoftHSM can lose sight of other processes' keys, and a remote one's `SoftHSMChangeCounter` is out of reach.
+        if token.source.isRemote, token.model.hasPrefix("SoftHSM") { profile.listRefresh = .atStart }
         return profile
     }
 
