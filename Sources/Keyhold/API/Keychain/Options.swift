@@ -49,7 +49,7 @@ extension Keychain {
         public init(
             isReadOnly: Bool = false, timeout: Duration? = nil, reconnectTimeout: Duration? = nil,
             maximumSessions: Int? = nil, maximumQueuedCalls: Int? = nil,
-            onEvent: (@Sendable (KeychainEvent) -> Void)? = nil
+            onEvent: (@Sendable (KeychainEvent) -> Void)? = nil, observer: (@Sendable (KeychainEvent) -> Void)? = nil
         ) {
             self.isReadOnly = isReadOnly
             self.timeout = timeout
@@ -57,6 +57,7 @@ extension Keychain {
             self.maximumSessions = maximumSessions
             if let maximumQueuedCalls { self.maximumQueuedCalls = maximumQueuedCalls }
             self.onEvent = onEvent
+            self.observer = observer
         }
     }
 
