@@ -77,7 +77,9 @@ extension Recovering {
 
         @Test("They outlast a rekey and a new PIN, and go wherever their token goes") func backups() throws {
             let machine = try Workspace.withWrappedKey()
-            #expect(try machine.transcript("keyhold backup plain").errors.contains("slim"))
+            let notes = try machine.transcript("keyhold backup plain").errors
+            #expect(["slim", "work only with this token", "lacks the token's wrapping key"].allSatisfy(notes.contains))
+            #expect(try machine.run("keyhold token show").contains("type=secret-key"))
             #expect(try !machine.transcript("keyhold backup whole --with-token").errors.contains("slim"))
             try machine.run(
                 """
@@ -114,6 +116,22 @@ extension Recovering {
             #expect(report.status != 0 && report.text.contains("the key that wraps the key with name \"slim\""))
             #expect(try machine.run("keyhold key list").contains("not-on-token"))
             try machine.run("keyhold key rotate slim; signs slim")
+        }
+
+        @Test("A second key under the wrapping key's ID is never used") func twin() throws {
+            let machine = try Workspace.withWrappedKey().withTools()
+            try machine.run("tool --keygen --key-type AES:32 --label twin --extractable --id $(id_of keyhold-wrapping)")
+            #expect(try machine.attempt("keyhold key create next --wrapped").errors.contains("2 secret keys"))
+            try machine.run("tool --delete-object --type secrkey --label twin; signs slim")
+        }
+
+        @Test("One query does not delete several of them, even while they are stranded") func strandedGuard() throws {
+            let machine = try Workspace.withWrappedKey()
+            try machine.run("keyhold key rotate slim; rm -r home/softhsm; keyhold recover --recovery-file code")
+            let keychain = try machine.open()
+            expectFailure(.notPermitted, "would destroy") {
+                try keychain.delete(.privateKeys.named("slim").includingRetired())
+            }
         }
 
         @Test("The marks that make version 1.0.0 refuse them stay, whatever is changed") func marked()

@@ -116,19 +116,22 @@ import TokenSupport
                     #expect(run.status == 0, "\(lines("\(machine)/log").suffix(4))")
                 }
             }
-            try await WorkerPool.general.run(.awaitOutcome) {
-                defer { try? FileSystem.replace(shared.path + "/stop", with: Bytes()) }
-                for crash in 1...3 {
-                    func wait(until isOver: () -> Bool) throws {
-                        var backOff = BackOff(
-                            from: .milliseconds(50), to: .milliseconds(50), givingUpAfter: .seconds(60))
-                        while !isOver(), try backOff.wait() {}
+            // A task too, so that it waits its turn behind the machines, and does not give up before they have started.
+            group.addTask {
+                try await WorkerPool.general.run(.awaitOutcome) {
+                    defer { try? FileSystem.replace(shared.path + "/stop", with: Bytes()) }
+                    for crash in 1...3 {
+                        func wait(until isOver: () -> Bool) throws {
+                            var backOff = BackOff(
+                                from: .milliseconds(50), to: .milliseconds(50), givingUpAfter: .seconds(60))
+                            while !isOver(), try backOff.wait() {}
+                        }
+                        try wait { lines("acknowledged").count >= 6 * crash }
+                        try server.stop()
+                        // On a busy machine, a quick restart could pass unnoticed.
+                        try wait(until: hasSeenOutage)
+                        try server.start()
                     }
-                    try wait { lines("acknowledged").count >= 6 * crash }
-                    try server.stop()
-                    // On a busy machine, a quick restart could pass unnoticed.
-                    try wait(until: hasSeenOutage)
-                    try server.start()
                 }
             }
             try await group.waitForAll()

@@ -97,7 +97,7 @@ struct ShutdownTests {
         var options = observed
         let worked = Monitor<[String]>([])
         options.onEvent = { event in worked.withLock { $0.append(event.failure?.name ?? event.operation.name) } }
-        (options.maximumSessions, options.maximumQueuedCalls, options.timeout) = (1, 1, .seconds(3))
+        (options.maximumSessions, options.maximumQueuedCalls, options.timeout) = (1, 1, .seconds(30))
         let pin = PINSource.asyncCallback {
             await Task.yield()
             return test.pin

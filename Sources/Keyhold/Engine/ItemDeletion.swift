@@ -66,7 +66,9 @@ struct ItemDeletion {
     {
         var keys: [Bytes?: KeyRecord] = [:]
         for key in deleted.map({ KeyRecord($0.fields) }) {
-            guard let place = key.token, reach == .adopted || place.owner == writer.core.owner else { continue }
+            guard let place = key.token, reach == .adopted || key.isWrapped || place.owner == writer.core.owner else {
+                continue
+            }
             // The key may also be listed under another name or tag, or in another group.
             if try !writer.store.reader.lists(key) {
                 keys[key.publicBytes] = key

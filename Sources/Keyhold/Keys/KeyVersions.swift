@@ -67,7 +67,7 @@ extension KeychainError {
     static func noCurrentKey(_ name: String) -> KeychainError {
         KeychainError(
             .itemNotFound, "there is no current key named \(name.quoted)",
-            nextStep: "give a name without a version, or create the key")
+            nextStep: name.contains("@") ? "give a name without a version" : "check the name, or create the key")
     }
 
     static func nameInSeveralGroups(_ name: String) -> KeychainError {

@@ -38,6 +38,10 @@ package struct TokenAdministration {
 
     package static func summary(of keychain: Keychain) throws -> Summary { Summary(try keychain.core.token.info) }
 
+    package static func hasWrappingKey(_ keychain: Keychain) throws -> Bool {
+        try !WrappingKey.listed(on: keychain.core.token).isEmpty
+    }
+
     package static func isPINStretched(of keychain: Keychain) throws -> Bool {
         try keychain.core.token.isPINStretched == true
     }
@@ -89,11 +93,15 @@ package struct TokenAdministration {
         let login = try logIn(at: address, pin: pin, options: options)
         defer { login.close() }
         let info = login.token.info
-        let keys: [Key] = try login.token.keys().map { key in
+        var keys: [Key] = try login.token.keys().map { key in
             (
                 String(decoding: key.label, as: UTF8.self), key.id, try key.publicKey.map { try PublicKey($0) },
                 key.uri(on: info).description, key.isSensitive, key.isExtractable, key.isReserved
             )
+        }
+        // Without these, a token that every wrapped key depends on would look empty.
+        keys += try WrappingKey.listed(on: login.token).map { label, id, uri in
+            (String(decoding: label, as: UTF8.self), id, nil, uri.description, true, false, true)
         }
         guard case .privateSoftHSM(let own) = address else { return (Summary(info), nil, nil, keys) }
         return (Summary(info), own.configurationPath, login.token.isPINStretched, keys)

@@ -123,19 +123,21 @@ extension Command {
         let isSpared = { (key: PrivateKey) in key.isAdopted && !invocation.has(.destroy) }
         let strandings = try keychain.strandings(of: keys)
         let versions = keys.map { "\(($0.name ?? "").printable)@\($0.version ?? 1)" }
+        // A wrapped key's record is the key, which would work again if its token came back.
+        let leftOnToken = zip(keys, strandings).map { $0.location == .wrapped ? nil : $1 }
         let fates = keys.indices.map { index in
             let end =
                 keys[index].location == .wrapped ? "deleted; its copies in backups still work" : "destroyed for good"
             let fate = isSpared(keys[index]) ? "forgotten, and left on the token" : end
             return
-                "  \(versions[index]): \(strandings[index].map { "only its record goes, since it is stranded (\($0.rawValue))" } ?? fate)\n"
+                "  \(versions[index]): \(leftOnToken[index].map { "only its record goes, since it is stranded (\($0.rawValue))" } ?? fate)\n"
         }
         try invocation.confirm(fates.joined() + "Delete?")
         let reports = try zip(keys, strandings).map(JSON.init)
         // By reference, so that a key made under the name since the question was asked is safe.
         try keychain.delete(versions: keys.reversed().map(\.attributes), destroyingAdopted: invocation.has(.destroy))
         let remarks = keys.indices.compactMap { index in
-            strandings[index].map {
+            leftOnToken[index].map {
                 "; of \(versions[index]) only the record went, since it is stranded (\($0.rawValue))"
             }
         }

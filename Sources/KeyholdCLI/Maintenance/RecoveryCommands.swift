@@ -34,8 +34,22 @@ extension Command {
             "wrote the backup \(path.quoted)"
                 + (hasToken ? "; restoring its token takes a recovery code and the PIN as they are now" : ""),
             ["file": JSON(path), "withToken": .bool(hasToken), "stranded": JSON(stranded)])
-        invocation.report.name(stranded, as: "the backup has only the attributes and public keys of these")
-        if !hasToken, !invocation.has(.json), stranded.contains(where: { $0.reason == .tokenKey }),
+        let wrapped = Set(
+            try keychain.attributes(of: .privateKeys.location(.wrapped).includingRetired().isSynchronizable(nil)).map(
+                \.persistentReference))
+        invocation.report.name(
+            stranded.filter { !wrapped.contains($0.persistentReference) },
+            as: "the backup has only the attributes and public keys of these")
+        invocation.report.name(
+            stranded.filter { wrapped.contains($0.persistentReference) },
+            as: "the backup has these wrapped keys, which work only with this token")
+        let lacksWrappingKey = try !hasToken && !invocation.has(.json) && TokenAdministration.hasWrappingKey(keychain)
+        if lacksWrappingKey {
+            Report.note(
+                "the backup lacks the token's wrapping key, which every wrapped key needs, stored here or kept by a program"
+            )
+        }
+        if !hasToken, !invocation.has(.json), lacksWrappingKey || stranded.contains(where: { $0.reason == .tokenKey }),
             try Settings(in: Home(keychain.home)).hasPrivateToken
         {
             Report.note("--with-token would keep the token's keys in it too")

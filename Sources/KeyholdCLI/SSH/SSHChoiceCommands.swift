@@ -36,7 +36,7 @@ extension Command {
         try invocation.report.done(
             "the daemon's SSH agent serves \(choice.spelling.quoted)"
                 + (count == 0 ? "" : ", with \(count) certificate\(count == 1 ? "" : "s")")
-                + "; set SSH_AUTH_SOCK to the SSH socket that `keyhold status` shows",
+                + #"; `eval "$(keyhold env --ssh)"` sets SSH_AUTH_SOCK"#,
             JSON(choice, namesake: key, among: choices))
     }
 

@@ -20,7 +20,8 @@ extension Command {
     }
 
     static let tokenShow: Command = Command(
-        name: "token show", summary: "Describe the keychain's token, or another, and list its private keys",
+        name: "token show",
+        summary: "Describe the keychain's token, or another, and list its private and wrapping keys",
         operands: ["[URI]"], options: [.token],
         example: "keyhold token show"
     ) { invocation in

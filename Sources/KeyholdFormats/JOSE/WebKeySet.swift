@@ -160,9 +160,12 @@ public struct WebKeySet: Sendable {
         }
         // A key with no published ID was tried in any case, but is known to be the one named only by its thumbprint.
         let isKnown = try header.given("kid") == nil || named.contains { try fits($0.id ?? $0.key.webKeyThumbprint) }
-        throw (isKnown ? WebTokenRejection.badSignature : .unknownKey).error(
+        let reason =
             candidates.isEmpty
-                ? "its algorithm \(algorithm.description.quoted) is not the key's" : "its signature does not match")
+            ? "its algorithm \(algorithm.description.quoted) is not the key's" : "its signature does not match"
+        guard !isKnown else { throw WebTokenRejection.badSignature.error(reason) }
+        throw WebTokenRejection.unknownKey.error(
+            "\(reason), and no key has its ID", nextStep: "do not trust it unless the issuer's current keys verify it")
     }
 
     package func json() throws -> JSON {

@@ -62,7 +62,7 @@ final class UnwrappedKeys {
                 // The handle may have lapsed, which tokens report in many ways.
             }
         }
-        wrappingKeys[form.wrappingKeyID] = try session.objects(CKO_SECRET_KEY, withID: form.wrappingKeyID).first
+        wrappingKeys[form.wrappingKeyID] = try session.wrappingKey(withID: form.wrappingKeyID)
         return try wrappingKeys[form.wrappingKeyID].map { try session.unwrap(form.bytes, under: $0, as: template) }
     }
 }

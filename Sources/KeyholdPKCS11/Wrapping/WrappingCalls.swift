@@ -9,7 +9,16 @@ extension Template {
     /// `CKA_UNWRAP_TEMPLATE`, whose macro Swift does not import.
     fileprivate static let unwrapTemplate: CK_ATTRIBUTE_TYPE = 0x4000_0212
 
+    /// `CKA_ALLOWED_MECHANISMS`, likewise.
+    fileprivate static let allowedMechanisms: CK_ATTRIBUTE_TYPE = 0x4000_0600
+
     static var transient: Template { Template().with(CKA_TOKEN, false).with(CKA_ID, transientID) }
+
+    /// A secret key that is no secret, and lasts as long as a session.
+    static var wrappableZeros: Template {
+        Template().with(CKA_CLASS, number: CKO_SECRET_KEY).with(CKA_KEY_TYPE, number: CKK_GENERIC_SECRET)
+            .with(CKA_TOKEN, false).with(CKA_EXTRACTABLE, true).with(CKA_VALUE, Bytes(repeating: 0, count: 32))
+    }
 
     /// What a wrapping key demands of every key that it unwraps.
     ///
@@ -32,7 +41,9 @@ extension Template {
 
 extension Mechanism {
     /// `CKM_AES_KEY_WRAP_PAD`, which notices a damaged key, as the modes with plain padding do not.
-    static var keyWrap: Mechanism { .plain(0x210A) }
+    static let keyWrapType: CK_MECHANISM_TYPE = 0x210A
+
+    static var keyWrap: Mechanism { .plain(keyWrapType) }
 }
 
 extension TokenSession {
@@ -44,7 +55,7 @@ extension TokenSession {
     {
         let key = place.with(CKA_CLASS, number: CKO_SECRET_KEY).with(CKA_KEY_TYPE, number: CKK_AES)
             .with(CKA_VALUE_LEN, number: 32).with(CKA_PRIVATE, true).with(CKA_SENSITIVE, true)
-            .with(CKA_WRAP, true).with(CKA_UNWRAP, true)
+            .with(CKA_WRAP, true).with(CKA_UNWRAP, true).with(Template.allowedMechanisms, number: Mechanism.keyWrapType)
         return try Template.unwrappingTerms(demandingPIN: demandsPIN).withAttributes { terms, count in
             let array = UnsafeRawBufferPointer(UnsafeBufferPointer(start: terms, count: Int(count)))
             return try generateKey(
@@ -71,8 +82,10 @@ extension TokenSession {
         return (publicKey, try wrap(halves.privateKey, under: wrappingKey))
     }
 
-    func wrap(_ key: CK_OBJECT_HANDLE, under wrappingKey: CK_OBJECT_HANDLE) throws -> Secret {
-        try withExtendedLifetime(Mechanism.keyWrap) { mechanism in
+    func wrap(_ key: CK_OBJECT_HANDLE, under wrappingKey: CK_OBJECT_HANDLE, by mechanism: Mechanism = .keyWrap) throws
+        -> Secret
+    {
+        try withExtendedLifetime(mechanism) { mechanism in
             try Secret(capacity: Self.wrappedKeyCapacity) { output in
                 var count = CK_ULONG(Self.wrappedKeyCapacity)
                 try call("C_WrapKey") {
@@ -81,6 +94,17 @@ extension TokenSession {
                 return Int(clamping: count)
             }
         }
+    }
+
+    /// `nil` if there is none. A second key under the ID has been planted, and could not be told from the one on trial.
+    func wrappingKey(withID id: Bytes) throws -> CK_OBJECT_HANDLE? {
+        let handles = try objects(CKO_SECRET_KEY, withID: id)
+        guard handles.count > 1 else { return handles.first }
+        throw KeychainError(
+            .ambiguous, "the token has \(handles.count) secret keys with the ID of its wrapping key",
+            nextStep:
+                "find out who made the others, and remove them; keep the one that is never extractable, named keyhold-wrapping"
+        )
     }
 
     func unwrap(_ wrapped: Secret, under wrappingKey: CK_OBJECT_HANDLE, as template: Template) throws

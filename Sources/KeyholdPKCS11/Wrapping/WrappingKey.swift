@@ -14,13 +14,24 @@ package struct WrappingKey: Sendable {
     /// Whoever unwraps a key chooses whether it asks for the PIN, so the keys that must ask have their own wrapping key.
     package let demandsPIN: Bool
 
-    /// The IDs of the token's wrapping keys.
-    package static func identifiers(on token: Token) throws -> Set<Bytes> {
-        try token.searching { session, _ in
-            let ids = try [false, true].flatMap { try candidates(demandingPIN: $0, on: session).map(\.id) }
-            return ids.isEmpty ? nil : Set(ids)
-        } ?? []
+    /// The token's wrapping keys, whether or not they would pass their trial.
+    package static func listed(on token: Token) throws -> [(label: Bytes, id: Bytes, uri: TokenURI)] {
+        guard token.info.profile.mayWrapKeys else { return [] }
+        let found = try token.searching { session, _ in
+            let keys = try [false, true].flatMap { demandsPIN in
+                try candidates(demandingPIN: demandsPIN, on: session).map { (label(demandingPIN: demandsPIN), $0.id) }
+            }
+            return keys.isEmpty ? nil : keys
+        }
+        return (found ?? []).map { label, id in
+            var uri = token.info.uri
+            (uri.values[.id], uri[text: .type]) = (id, "secret-key")
+            return (label, id, uri)
+        }
     }
+
+    /// The IDs of the token's wrapping keys.
+    package static func identifiers(on token: Token) throws -> Set<Bytes> { Set(try listed(on: token).map(\.id)) }
 
     /// A wrapping key that has passed its trial, if the token has one. One that a crash left half made does not pass.
     package static func find(on token: Token, demandingPIN demandsPIN: Bool) throws -> WrappingKey? {
@@ -67,10 +78,8 @@ package struct WrappingKey: Sendable {
 
     /// A secret that is always the same, and that only the wrapping key's token can give: a constant, wrapped.
     package static func derivedSecret(ofKeyWithID id: Bytes, on token: Token) throws -> Secret {
-        let constant = Template().with(CKA_CLASS, number: CKO_SECRET_KEY).with(CKA_KEY_TYPE, number: CKK_GENERIC_SECRET)
-            .with(CKA_TOKEN, false).with(CKA_EXTRACTABLE, true).with(CKA_VALUE, Bytes(repeating: 0, count: 32))
-        return try withKey(id, on: token) { session, handle in
-            let object = try session.create(constant)
+        try withKey(id, on: token) { session, handle in
+            let object = try session.create(.wrappableZeros)
             defer { try? session.destroy(object) }
             return try session.wrap(object, under: handle)
         }
@@ -80,7 +89,7 @@ package struct WrappingKey: Sendable {
         _ id: Bytes, on token: Token, _ work: (TokenSession, CK_OBJECT_HANDLE) throws -> Result
     ) throws -> Result {
         let result = try token.searching { session, _ in
-            try session.objects(CKO_SECRET_KEY, withID: id).first.map { try work(session, $0) }
+            try session.wrappingKey(withID: id).map { try work(session, $0) }
         }
         if let result { return result }
         try token.requireEveryKeyVisible()

@@ -33,8 +33,8 @@ struct WrappingTrial {
 
     /// Why this key must not be trusted to wrap others, or `nil` if it passes. The key itself is never written to.
     func flaw(of wrappingKey: CK_OBJECT_HANDLE) throws -> String? {
-        guard try session.flag(CKA_LOCAL, of: wrappingKey) == true,
-            try session.flag(CKA_SENSITIVE, of: wrappingKey) == true,
+        let demanded = [CKA_LOCAL, CKA_SENSITIVE, CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE]
+        guard try demanded.allSatisfy({ try session.flag($0, of: wrappingKey) == true }),
             try Self.forbiddenToWrappingKey.allSatisfy({ try session.flag($0, of: wrappingKey) == false })
         else { return "it does not keep a wrapping key to wrapping alone" }
         let plain = try Template.unwrapped(.p256)
@@ -44,6 +44,9 @@ struct WrappingTrial {
         defer { try? session.destroy(key) }
         if try !meetsTerms(key) || loosenings.contains(where: { try canChange(key, to: $0.attribute) }) {
             return "it lets an unwrapped key shed its guards"
+        }
+        if try wrapsWithPlainPadding(wrappingKey) {
+            return "it lets a wrapping key work in a mode that gives its contents away"
         }
         let asSecret = Template.transient.with(CKA_CLASS, number: CKO_SECRET_KEY)
             .with(CKA_KEY_TYPE, number: CKK_GENERIC_SECRET).adding(terms.removing(CKA_CLASS, CKA_ALWAYS_AUTHENTICATE))
@@ -64,6 +67,16 @@ struct WrappingTrial {
     private var loosenings: [(type: CK_ATTRIBUTE_TYPE, attribute: Template)] {
         ([(CKA_SENSITIVE, false), (CKA_EXTRACTABLE, true)] + (demandsPIN ? [(CKA_ALWAYS_AUTHENTICATE, false)] : []))
             .map { ($0, Template().with($0, $1)) }
+    }
+
+    /// A token that unwraps in CBC mode tells good padding from bad, and that reveals any AES block, byte by byte.
+    private func wrapsWithPlainPadding(_ wrappingKey: CK_OBJECT_HANDLE) throws -> Bool {
+        let sample = try session.create(.wrappableZeros)
+        defer { try? session.destroy(sample) }
+        let zeroIV: (UInt64, UInt64) = (0, 0)
+        return try unlessRefused {
+            try session.wrap(sample, under: wrappingKey, by: Mechanism(CKM_AES_CBC_PAD, zeroIV))
+        } != nil
     }
 
     private func meetsTerms(_ key: CK_OBJECT_HANDLE) throws -> Bool {

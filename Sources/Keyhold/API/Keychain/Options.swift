@@ -49,14 +49,13 @@ extension Keychain {
         public init(
             isReadOnly: Bool = false, timeout: Duration? = nil, reconnectTimeout: Duration? = nil,
             maximumSessions: Int? = nil, maximumQueuedCalls: Int? = nil,
-            onEvent: (@Sendable (KeychainEvent) -> Void)? = nil, observer: (@Sendable (KeychainEvent) -> Void)? = nil
+            observer: (@Sendable (KeychainEvent) -> Void)? = nil
         ) {
             self.isReadOnly = isReadOnly
             self.timeout = timeout
             if let reconnectTimeout { self.reconnectTimeout = reconnectTimeout }
             self.maximumSessions = maximumSessions
             if let maximumQueuedCalls { self.maximumQueuedCalls = maximumQueuedCalls }
-            self.onEvent = onEvent
             self.observer = observer
         }
     }

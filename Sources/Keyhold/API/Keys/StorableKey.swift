@@ -64,7 +64,7 @@ extension IntegrityCheckedStorableKey {
 /// A ``RawStorableKey`` whose initializer takes `Data` but not every `ContiguousBytes`, as those of swift-crypto's ML-KEM
 /// and ML-DSA public keys do.
 public protocol DataStorableKey: RawStorableKey {
-    /// Makes the key from its bytes.
+    /// Makes the key from its bytes. The type must have this of its own, since the generic one only forwards to it.
     init(rawRepresentation: Data) throws
 }
 
