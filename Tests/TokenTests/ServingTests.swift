@@ -34,7 +34,8 @@ struct ServingTests {
     @Test("A hung token misses deadlines while the store still answers")
     func aHungTokenMissesDeadlinesWhileTheStoreStillAnswers() async throws {
         try await withKey {
-            $0.timeout = .seconds(2)
+            // The calls that must succeed have the same deadline, and under Thread Sanitizer they can take seconds.
+            $0.timeout = .seconds(15)
         } then: { keychain, key in
             let logins = faults.loginCount
             faults.hang()
