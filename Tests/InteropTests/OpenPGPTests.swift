@@ -169,7 +169,7 @@ import Testing
         var sizes: [Int] = []
         while sizes.count < 2000 || (Set(sizes).count == 1 && sizes.count < 10_000) {
             let data = Data("\(sizes.count)".utf8)
-            let signature = try key.openPGPSignature(for: data, encoding: .binary)
+            let signature = try key.openPGPSignature(for: data, armored: false)
             // With its data in a literal packet, a signature is a message, and one gpg checks any number of those.
             let literal = Data([0xCB, UInt8(6 + data.count), UInt8(ascii: "b"), 0, 0, 0, 0, 0]) + data
             try user.write(signature + literal, to: "\(sizes.count).gpg")
@@ -198,9 +198,9 @@ import Testing
         let key = try await test.keychain.createKey(named: "k", type: .p256)
         let data = Data("data\n".utf8)
         try user.write(data, to: "file")
-        try user.write(await key.openPGPPublicKey(userID: "u", encoding: .binary), to: "k.gpg")
+        try user.write(await key.openPGPPublicKey(userID: "u", armored: false), to: "k.gpg")
         try user.write(await key.openPGPSignature(for: data), to: "a.asc")
-        try user.write(await key.openPGPSignature(forFileAt: user.path("file"), encoding: .binary), to: "b.sig")
+        try user.write(await key.openPGPSignature(forFileAt: user.path("file"), armored: false), to: "b.sig")
         try user.write(await key.openPGPCleartext(signing: data), to: "c.asc")
         _ = try await WorkerPool.general.run(.abandon) { [user] in
             try user.run("accepts k.gpg a.asc file; accepts k.gpg b.sig file; gpgv --keyring ./k.gpg c.asc")

@@ -58,7 +58,7 @@ public struct Diagnosis: Sendable {
     /// What was mended.
     public internal(set) var repairs: [String] = []
     /// Whether the private token's PIN is stretched. It is `nil` for any other token, and if the keychain did not open.
-    public internal(set) var isPINStretched: Bool?
+    package internal(set) var isPINStretched: Bool?
 
     /// Whether there are only notes.
     public var isHealthy: Bool { findings.allSatisfy { $0.problem == nil } }

@@ -108,9 +108,9 @@ struct FormerStore {
 
     /// Its whole items that `draft` lacks or has otherwise, and whether it is sound.
     func items(missingFrom draft: Store, progress: ProgressReport) throws -> (
-        items: [Keychain.Mending.Item], isWhole: Bool
+        items: [Keychain.InPlaceRecovery.Item], isWhole: Bool
     ) {
-        var items: [Keychain.Mending.Item] = []
+        var items: [Keychain.InPlaceRecovery.Item] = []
         let inspection = try unlessDamaged {
             try store?.inspect(progress: progress) { record in
                 // What the keychain keeps for itself is in no access group.
@@ -121,7 +121,7 @@ struct FormerStore {
                 let copy = try draft.read { try $0.all(recordClass, id: record.id).first }
                 guard copy?.fields.keeping(marks) != record.fields.keeping(marks) else { return }
                 items.append(
-                    Keychain.Mending.Item(
+                    Keychain.InPlaceRecovery.Item(
                         description: record.fields.itemInWords,
                         persistentReference: PersistentReference(
                             recordID: record.id, nonce: record.fields[.nonce] ?? [])))

@@ -6,7 +6,7 @@ import KeyholdStore
 /// The new store is made and checked beside the old one, and opens with the slot ID that the settings have, which is
 /// what makes the token's keys this keychain's own.
 struct StoreMending {
-    typealias Risk = Keychain.Mending.Risk
+    typealias Risk = Keychain.InPlaceRecovery.Risk
 
     let backup: Backup
     let home: Home
@@ -14,7 +14,7 @@ struct StoreMending {
     let confirm: (Risk) throws -> Bool
     let deliverRecoveryCode: ((RecoveryCode) throws -> Void)?
 
-    func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
+    func run(using credential: SlotCredential?, pin: PINSource) throws -> Keychain.InPlaceRecovery {
         try home.requireTrustworthy()
         guard try Settings(surviving: home) != nil else {
             throw KeychainError(
@@ -35,7 +35,7 @@ struct StoreMending {
         }
     }
 
-    private func mend(credential: SlotCredential?, pin: PINSource) throws -> Keychain.Mending {
+    private func mend(credential: SlotCredential?, pin: PINSource) throws -> Keychain.InPlaceRecovery {
         let file = try backup.open()
         guard try backup.reading({ try Store.storeID(of: file) }) == Settings(in: home).identity.storeID else {
             throw KeychainError(
@@ -83,12 +83,12 @@ struct StoreMending {
         let core = try OpenKeychain.open(home.path, pin: pin, options: options, login: former.login)
         let stranding = try Stranding(core)
         let token = try core.token.info
-        return Keychain.Mending(
+        return Keychain.InPlaceRecovery(
             keychain: Keychain(core), strandedItems: try stranding.items(), formerStore: keptAt,
             formerSettingsPath: formerSettings, hasSlotsOfBackup: !keepsSlots && !isRevoked,
             itemsOnlyInFormerStore: leftBehind,
             unlistedKeys: try stranding.unlistedKeys().filter { $0.publicKey != nil }.map {
-                Keychain.Mending.UnlistedKey(
+                Keychain.InPlaceRecovery.UnlistedKey(
                     label: String(decoding: $0.label, as: UTF8.self), uri: $0.uri(on: token).description)
             })
     }
@@ -129,7 +129,7 @@ struct StoreMending {
         return (draft, keepsSlots)
     }
 
-    private func risk(ofLeaving former: FormerStore, isWhole: Bool, items: [Keychain.Mending.Item]) -> Risk? {
+    private func risk(ofLeaving former: FormerStore, isWhole: Bool, items: [Keychain.InPlaceRecovery.Item]) -> Risk? {
         if former.mayServeOthers {
             return Risk(
                 kind: .storeInUse,

@@ -51,8 +51,8 @@ extension Command {
                 + "its PIN policy is \(attestation.pinPolicy), and its touch policy \(attestation.touchPolicy)",
             [
                 "verified": .bool(authorities != nil), "serial": JSON(attestation.serialNumber),
-                "firmware": JSON(attestation.firmware), "pinPolicy": JSON(attestation.pinPolicy),
-                "touchPolicy": JSON(attestation.touchPolicy), "certificates": JSON(chain),
+                "firmware": JSON(attestation.firmware), "pinPolicy": JSON(attestation.pinPolicy.description),
+                "touchPolicy": JSON(attestation.touchPolicy.description), "certificates": JSON(chain),
             ])
     }
 

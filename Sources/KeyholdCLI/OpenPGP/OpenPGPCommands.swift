@@ -24,7 +24,7 @@ extension Command {
         let key = try KeyResolver(invocation).key(name)
         let fingerprint = try key.publicKey.openPGPFingerprint
         try destination.deliver(
-            key.openPGPPublicKey(userID: userID, encoding: invocation.openPGPEncoding),
+            key.openPGPPublicKey(userID: userID, armored: !invocation.has(.binary)),
             about: [("fingerprint", JSON(fingerprint))])
         if !invocation.has(.json) { Report.note("the OpenPGP fingerprint is \(fingerprint)") }
     }

@@ -80,10 +80,12 @@ public enum Age {
     ///   - write: Takes the next piece of the age file.
     public static func encrypt(
         to recipients: [AgeRecipient], armored: Bool = false,
-        reading read: @escaping (UnsafeMutableRawBufferPointer) throws -> Int,
+        reading read: (UnsafeMutableRawBufferPointer) throws -> Int,
         writing write: (UnsafeRawBufferPointer) throws -> Void
     ) throws {
-        try AgeFile.encrypt(AgeInput(read), to: recipients, armored: armored, output: write)
+        try withoutActuallyEscaping(read) {
+            try AgeFile.encrypt(AgeInput($0), to: recipients, armored: armored, output: write)
+        }
     }
 
     /// Decrypts a stream in constant memory, blocking until the token answers.
@@ -93,9 +95,9 @@ public enum Age {
     ///   - read: Fills the start of the buffer, and returns how many bytes that took, or 0 at the end.
     ///   - write: Takes the next piece of plaintext. Each has verified, but they are the whole only if this call returns.
     public static func decrypt(
-        with keys: [PrivateKey], reading read: @escaping (UnsafeMutableRawBufferPointer) throws -> Int,
+        with keys: [PrivateKey], reading read: (UnsafeMutableRawBufferPointer) throws -> Int,
         writing write: (UnsafeRawBufferPointer) throws -> Void
     ) throws {
-        try AgeFile(AgeInput(read)).decrypt(with: keys, to: write)
+        try withoutActuallyEscaping(read) { try AgeFile(AgeInput($0)).decrypt(with: keys, to: write) }
     }
 }

@@ -30,14 +30,15 @@ public struct AgeRecipient: Hashable, Sendable, CustomStringConvertible {
 
     /// Reads a file of up to 1 MiB that has a recipient on each line, and perhaps blank lines and comments after `#`.
     ///
-    /// - Parameters:
-    ///   - data: The file, such as a list for `age -R`, or `authorized_keys`.
-    ///   - onOtherSSHKey: Gets the error for each SSH key that age cannot use, such as an ECDSA key. That key is left
-    ///     out, unless this throws.
+    /// - Parameter data: The file, such as a list for `age -R`, or `authorized_keys`.
     /// - Returns: At least one recipient, and at most 1,024.
-    public static func all(
-        in data: some ContiguousBytes, onOtherSSHKey: (KeychainError) throws -> Void = { throw $0 }
-    ) throws -> [AgeRecipient] {
+    /// - Throws: `unsupported` if the file has an SSH key that age cannot use, such as an ECDSA key.
+    public static func all(in data: some ContiguousBytes) throws -> [AgeRecipient] { try all(in: data) { throw $0 } }
+
+    /// `onOtherSSHKey` gets the error for each SSH key that age cannot use. That key is left out, unless it throws.
+    package static func all(in data: some ContiguousBytes, onOtherSSHKey: (KeychainError) throws -> Void) throws
+        -> [AgeRecipient]
+    {
         try KeyFile.requireWithinLimit(Secret(data))
         let lines = try SavedText.utf8(from: Bytes(copying: data)).split(
             separator: 0x0A, omittingEmptySubsequences: false)

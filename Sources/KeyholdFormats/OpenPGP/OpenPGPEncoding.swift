@@ -1,11 +1,13 @@
 import FoundationEssentials
 
 /// How an OpenPGP key or signature is written.
-public enum OpenPGPEncoding: Hashable, Sendable {
+package enum OpenPGPEncoding: Sendable {
     /// ASCII armor, as in `.asc` files and apt's `Release.gpg`.
     case armored
     /// The bare packets, as in `.sig` files, `.gpg` keyrings and rpm packages.
     case binary
+
+    init(armored: Bool) { self = armored ? .armored : .binary }
 
     func encode(_ packets: Bytes, label: String) -> Data {
         guard self == .armored else { return Data(packets) }

@@ -249,9 +249,9 @@ extension Keychain {
     /// - Throws: `notPermitted` without consent, or `storeDamaged` for a damaged backup; either way nothing changes.
     public static func restoreInPlace(
         from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
-        options: Options = Options(), confirm: (Mending.Risk) throws -> Bool = { _ in false },
+        options: Options = Options(), confirm: (InPlaceRecovery.Risk) throws -> Bool = { _ in false },
         deliverRecoveryCode: ((RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
-    ) throws -> Mending {
+    ) throws -> InPlaceRecovery {
         try withoutActuallyEscaping(confirm) { confirm in
             try StoreMending(
                 backup: Backup(path: path, progress: progress), home: Home(home), options: options, confirm: confirm,
@@ -264,9 +264,9 @@ extension Keychain {
     public static func restoreInPlace(
         from path: String, using credential: SlotCredential? = nil, home: String? = nil, pin: PINSource = .automatic,
         options: Options = Options(),
-        confirm: @escaping @Sendable (Mending.Risk) throws -> Bool = { _ in false },
+        confirm: @escaping @Sendable (InPlaceRecovery.Risk) throws -> Bool = { _ in false },
         deliverRecoveryCode: (@Sendable (RecoveryCode) throws -> Void)?, progress: ProgressHandler? = nil
-    ) async throws -> Mending {
+    ) async throws -> InPlaceRecovery {
         try await Lane.maintenance.opening(options).run {
             try restoreInPlace(
                 from: path, using: credential, home: home, pin: pin, options: options, confirm: confirm,

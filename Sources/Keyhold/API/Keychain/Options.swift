@@ -7,7 +7,7 @@ extension Keychain {
     /// ``maximumSessions`` and ``maximumQueuedCalls``, for as long as any stays open.
     public struct Options: Sendable {
         /// Refuse every write, and write nothing to the store, as a read-only file system needs.
-        public var isReadOnly: Bool = false
+        public var isReadOnly: Bool
         /// How long a call may take before it throws `timedOut`.
         ///
         /// An `async` call that changes nothing returns on time even if the token hangs. A blocking call, or a write,
@@ -15,11 +15,11 @@ extension Keychain {
         public var timeout: Duration?
         /// How long calls wait for a lost token, from when it was first missed. After that, each call looks for it
         /// and throws `tokenAbsent` without waiting, until it is back. Each call waits as long for a lost database.
-        public var reconnectTimeout: Duration = .seconds(10)
+        public var reconnectTimeout: Duration
         /// How many sessions, and so how many calls at once, the token gets. By default 8, or 1 for cards and TPMs.
         public var maximumSessions: Int?
         /// How many `async` calls may wait for the token, or for the store, before more throw `busy`.
-        public var maximumQueuedCalls: Int = 10_000
+        public var maximumQueuedCalls: Int
         /// Asks the user to be present. It returns the PIN that they gave, or `nil` if they declined.
         ///
         /// It runs on the calling thread, or one of Keyhold's own, and may block. By default the terminal is asked.
@@ -33,7 +33,9 @@ extension Keychain {
         public var managementKey: PINSource = .automatic
         /// The passphrase of a keychain that was made with one.
         public var passphrase: PINSource = .automatic
-        /// Called after each operation, on the thread that did it, for logs, metrics and audit. It should not block.
+        /// Called after each operation, on the thread that did it. It should not block.
+        ///
+        /// New code should use ``observer``, which also hears of calls that never began or that their caller gave up.
         public var onEvent: (@Sendable (KeychainEvent) -> Void)?
         /// Called with each call's outcome as its caller sees it, `timedOut`, `cancelled` and `busy` included, and with
         /// each reconnection. It should not block.
@@ -43,19 +45,19 @@ extension Keychain {
         public var observer: (@Sendable (KeychainEvent) -> Void)?
 
         /// The default options.
-        public init() {}
+        public init() { self.init(isReadOnly: false) }
 
         /// The options that are most often set. The others are set as properties.
         public init(
-            isReadOnly: Bool = false, timeout: Duration? = nil, reconnectTimeout: Duration? = nil,
-            maximumSessions: Int? = nil, maximumQueuedCalls: Int? = nil,
+            isReadOnly: Bool = false, timeout: Duration? = nil, reconnectTimeout: Duration = .seconds(10),
+            maximumSessions: Int? = nil, maximumQueuedCalls: Int = 10_000,
             observer: (@Sendable (KeychainEvent) -> Void)? = nil
         ) {
             self.isReadOnly = isReadOnly
             self.timeout = timeout
-            if let reconnectTimeout { self.reconnectTimeout = reconnectTimeout }
+            self.reconnectTimeout = reconnectTimeout
             self.maximumSessions = maximumSessions
-            if let maximumQueuedCalls { self.maximumQueuedCalls = maximumQueuedCalls }
+            self.maximumQueuedCalls = maximumQueuedCalls
             self.observer = observer
         }
     }

@@ -4,6 +4,36 @@ import KeyholdPKCS11
 ///
 /// It proves nothing until ``verify(against:)`` has followed it to a root that you trust.
 public struct KeyAttestation: Sendable {
+    /// When a key needs the PIN. Later releases may add more.
+    public struct PINPolicy: Hashable, Sendable, CustomStringConvertible {
+        /// The name on the command line.
+        public let description: String
+
+        /// The key needs no PIN.
+        public static let never: PINPolicy = PINPolicy(description: "never")
+        /// The key needs the PIN once in each session.
+        public static let once: PINPolicy = PINPolicy(description: "once")
+        /// The key needs the PIN at each use.
+        public static let always: PINPolicy = PINPolicy(description: "always")
+        /// The key needs a fingerprint or the PIN once in each session.
+        public static let matchOnce: PINPolicy = PINPolicy(description: "match-once")
+        /// The key needs a fingerprint or the PIN at each use.
+        public static let matchAlways: PINPolicy = PINPolicy(description: "match-always")
+    }
+
+    /// When a key needs a touch. Later releases may add more.
+    public struct TouchPolicy: Hashable, Sendable, CustomStringConvertible {
+        /// The name on the command line.
+        public let description: String
+
+        /// The key needs no touch.
+        public static let never: TouchPolicy = TouchPolicy(description: "never")
+        /// The key needs a touch at each use.
+        public static let always: TouchPolicy = TouchPolicy(description: "always")
+        /// One touch lasts for 15 seconds.
+        public static let cached: TouchPolicy = TouchPolicy(description: "cached")
+    }
+
     /// The certificate for the key, and then that of the YubiKey's own attestation key, which its maker signed.
     public let certificates: [X509Certificate]
     private let statement: PIVAttestation
@@ -14,23 +44,23 @@ public struct KeyAttestation: Sendable {
     /// The YubiKey's serial number, if it shows one.
     public var serialNumber: Int? { statement.serialNumber }
 
-    /// When the key needs the PIN: `never`, `once` or `always`; or with a fingerprint, `match-once` or `match-always`.
-    public var pinPolicy: String {
+    /// When the key needs the PIN.
+    public var pinPolicy: PINPolicy {
         switch statement.policy.pin {
-        case .never: "never"
-        case .once: "once"
-        case .always: "always"
-        case .matchOnce: "match-once"
-        case .matchAlways: "match-always"
+        case .never: .never
+        case .once: .once
+        case .always: .always
+        case .matchOnce: .matchOnce
+        case .matchAlways: .matchAlways
         }
     }
 
-    /// When the key needs a touch: `never`, `always`, or `cached` for once in 15 seconds.
-    public var touchPolicy: String {
+    /// When the key needs a touch.
+    public var touchPolicy: TouchPolicy {
         switch statement.policy.touch {
-        case .never: "never"
-        case .always: "always"
-        case .cached: "cached"
+        case .never: .never
+        case .always: .always
+        case .cached: .cached
         }
     }
 

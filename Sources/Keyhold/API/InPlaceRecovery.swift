@@ -1,6 +1,6 @@
 extension Keychain {
-    /// A keychain whose store has been replaced by a backup's.
-    public struct Mending: Sendable {
+    /// What `restoreInPlace` returns: a keychain whose store has been replaced by a backup's, and how it has changed.
+    public struct InPlaceRecovery: Sendable {
         /// A reason to think twice before the store is replaced.
         public struct Risk: Hashable, Sendable, CustomStringConvertible {
             /// The kinds of risk. Later releases may add more.
