@@ -32,9 +32,7 @@ struct ClientConnection {
         }
         return Message(.done) {
             ($0[number: .version], $0[number: .sizeLimit]) = (min(version, Message.version), seat.allowance.frameLimit)
-            ($0[flag: .isOwner], $0[text: .home]) = (
-                peer.isThisUser, peer.isThisUser ? keeper.configuration.home.path : nil
-            )
+            $0[text: .home] = peer.isThisUser ? keeper.configuration.home.path : nil
         }
     }
 
@@ -64,7 +62,8 @@ struct ClientConnection {
     }
 
     private func answerInTurn(_ request: Message) throws -> Message {
-        try seat.allowance.changes.holding(if: request.isChange) {
+        try request.requireUnderstood()
+        return try seat.allowance.changes.holding(if: request.isChange) {
             try seat.allowance.requests.holding { try answer(request) }
         }
     }

@@ -89,16 +89,16 @@ package final class KeychainKeeper: Sendable {
     /// `person` also approves the uses that need presence. The daemon's own PIN never does.
     package func keychain(for peer: Peer, asking person: (any Person)?, results: ResultBudget? = nil) throws -> Keychain
     {
-        let person = peer.isThisUser ? person : nil
+        let grants = grants(of: peer)
+        let person = grants == nil ? person : nil
         var options = configuration.options
         options.presencePrompt = { try (person ?? Nobody()).approve($0) }
         options.managementKey = options.managementKey.asking(person ?? Nobody(), for: peer)
-        let visitor = Visitor(
-            peer, grants: grants(of: peer), options: options, results: results.map(ResultBudget.Share.init))
-        guard !peer.isThisUser else {
+        let visitor = Visitor(peer, grants: grants, options: options, results: results.map(ResultBudget.Share.init))
+        guard let grants else {
             return try (current() ?? openUnattended() ?? openInTurn(for: peer, asking: person)).visited(by: visitor)
         }
-        return try keychainForOtherUser(hasGrant: visitor.grants?.isEmpty == false).visited(by: visitor)
+        return try keychainForOtherUser(hasGrant: !grants.isEmpty).visited(by: visitor)
     }
 
     /// Those of the present unlock, or of the next.

@@ -357,16 +357,16 @@ private final class ScriptedDaemon: Sendable {
     }
 
     func say(_ frames: [Bytes]) {
-        // Its own user's daemon could have the library ask on the terminal.
-        let isOwner = Field(Message.Part.isOwner.rawValue)
-        let frames = Terminal() == nil ? frames : frames.compactMap { Fields(encoded: $0)?.removing([isOwner]).encoded }
+        // A question with a subject would have the library ask on the terminal.
+        let subject = Field(Message.Part.subject.rawValue)
+        let frames = Terminal() == nil ? frames : frames.compactMap { Fields(encoded: $0)?.removing([subject]).encoded }
         output.withLock { $0 = frames }
     }
 
     private func serveOne() throws {
         try SocketStream(listener.file).awaitInput(until: nil)
         guard let stream = try listener.accept().map({ SocketStream($0.socket) }) else { return }
-        // The library reuses no connection that has ended, so this one stays open until the script is used up.
+        // A new connection would start the script again, so this one stays open until the script is used up.
         var frames = output.withLock { $0 }[...]
         while !frames.isEmpty {
             // Replies to `ask` and `change` are no requests.

@@ -738,7 +738,7 @@ class CommandLine(Case):
             with machine.start(user, ["keyhold", "unlock"], environment, stderr=subprocess.DEVNULL):
                 with closing(Client(listener.accept()[0])) as server:
                     server.receive()
-                    server.send("done", version=1, sizeLimit=1 << 20, isOwner=True)
+                    server.send("done", version=1, sizeLimit=1 << 20)
                     while server.receive()["kind"] == "status":
                         server.send("done")
                     server.send("ask", subject="pin", question="PIN")

@@ -46,9 +46,6 @@ final class DaemonConnection: Sendable {
 
     var isSound: Bool { channel.isSound }
 
-    /// The daemon hangs up on clients that have been idle for a while.
-    var isReusable: Bool { isSound && !channel.stream.hasEnded }
-
     /// Sends `request`, and returns the message that ends its answer. `onMessage` gets each before that, and may reply.
     ///
     /// If the call is cancelled or late while the daemon works on a change, it still waits to learn what became of it.

@@ -62,10 +62,12 @@ final class DaemonLink: Sendable {
             from: .milliseconds(2), to: .milliseconds(100), givingUpAfter: gate.options.reconnectTimeout)
         for attempt in 0... {
             do {
-                let connection = try takeIdle() ?? connect()
+                let connection = try idle.withLock { $0.popLast() } ?? connect()
                 defer { giveBack(connection) }
                 return try body(connection)
             } catch let lost as DaemonConnection.Lost {
+                // The others have been idle for longer, or led to the same daemon.
+                idle.withLock { $0 = [] }
                 if lost.wasHeard { outages.noteLoss() }
                 guard !(isChange && lost.wasHeard) else { throw KeychainError.answerLost }
                 // The daemon may only have dropped an idle connection, so there is always one more try.
@@ -108,13 +110,6 @@ final class DaemonLink: Sendable {
             outages.noteLoss()
             throw lost
         }
-    }
-
-    private func takeIdle() -> DaemonConnection? {
-        while let connection = idle.withLock({ $0.popLast() }) {
-            if connection.isReusable { return connection }
-        }
-        return nil
     }
 
     private func giveBack(_ connection: DaemonConnection) {

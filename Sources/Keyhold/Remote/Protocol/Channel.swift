@@ -1,3 +1,4 @@
+import Glibc
 import Synchronization
 
 /// Carries messages between a client and the daemon. One thread uses it at a time.
@@ -6,8 +7,14 @@ import Synchronization
 package final class Channel: Sendable {
     /// How long one frame may take, once it has begun.
     private static let framePatience: Duration = .seconds(30)
+    /// Small frames are read and written together up to this size, since each system call may wake the other side.
+    private static let batchSize: Int = 4096
 
     package let stream: SocketStream
+    private let socket: OpenFile
+    /// What has been read ahead, and where its unused part starts.
+    private let unread: Mutex<(bytes: Secret, start: Int)?> = Mutex(nil)
+    private let unsent: Mutex<[Secret]> = Mutex([])
     private let sizeLimit: Int
     // After a frame that broke off, nothing more can be told apart in that direction.
     private let canSend: Atomic<Bool> = Atomic(true)
@@ -15,15 +22,36 @@ package final class Channel: Sendable {
 
     /// `sizeLimit` is that of a frame that comes in.
     package init(_ socket: OpenFile, sizeLimit: Int) {
-        stream = SocketStream(socket)
+        (self.socket, stream) = (socket, SocketStream(socket))
         self.sizeLimit = sizeLimit
     }
 
     package var isSound: Bool { canSend.load(ordering: .relaxed) && canReceive.load(ordering: .relaxed) }
 
     package func send(_ message: Message, until deadline: Duration? = nil) throws {
+        try write(message.frame, until: deadline ?? .sinceBoot + Self.framePatience)
+    }
+
+    /// For a message in the middle of an answer. If it is small, it may wait to go with the next one that is sent.
+    func queue(_ message: Message, until deadline: Duration) throws {
+        let frame = message.frame
+        let fits = unsent.withLock { unsent in
+            guard unsent.reduce(frame.count, { $0 + $1.count }) <= Self.batchSize else { return false }
+            unsent.append(frame)
+            return true
+        }
+        if !fits { try write(frame, until: deadline) }
+    }
+
+    private func write(_ frame: Secret, until deadline: Duration) throws {
         guard canSend.exchange(false, ordering: .relaxed) else { throw SocketStream.Failure.ended }
-        try stream.write(message.frame, until: deadline ?? .sinceBoot + Self.framePatience)
+        let queued = unsent.withLock { exchange(&$0, with: []) }
+        if !queued.isEmpty, frame.count <= Self.batchSize {
+            try stream.write(Secret(joining: queued + [frame]), until: deadline)
+        } else {
+            for frame in queued { try stream.write(frame, until: deadline) }
+            try stream.write(frame, until: deadline)
+        }
         canSend.store(true, ordering: .relaxed)
     }
 
@@ -35,8 +63,11 @@ package final class Channel: Sendable {
     /// The size of the next frame, so that the caller can decide whether there is room for it.
     package func awaitFrame(until deadline: Duration?) throws -> Int {
         guard canReceive.exchange(false, ordering: .relaxed) else { throw SocketStream.Failure.ended }
-        try stream.awaitInput(until: deadline)
-        let size = try stream.read(4, until: Self.end(ofFrameDue: deadline)).withUnsafeBytes {
+        if unread.withLock({ $0 == nil }) {
+            try stream.awaitInput(until: deadline)
+            readAhead()
+        }
+        let size = try read(4, until: Self.end(ofFrameDue: deadline)).withUnsafeBytes {
             Int(clamping: UInt32(bigEndian: $0.loadUnaligned(as: UInt32.self)))
         }
         guard size <= sizeLimit else { throw KeychainError.messageTooLarge(limit: sizeLimit) }
@@ -44,15 +75,32 @@ package final class Channel: Sendable {
     }
 
     package func receive(size: Int, until due: Duration? = nil) throws -> Message {
-        let deadline = Self.end(ofFrameDue: due)
-        // Piece by piece, so that memory follows what has arrived and not what was announced.
-        let pieceSize = 1 << 16
-        let pieces = try stride(from: 0, to: size, by: pieceSize).map {
-            try stream.read(min(pieceSize, size - $0), until: deadline)
-        }
-        let message = try Message(encoded: pieces.count == 1 ? pieces[0] : Secret(joining: pieces))
+        let message = try Message(encoded: read(size, until: Self.end(ofFrameDue: due)))
         canReceive.store(true, ordering: .relaxed)
         return message
+    }
+
+    /// Takes whatever has come. If that fails, the read that follows finds out why.
+    private func readAhead() {
+        let bytes = Secret(capacity: Self.batchSize) {
+            recv(socket.descriptor, $0, Self.batchSize, Int32(MSG_DONTWAIT))
+        }
+        unread.withLock { $0 = (bytes, 0) }
+    }
+
+    private func read(_ count: Int, until deadline: Duration) throws -> Secret {
+        var pieces: [Secret] = unread.withLock { unread in
+            guard let (bytes, start) = unread else { return [] }
+            let end = min(start + count, bytes.count)
+            unread = end < bytes.count ? (bytes, end) : nil
+            return [bytes.slice(start..<end)]
+        }
+        // Piece by piece, so that memory follows what has arrived and not what was announced.
+        let pieceSize = 1 << 16
+        for start in stride(from: pieces.first?.count ?? 0, to: count, by: pieceSize) {
+            pieces.append(try stream.read(min(pieceSize, count - start), until: deadline))
+        }
+        return pieces.count == 1 ? pieces[0] : Secret(joining: pieces)
     }
 
     private static func end(ofFrameDue due: Duration?) -> Duration {

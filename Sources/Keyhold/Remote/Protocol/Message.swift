@@ -19,7 +19,7 @@ package struct Message: Sendable {
 
     package enum Part: UInt16, Sendable {
         case kind = 1
-        case version, sizeLimit, isOwner, home, process, isUnlocked, isShared, seconds
+        case version, sizeLimit, home, process, isUnlocked, isShared, seconds
 
         case accessGroups = 10
         case interaction, reason, isLocked, treatsBiometryAsPresence, skipsDamage
@@ -43,13 +43,19 @@ package struct Message: Sendable {
         case summary, question, complaint, tokenLabel, needsPIN, needsTouch, wasTyped
 
         case sshSocket = 80
-
-        case secretService = 85
+        case secretService
 
         case value = 200
-        case applicationPassword, privateKey, keyPassword
+        case applicationPassword, privateKey, keyPassword, approval
 
-        case approval = 210
+        fileprivate var isNumber: Bool {
+            switch self {
+            case .version, .sizeLimit, .process, .seconds, .interaction, .recordClass, .recordID, .keyRecordID, .limit,
+                .count, .keyUses, .uses, .tokenStatus:
+                true
+            default: false
+            }
+        }
     }
 
     package static let version: Int = 1
@@ -89,6 +95,23 @@ package struct Message: Sendable {
             }
         }
         kind = self[text: .kind].flatMap(Kind.init)
+    }
+
+    /// A part that the daemon passed over might have narrowed a deletion or guarded a key. So it takes only what it
+    /// understands whole, whereas a client ignores what a later daemon adds to an answer.
+    package func requireUnderstood() throws {
+        guard kind != nil else { throw KeychainError.notTaken(self) }
+        for (number, value) in plain where try Self.part(number).isNumber && value.count > 8 {
+            throw KeychainError.malformedMessage("its part \(number) is too long for a number")
+        }
+        for (number, _) in secrets { _ = try Self.part(number) }
+    }
+
+    private static func part(_ number: UInt16) throws -> Part {
+        if let part = Part(rawValue: number) { return part }
+        throw KeychainError(
+            .unsupported, "the daemon knows no part \(number) of a request",
+            nextStep: "if the client is newer, upgrade and restart the daemon")
     }
 
     /// The whole frame, with its length.
@@ -202,6 +225,12 @@ extension KeychainError {
         KeychainError(
             .invalidInput, "a message breaks the daemon's protocol: \(fault)",
             nextStep: "check that the socket is Keyhold's, and that the client follows docs/protocol.md")
+    }
+
+    static func notTaken(_ request: Message) -> KeychainError {
+        KeychainError(
+            .unsupported, "the daemon takes no request \((request[text: .kind] ?? "").quoted) here",
+            nextStep: "if the client is newer, upgrade and restart the daemon")
     }
 
     init(_ message: Message) {

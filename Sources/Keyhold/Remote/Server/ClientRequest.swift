@@ -7,8 +7,6 @@ package struct ClientRequest {
     package var allowsInteraction: Bool { message[number: .interaction] ?? 0 == 0 }
 
     func caller(visiting visitor: Visitor) throws -> Caller {
-        var options = visitor.options
-        options.treatsBiometryAsPresence = message[flag: .treatsBiometryAsPresence]
         let interaction = message[number: .interaction] ?? 0
         var caller = Caller(
             accessGroups: try message.list(in: .accessGroups)?.map { String(decoding: $0, as: UTF8.self) },
@@ -16,11 +14,18 @@ package struct ClientRequest {
                 reason: message[text: .reason], applicationPassword: message[secret: .applicationPassword],
                 interaction: Message.interactions.indices.contains(interaction)
                     ? Message.interactions[interaction] : .fail),
-            visitor: Visitor(
-                visitor.peer, grants: visitor.grants, options: options, isLocked: message[flag: .isLocked],
-                results: visitor.results))
+            visitor: applyingClientsChoices(to: visitor))
         caller.authentication.approval = message[secret: .approval]
         return caller
+    }
+
+    private func applyingClientsChoices(to visitor: Visitor) -> Visitor {
+        let (isLocked, acceptsPIN) = (message[flag: .isLocked], message[flag: .treatsBiometryAsPresence])
+        if isLocked == visitor.isLocked, acceptsPIN == visitor.options.treatsBiometryAsPresence { return visitor }
+        var options = visitor.options
+        options.treatsBiometryAsPresence = acceptsPIN
+        return Visitor(
+            visitor.peer, grants: visitor.grants, options: options, isLocked: isLocked, results: visitor.results)
     }
 
     func search() throws -> Search {

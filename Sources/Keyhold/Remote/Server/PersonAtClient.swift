@@ -30,6 +30,7 @@ package struct PersonAtClient: Person {
             try channel.send(Message(.ask, fill))
             let reply = try channel.receive(until: .sinceBoot + Pinentry.patience)
             guard reply.kind == .answer || reply.kind == .pass else { throw KeychainError.dismissedPrompt }
+            try reply.requireUnderstood()
             return reply.kind == .answer ? reply : nil
         } catch let failure as SocketStream.Failure {
             throw failure == .late ? KeychainError.promptUnanswered : KeychainError.dismissedPrompt

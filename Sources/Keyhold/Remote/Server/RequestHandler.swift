@@ -41,10 +41,7 @@ package struct RequestHandler {
         case .checkPIN: try engine.unlock(pin: PINSource.prompt.asking(person, for: visitor.peer), for: caller)
         case .store, .update, .delete, .commit, .rollback:
             throw KeychainError.malformedMessage("it belongs in a transaction")
-        default:
-            throw KeychainError(
-                .unsupported, "the daemon takes no request \((request[text: .kind] ?? "").quoted) here",
-                nextStep: "if the client is newer, restart the daemon")
+        default: throw KeychainError.notTaken(request)
         }
         return Message(.done)
     }
@@ -52,7 +49,7 @@ package struct RequestHandler {
     /// One deadline for them all, so that a client who reads slowly cannot keep them in memory.
     func send(_ messages: some Sequence<Message>) throws {
         let deadline = Duration.sinceBoot + .seconds(30)
-        for message in messages { try channel.send(message, until: deadline) }
+        for message in messages { try channel.queue(message, until: deadline) }
     }
 
     func send(_ items: [FoundItem]) throws { try send(items.lazy.map { item in Message(.item) { $0.put(item) } }) }

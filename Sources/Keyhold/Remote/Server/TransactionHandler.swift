@@ -66,10 +66,14 @@ final class TransactionHandler {
         while true {
             if depth == 1 { requests.visitor.results?.release() }
             let request = try channel.receive(until: deadline)
-            if let kind = request.kind, ends.contains(kind) { return request }
+            if let kind = request.kind, ends.contains(kind) {
+                try request.requireUnderstood()
+                return request
+            }
             let isStep = request[flag: .isStep] || [.store, .update, .delete].contains(request.kind)
             do {
                 try CallControl.checkpoint()
+                try request.requireUnderstood()
                 try channel.send(isStep ? step(request, of: transaction) : requests.answer(request))
             } catch let error as KeychainError {
                 // Where the body may run again, a step that fails is not undone by itself.
