@@ -29,6 +29,7 @@ import Testing
             (#"keyhold sign -k "pkcs11:?module-path=$PWD/absent.so" file -o out"#, 7, "(module-unavailable)"),
             (#"keyhold sign -k "pkcs11:token=absent?module-path=$MODULE" file -o out"#, 7, "(token-absent)"),
             ("mv home/softhsm away; keyhold sign -k release file -o out", 7, "token is missing"),
+            ("mv home/softhsm away; keyhold token show", 7, "back from a copy"),
             ("yes | head -c 9000 > home/store.db || keyhold sign -k release file -o out", 8, "(store-damaged)"),
             ("keyhold sign -k release file -o out --algorithm ed25519", 9, "cannot sign with"),
             ("chmod 777 home; keyhold sign -k release file -o out", 9, "other users"),

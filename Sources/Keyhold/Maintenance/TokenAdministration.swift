@@ -178,9 +178,9 @@ package struct TokenAdministration {
 
     private func logIn(at address: TokenAddress, pin: PINSource, options: Keychain.Options) throws -> TokenLogin {
         let home = try? Home(home)
-        var policy = options.tokenPolicy(home: home)
-        if token == nil, let home { policy.knownKeys = try Settings(in: home).knownKeys }
-        return try TokenLogin(address, policy: policy) { token in
+        if token == nil, let home { return try Settings(in: home).logIn(from: home, pin: pin, options: options) }
+        return try TokenLogin(address, policy: options.tokenPolicy(home: home)) { token in
+            // A URI may lead to the home's own token.
             if let home, let copies = PINSaltCopies(of: token, in: home), let settings = try? Settings(in: home) {
                 copies.mend(from: settings, isReadOnly: options.isReadOnly)
             }

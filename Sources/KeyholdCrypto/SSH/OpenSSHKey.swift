@@ -47,6 +47,14 @@ package enum OpenSSHKey {
     /// The keys in a `.pub`, `authorized_keys` or `known_hosts` file, or in the form of RFC 4716. A certificate gives
     /// the key that it certifies.
     package static func publicKeys(inLines text: Bytes) throws -> [KeyMaterial] {
+        try blobs(inLines: text).map {
+            var reader = ByteReader($0)
+            return try publicKey(from: &reader)
+        }
+    }
+
+    /// The keys and certificates in such a file as the SSH protocol carries them, whatever their type.
+    package static func blobs(inLines text: Bytes) throws -> [Bytes] {
         let lines = text.split { $0 == 0x0A || $0 == 0x0D }.map { String(decoding: $0, as: UTF8.self) }
         let oneLineKeys = lines.compactMap { line -> String? in
             let words = line.split(whereSeparator: \.isWhitespace)
@@ -60,8 +68,7 @@ package enum OpenSSHKey {
         }
         return try (oneLineKeys + blocks(in: lines)).map { digits in
             guard let blob = LooseBase64.decode(digits.utf8) else { throw damaged }
-            var reader = ByteReader(Bytes(copying: blob))
-            return try publicKey(from: &reader)
+            return Bytes(copying: blob)
         }
     }
 

@@ -5,23 +5,16 @@ import KeyholdBase
 /// An authority and those above it, as far as they are known. Each of them limits what it may issue.
 package struct IssuerChain {
     package let issuer: CertificateContents
-    private var above: [CertificateContents] = []
+    private let above: [CertificateContents]
 
     private var all: [CertificateContents] { [issuer] + above }
 
-    /// `candidates` gives certificates among which the signer of one may be.
+    /// `find` gives the certificates of a subject, among which the signer of one may be.
     package init(
-        _ issuer: CertificateContents, candidates: (CertificateContents) throws -> [CertificateContents] = { _ in [] }
+        _ issuer: CertificateContents, among find: (_ subject: Bytes) throws -> [CertificateContents] = { _ in [] }
     ) rethrows {
         self.issuer = issuer
-        var top = issuer
-        while !top.isSigned(by: top) {
-            let known = Set(all.map(\.der))
-            let signers = try candidates(top).filter { top.isSigned(by: $0) && !known.contains($0.der) }
-            guard let signer = signers.max(by: { $0.notAfter < $1.notAfter }) else { break }
-            above.append(signer)
-            top = signer
-        }
+        above = try issuer.issuers(among: find)
     }
 
     /// How many authorities may follow the issuer, if that is limited.

@@ -1,5 +1,3 @@
-import FoundationEssentials
-
 /// A key to be certified. It may be a FIDO authenticator's, which only SSH can use, and so is no ``PublicKey``.
 package struct SSHSubject {
     /// The type's name without any suffix.
@@ -15,7 +13,7 @@ package struct SSHSubject {
 
     /// `nil` unless the file holds a FIDO key or its certificate (OpenSSH's `PROTOCOL.u2f`).
     package init?(fidoKeyIn file: Secret) throws {
-        let blobs = try Self.blobs(in: file)
+        let blobs = Set(try OpenSSHKey.blobs(inLines: SavedText.utf8(from: Bytes(copying: file))))
         guard let blob = blobs.first(where: { $0.dropFirst(4).starts(with: "sk-".utf8) }) else { return nil }
         guard blobs.count == 1 else {
             throw KeychainError(
@@ -33,18 +31,5 @@ package struct SSHSubject {
         guard try "sk-" + OpenSSHKey.name(of: key.type) == name else { return nil }
         // The application, usually "ssh:", is part of the key.
         fields = try OpenSSHKey.fields(of: key) + Bytes.sshString(reader.sshString())
-    }
-
-    /// The keys in lines such as a `.pub` file has, or in the block that `ssh-keygen -e` writes.
-    private static func blobs(in file: Secret) throws -> Set<Bytes> {
-        let text = String(decoding: try SavedText.utf8(from: Bytes(copying: file)), as: UTF8.self)
-        let lines = text.split(whereSeparator: \.isNewline).map(\.trimmed).filter { !$0.hasPrefix("#") }
-        let words =
-            lines.first == "---- BEGIN SSH2 PUBLIC KEY ----"
-            ? lines.split { $0.hasPrefix("----") }.map { $0.drop { !$0.hasPrefix("AAAA") }.joined() }
-            : lines.compactMap {
-                $0.split(whereSeparator: \.isWhitespace).first { $0.hasPrefix("AAAA") }.map(String.init)
-            }
-        return Set(words.compactMap { LooseBase64.decode($0.utf8).map(Bytes.init(copying:)) })
     }
 }

@@ -286,9 +286,9 @@ public struct CertificateAuthority: Sendable {
 
     private func chain(_ revocations: RevocationIndex?) throws -> IssuerChain {
         let now = Date()
-        let chain = try IssuerChain(certificate.contents) { link in
+        let chain = try IssuerChain(certificate.contents) { subject in
             // One that has expired here may well have been renewed elsewhere.
-            let stored = try keychain?.all(.certificates.subject(Data(link.issuer))) ?? []
+            let stored = try keychain?.all(.certificates.subject(Data(subject))) ?? []
             return others + stored.map(\.contents).filter { $0.notAfter > now }
         }
         let (own, compromise) = try (
