@@ -1,4 +1,4 @@
-"""Follows a tutorial as its reader would, in a shell on a pseudo-terminal, and fails where the page and the screen differ.
+"""Follows a tutorial in a shell on a pseudo-terminal, and fails where the page and the screen differ.
 
 Usage: follow_tutorial.py PAGE[#HEADING] [URL]. With a heading, only that section is followed. URL takes the place of
 the repository's address on the page. Every block must be one of these two kinds, so that none is passed over:
@@ -115,7 +115,9 @@ def follow(page, text):
 
 page, _, heading = sys.argv[1].partition("#")
 text = Path(page).read_text()
-if PLACEHOLDER_URL in (text := section(text, heading) if heading else text):
+if heading:
+    text = section(text, heading)
+if PLACEHOLDER_URL in text:
     if len(sys.argv) < 3:
         sys.exit(f"{page} needs the library's URL, which scripts/check/dependent gives")
     text = text.replace(PLACEHOLDER_URL, sys.argv[2])
