@@ -47,7 +47,8 @@ let tests: [Target] = [
         dependencies: ["Keyhold", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"],
         exclude: ["unwrap.py"]),
     .testTarget(
-        name: "FormatTests", dependencies: ["KeyholdCLI", "Harness", "TestSupport"], exclude: ["Fixtures", "reader.py"]),
+        name: "FormatTests", dependencies: ["KeyholdCLI", "Harness", "TestSupport"],
+        exclude: ["Fixtures", "formats", "reader.py", "conversation.py", "make-additions"]),
     .testTarget(
         name: "InteropTests",
         dependencies: ["KeyholdFormats", "KeyholdCLI", "KeyholdTesting", "Harness", "TestSupport", "TokenSupport"],

@@ -42,7 +42,8 @@ extension Keychain {
         let privateKeys = try entries(.privateKeys.includingRetired(), class: 4, value: use) {
             anyKey($0) + [
                 ("name", $0.name), ("version", $0.version?.description), ("isRetired", flag($0.isRetired)),
-                ("keyUses", "\($0.uses.rawValue)"), ("isOnToken", flag($0.location == .token)),
+                ("keyUses", "\($0.uses.rawValue)"), ("isOnToken", flag($0.location != .store)),
+                ("isWrapped", flag($0.location == .wrapped)),
             ]
         }
         let otherKeys =
@@ -120,5 +121,5 @@ private func use(_ key: PrivateKey) throws -> Secret {
         let peer = try PrivateKey(type: key.attributes.type)
         #expect(try key.sharedSecret(with: peer.publicKey) == peer.sharedSecret(with: key.publicKey))
     }
-    return key.attributes.location == .token ? "" : try key.export(as: .raw)
+    return key.attributes.location == .store ? try key.export(as: .raw) : ""
 }

@@ -4,7 +4,7 @@ import Keyhold
 import TestSupport
 import Testing
 
-@Suite struct FixtureTests {
+@Suite(.blocking) struct FixtureTests {
     @Test("The keychain of format 1 opens whole by each of its slots", arguments: Sample.Way.allCases)
     func opensWhole(by way: Sample.Way) throws {
         let sample = try Sample(copying: Sample.committed)
@@ -12,6 +12,34 @@ import Testing
         defer { keychain.close() }
         #expect(try keychain.entries() == sample.expected.map { way == .token ? $0 : $0.elsewhere })
         #expect(try keychain.first(.identities)?.certificate.subjectName == "CN=sample")
+    }
+
+    @Test("It opens whole through the daemon") func opensThroughDaemon() throws {
+        let sample = try Sample(copying: Sample.committed)
+        try sample.withDaemon { socket in
+            let keychain = try sample.authenticated(Keychain.connect(to: socket, options: sample.options))
+            defer { keychain.close() }
+            #expect(try keychain.entries() == sample.expected)
+            #expect(try keychain.first(.identities)?.certificate.subjectName == "CN=sample")
+        }
+    }
+
+    @Test(
+        "It stays whole through the jobs that are newer than it",
+        arguments: [
+            "keyhold log enable",
+            "keyhold rekey --new-unlock-key --keep-recovery-file recovery-code.txt --yes",
+            "keyhold restore epoch-1.backup --in-place --recovery-file recovery-code.txt --new-recovery-file new --yes",
+            "keyhold backup new --with-token; rm -r home; keyhold restore new --recovery-file recovery-code.txt",
+        ])
+    func survives(job: String) throws {
+        let sample = try Sample(copying: Sample.committed)
+        try sample.run(job)
+        let keychain = try sample.open()
+        defer { keychain.close() }
+        // A backup has no device-only value of its own. A restore in place keeps those of the store that it replaces.
+        let isNewHome = job.contains("--with-token")
+        #expect(try keychain.entries() == sample.expected.map { isNewHome && !$0.isOnToken ? $0.elsewhere : $0 })
     }
 
     @Test("Its backup restores", arguments: [Sample.Way.recoveryCode, .passphrase])
@@ -67,9 +95,6 @@ import Testing
         defer { keychain.close() }
         #expect(try keychain.entries() == sample.expected)
         #expect(try sample.expected.allSatisfy { $0.value != nil })
-        if let destination = ProcessEnvironment["KEYHOLD_NEW_FIXTURE"] {
-            try FileSystem.requireUnused(destination)
-            try Program.run(["cp", "-R", original, destination])
-        }
+        try Sample.fresh.get().keepIfAsked()
     }
 }

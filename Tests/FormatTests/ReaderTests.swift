@@ -11,6 +11,7 @@ struct Reading: Decodable {
     let slots: [[String: String]]
     let records: [Entry]
     let intents: [[String: String]]
+    let findings: [String]
 
     static func program(_ file: String, of sample: Sample, by way: Sample.Way, _ more: [String] = []) throws -> Program
     {
@@ -22,26 +23,38 @@ struct Reading: Decodable {
             }
         try PrivateSoftHSM(directory: "\(sample.home)/softhsm").writeConfiguration()
         return try Program(
-            ["/usr/bin/python3", "\(repositoryRoot)/Tests/FormatTests/reader.py", file] + opening + more,
+            ["/usr/bin/python3", "-B", "\(repositoryRoot)/Tests/FormatTests/reader.py", file] + opening + more,
             environment: sample.environment, directory: sample.directory.path)
     }
 
     init(
-        _ file: String = "home/store.db", of sample: Sample, by way: Sample.Way, settings: String = "home/settings.json"
+        _ file: String = "home/store.db", of sample: Sample, by way: Sample.Way,
+        settings: String = "home/settings.json",
+        _ more: [String] = []
     ) throws {
         let program = try Self.program(
             file, of: sample, by: way,
-            ["--application-password-file", "application-password.txt", "--settings", settings])
+            ["--application-password-file", "application-password.txt", "--settings", settings] + more)
         try #require(program.status == 0, "\(program.errors)")
         self = try JSONDecoder().decode(Reading.self, from: program.output)
     }
 
+    var hasUnknownFields: Bool {
+        (records.map(\.attributes) + slots + intents).flatMap(\.keys).contains { $0.hasPrefix("unknown") }
+    }
+
     func expect(_ expected: [Entry], withDeviceValues: Bool) {
-        let items = records.filter { Int($0.attributes["class"] ?? "") ?? 0 <= 6 }
+        let items = records.filter { Int($0.attributes["class"] ?? "") ?? 0 <= 6 && $0.attributes["entryKind"] == nil }
         #expect(items.map(\.reference) == expected.map(\.reference))
         for (found, entry) in zip(items, expected) {
-            #expect(found.attributes.filter { entry.attributes[$0.key] != nil } == entry.attributes)
-            #expect(found.value == (withDeviceValues || entry.isOnToken ? entry : entry.elsewhere).value)
+            var attributes = entry.attributes
+            if attributes["isWrapped"] == nil {
+                #expect(found.value == (withDeviceValues || entry.isOnToken ? entry : entry.elsewhere).value)
+            } else {
+                // The library shows neither a wrapped key's bit nor its value, which the reader proves by signing.
+                attributes["constraints"] = "\(16 + (Int(attributes["constraints"] ?? "") ?? 0))"
+            }
+            #expect(found.attributes.filter { attributes[$0.key] != nil } == attributes)
         }
     }
 }
@@ -55,8 +68,7 @@ struct Reading: Decodable {
         #expect(reading.epochs == [1, 2])
         #expect(reading.intents.map { $0["intentKind"] } == ["2"])
         #expect(Set(reading.records.map { $0.attributes["class"] }) == Set((1...8).map { "\($0)" }))
-        let names = (reading.records.map(\.attributes) + reading.slots + reading.intents).flatMap(\.keys)
-        #expect(!names.contains { $0.hasPrefix("unknown") }, "the page lacks a field")
+        #expect(!reading.hasUnknownFields, "the page lacks a field")
     }
 
     @Test("A backup has no device root, device-only value or intent", arguments: Sample.Way.allCases)
@@ -88,7 +100,7 @@ struct Reading: Decodable {
     @Test("A store under an RSA unlock key reads, in each size of padding, before and after a rekey")
     func readsUnderRSAKey() throws {
         let sample = try Sample()
-        try sample.save("a PIN for this test", as: "pin")
+        for name in ["pin", "application-password"] { try sample.save("a secret for this test", as: name) }
         try PrivateSoftHSM(directory: "\(sample.home)/softhsm").create(pin: sample.secret("pin"))
         try sample.makeForeignKey(type: "rsa:2048", id: "01")
         func keyhold(_ arguments: String..., input: Data = Data()) throws {

@@ -1,4 +1,4 @@
-// The generator of the fixtures. A committed fixture is never made again; a new format gets one of its own:
+// The generator of the fixture of a store format. A committed fixture is never made again; a new format gets its own:
 //
 //     KEYHOLD_NEW_FIXTURE=$PWD/Tests/FormatTests/Fixtures/format-N scripts/test --filter aNewSample
 import Foundation
@@ -30,14 +30,11 @@ extension Sample {
         try addBookkeeping(to: keychain)
 
         // The list is taken before the rekey, so that it does not rest on what a rekey keeps.
-        let encoder = JSONEncoder()
-        encoder.outputFormatting = [.prettyPrinted, .sortedKeys, .withoutEscapingSlashes]
-        try FileSystem.replace(path("expected.json"), with: encoder.encode(keychain.entries()) + [0x0A])
+        try saveExpected(keychain.entries())
         try keychain.backup(to: path("epoch-1.backup"))
         try rekey(keychain)
         keychain.close()
-        // The configuration names this directory. It and the locks are made again when they are needed.
-        try Program.run(["find", home, "(", "-name", "*.conf", "-o", "-name", "*lock*", ")", "-delete"])
+        try removeLocalFiles()
     }
 
     private func addPasswords(to keychain: Keychain) throws {

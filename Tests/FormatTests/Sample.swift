@@ -43,7 +43,8 @@ struct Sample: Sendable {
         get throws {
             [
                 "KEYHOLD_HOME": home, "KEYHOLD_PIN": try secret("pin").revealString() ?? "",
-                "SOFTHSM2_CONF": "\(home)/softhsm/softhsm2.conf",
+                "SOFTHSM2_CONF": "\(home)/softhsm/softhsm2.conf", "KEYHOLD_DAEMON": "",
+                "XDG_RUNTIME_DIR": directory.path, "PATH": "\(Program.buildDirectory):/usr/bin:/bin",
             ]
         }
     }
@@ -56,6 +57,40 @@ struct Sample: Sendable {
 
     func save(_ secret: Secret, as name: String) throws {
         try FileSystem.replace(path("\(name).txt"), with: Secret(joining: [secret, "\n"]))
+    }
+
+    func saveExpected(_ entries: [Entry]) throws {
+        let encoder = JSONEncoder()
+        encoder.outputFormatting = [.prettyPrinted, .sortedKeys, .withoutEscapingSlashes]
+        try FileSystem.replace(path("expected.json"), with: encoder.encode(entries) + [0x0A])
+    }
+
+    /// The token's configuration and the daemon's lock name paths. They and the other locks are made again when needed.
+    func removeLocalFiles() throws {
+        try Program.run(["find", home, "(", "-name", "*.conf", "-o", "-name", "*lock*", ")", "-delete"])
+    }
+
+    /// Copies a new sample to where `KEYHOLD_NEW_FIXTURE` says, if that is set.
+    func keepIfAsked() throws {
+        guard let destination = ProcessEnvironment["KEYHOLD_NEW_FIXTURE"] else { return }
+        try FileSystem.requireUnused(destination)
+        try Program.run(["cp", "-R", directory.path, destination])
+    }
+
+    /// Runs a bash script in the sample's directory, on a session bus of its own, and gives its output.
+    @discardableResult func run(_ script: String) throws -> String {
+        try Program.run(
+            ["dbus-run-session", "--", "bash", "-euo", "pipefail", "-c", script], environment: environment,
+            directory: directory.path
+        ).text
+    }
+
+    /// Has the real program's daemon hold the keychain, unlocked, and gives `body` its socket.
+    func withDaemon<Result>(_ body: (String) throws -> Result) throws -> Result {
+        let environment = try environment
+        try Program.run([Program.keyhold, "unlock"], environment: environment)
+        defer { _ = try? Program([Program.keyhold, "lock", "--stop"], environment: environment) }
+        return try body(String(decoding: contents(of: "home/daemon.lock"), as: UTF8.self))
     }
 
     func credential(_ way: Way) throws -> SlotCredential? {
