@@ -154,6 +154,22 @@ import Testing
         try user.expectFailure("keyhold sign --key release file*", status: 2, saying: "own inputs")
     }
 
+    @Test("No kind of signature takes another's place beside a file unnoticed") func otherKinds() throws {
+        let user = try Workspace.withKey()
+        let commands = ["sign", "ssh sign --namespace file", "pgp sign --binary"]
+        for first in commands {
+            try user.run(
+                "rm -f file.sig; for _ in 1 2; do keyhold $1 -k release --beside file; done; cp file.sig kept", first)
+            for second in commands where second != first {
+                try user.expectFailure("keyhold $1 -k release --beside file", second, status: 4, saying: "file.sig")
+            }
+            try user.run("cmp file.sig kept")
+        }
+        // This form replaced any file in version 1.0.0, and so still does.
+        let warning = try user.run("keyhold sign -k release file kept 2>&1; keyhold verify -k release file")
+        #expect(warning.contains(#""file.sig" was an OpenPGP signature"#))
+    }
+
     private static let rawToDER = #"""
         test "$(wc -c < file.sig)" = 64; hex=$(od -An -v -tx1 file.sig | tr -d ' \n')
         printf 'asn1=SEQUENCE:pair\n[pair]\nr=INTEGER:0x%s\ns=INTEGER:0x%s\n' ${hex:0:64} ${hex:64} > pair

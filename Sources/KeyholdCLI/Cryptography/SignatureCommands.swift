@@ -18,7 +18,7 @@ extension Command {
         example: "keyhold sign --key release app.tar -o app.tar.sig"
     ) { invocation in
         let chosen = try invocation.algorithm()
-        let batch = try SigningBatch(invocation, suffix: ".sig")
+        let batch = try SigningBatch(invocation, of: .bare, suffix: ".sig")
         let isBase64 = invocation[.signatureFormat] == "base64"
         if !isBase64 { try batch.onlyDestination?.requireFitForBinary(alternative: " or --format base64") }
         let key = try KeyResolver(invocation).key(invocation.required(.key))

@@ -11,9 +11,11 @@ extension Option {
 struct SigningBatch {
     private let report: Report
     private let jobs: [(path: String, destination: Destination)]
+    /// For each file whose signature replaces one of another kind.
+    private let warnings: [String: String]
 
     /// `suffix` makes a signature's name from its file's, as `.sig` does.
-    init(_ invocation: Invocation, suffix: String) throws {
+    init(_ invocation: Invocation, of kind: SignatureKind, suffix: String) throws {
         let paths = invocation.operands.isEmpty ? ["-"] : invocation.operands
         let isBeside = paths.count > 1 || invocation.has(.beside)
         guard !isBeside || !(invocation.has(.output) || paths.contains("-")) else {
@@ -23,6 +25,7 @@ struct SigningBatch {
         }
         let inputs = Set(paths.compactMap(FileSystem.resolved))
         report = invocation.report
+        var warnings: [String: String] = [:]
         jobs = try paths.map { path in
             // Only a check: opening a pipe twice would lose its writer.
             if FileSystem.status(of: path).map({ $0.isRegularFile || $0.isDirectory }) ?? true {
@@ -36,8 +39,20 @@ struct SigningBatch {
                     nextStep:
                         "leave the *\(suffix) files out of the list; those of the files that you sign are replaced")
             }
+            if isBeside, let former = SignatureKind(ofFile: path + suffix), former != kind {
+                // Plain `sign` has always replaced whatever was there, and scripts may rely on that.
+                guard kind == .bare, !invocation.has(.beside) else {
+                    throw KeychainError(
+                        .duplicateItem,
+                        "\((path + suffix).quoted) exists, and is not \(kind.rawValue), so nothing was signed",
+                        nextStep: "move it away, or sign that file by itself with -o")
+                }
+                warnings[path] =
+                    "warning: \((path + suffix).quoted) was \(former.rawValue), and is now \(kind.rawValue)"
+            }
             return (path, try Destination(output, for: invocation, sparing: [clash]))
         }
+        self.warnings = warnings
     }
 
     /// `nil` if there are several files.
@@ -60,6 +75,7 @@ struct SigningBatch {
                 throw error.concerning(
                     "wrote the signatures of the \(results.count) before \(path.quoted), and no more")
             }
+            if let warning = warnings[path] { Report.note(warning) }
             results.append([
                 "file": JSON(path), "output": JSON(destination.path),
                 "signature": JSON(signature.base64EncodedString()),

@@ -36,7 +36,7 @@ extension Command {
     ) { invocation in
         try invocation.refuseTogether(.clear, .binary)
         let (name, published) = try (invocation.required(.key), invocation.publishedFingerprint())
-        let batch = try SigningBatch(invocation, suffix: invocation.has(.binary) ? ".sig" : ".asc")
+        let batch = try SigningBatch(invocation, of: .openPGP, suffix: invocation.has(.binary) ? ".sig" : ".asc")
         if invocation.has(.binary) {
             try batch.onlyDestination?.requireFitForBinary(alternative: ", or leave out --binary")
         }

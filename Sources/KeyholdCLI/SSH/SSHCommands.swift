@@ -70,7 +70,7 @@ extension Command {
         options: [.key, .namespace, .output, .beside], needs: [[.key], [.namespace]],
         example: "keyhold ssh sign --key release --namespace file app.tar -o app.tar.sig"
     ) { invocation in
-        let batch = try SigningBatch(invocation, suffix: ".sig")
+        let batch = try SigningBatch(invocation, of: .ssh, suffix: ".sig")
         let key = try KeyResolver(invocation).key(invocation.required(.key))
         let signatures = try batch.signatures {
             Data(try key.sshSignature(namespace: invocation.required(.namespace), reading: $0.forEachChunk).utf8)
