@@ -10,6 +10,10 @@ enum ExitStatus {
         let helper = Command.byProgramName[ProcessEnvironment.programName]
         let arguments = (helper?.words ?? []) + ProcessEnvironment.arguments.compactMap { $0 }
         let report = Report(isJSON: arguments.prefix { $0 != "--" }.contains("--json"))
+        guard arguments.first != StoredNames.flag else {
+            StoredNames.answer(arguments.dropFirst())
+            return 0
+        }
         do {
             try requireUTF8Arguments()
             guard arguments.first != "-Y" else {

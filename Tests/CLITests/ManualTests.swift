@@ -13,7 +13,7 @@ import Testing
         #expect(text.contains("Keyhold \(Help.version)"))
         for command in Command.all {
             #expect(text.contains("\(Help.usage(of: command)) \(command.summary)."), "\(command.name)")
-            #expect(text.contains(oneLine(command.example)), "\(command.name)")
+            #expect(command.examples.allSatisfy { text.contains(oneLine($0)) }, "\(command.name)")
         }
         for option in Option.common + Command.all.flatMap(\.options) {
             #expect(text.contains("\(option.synopsis) \(option.explanation)"), "\(option.name)")

@@ -5,9 +5,9 @@ import Testing
 @testable import KeyholdCLI
 
 @Suite(.blocking) struct UsageTests {
-    @Test("Every command is in the overview, and has help with an example of itself") func help() throws {
+    @Test("Every command is in the whole list, and has help with an example of itself") func help() throws {
         let user = try Workspace(initialized: false)
-        let overview = try user.run("keyhold --help")
+        let overview = try user.run("keyhold help all")
         for command in Command.all {
             let help = try user.run("keyhold $1 --help", command.name)
             #expect(overview.contains("  \(command.name)  "))
@@ -16,6 +16,51 @@ import Testing
         }
         #expect(try user.run("keyhold help verify").contains("(--key NAME | --public-key FILE)"))
         #expect(try user.run("keyhold --version").wholeMatch(of: /keyhold \d+\.\d+\.\d+\n/) != nil)
+    }
+
+    @Test("The first screen fits a small terminal, and leads to every command") func firstScreen() throws {
+        let user = try Workspace(initialized: false)
+        let (asked, unasked) = (try user.attempt("keyhold --help"), try user.attempt("keyhold"))
+        #expect(asked.status == 0 && asked.errors.isEmpty && unasked.status == 2 && unasked.output.isEmpty)
+        for screen in [asked.text, unasked.errors] {
+            let lines = screen.split(separator: "\n", omittingEmptySubsequences: false)
+            #expect(lines.count <= 24 && lines.allSatisfy { $0.count < 80 }, "\(screen)")
+            #expect(screen.contains("keyhold key create NAME") && screen.contains("keyhold help all"))
+        }
+        let listed = Help.topics.flatMap { $0.value.components(separatedBy: ", ") }
+        #expect(listed.sorted() == CommandGroup(words: []).nextWords.sorted())
+        let group = try user.run("keyhold secret --help")
+        #expect(group.contains("  secret rename  ") && !group.contains("key create"))
+    }
+
+    @Test(
+        "A slip suggests what was meant, and runs nothing",
+        arguments: [
+            ("inti", "keyhold init"), ("setup", "keyhold init"), ("sing file", "keyhold sign"),
+            ("create key k", "keyhold key create"), ("list secrets", "keyhold secret list"),
+            ("create-key k", "keyhold key create"), ("key generate k", "keyhold key create"),
+            ("key ls", "keyhold key list"), ("keys list", "keyhold key list"), ("secret rm s", "keyhold secret delete"),
+            ("secret show s", "keyhold secret get"), ("Secret gen", "keyhold secret generate"),
+            ("key sign", "keyhold sign"), ("certificate", "keyhold cert"), ("rotate k", "keyhold key rotate"),
+            ("version", "keyhold --version"), ("--jsno init", "--json"), ("init --stretchpin", "--stretch-pin"),
+            ("sign -key k", "--key"), ("sign -k k -out file", "--output"), ("key delete k --force", "--yes"),
+            ("encrypt --armour", "--armor"), ("unlock --timeout=1h", "--for"),
+        ])
+    func slip(arguments: String, meant: String) throws {
+        let user = try Workspace(initialized: false)
+        try user.expectFailure("keyhold $1", arguments, status: 2, saying: "did you mean `\(meant)`?")
+        try user.run("test ! -e home")
+    }
+
+    @Test(
+        "A word that may be a secret is not shown again",
+        arguments: [
+            "hunter2", "secret hunter2", "secrets hunter2", "-hunter2 init", "secret set db -phunter2",
+            "secret set db --hunter2", "secret set db --lable=hunter2", "secret set db hunter2", "key-create-hunter2",
+        ])
+    func misplacedSecret(arguments: String) throws {
+        let run = try Workspace(initialized: false).attempt("keyhold $1", [arguments])
+        #expect(run.status == 2 && !run.errors.contains("hunter"), "\(run.errors)")
     }
 
     @Test(
@@ -28,6 +73,8 @@ import Testing
             ("verify -s file", "--key or --public-key"), ("encrypt -k k --public-key file", "together"),
             ("verify -k k -s -", "only one input"), ("sign -k k file file -o out", "FILE.sig"),
             ("key public k --format sec1-pem", "choose one of"), ("token show pkcs11: --token pkcs11:", "twice"),
+            ("sign -k k --frobnicate", "argument 4 is an unknown option"),
+            ("restore file --in-place --new-token", "for example: keyhold restore keyhold.backup --in-place"),
         ])
     func mistake(arguments: String, words: String) throws {
         try Workspace(initialized: false).expectFailure("keyhold $1", arguments, status: 2, saying: words)

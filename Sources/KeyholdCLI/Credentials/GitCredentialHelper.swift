@@ -105,7 +105,7 @@ private struct GitCredentialHelper {
     }
 
     private static func name(of password: SecretAddress.Site) -> String {
-        let port = password.fields.withCanonicalURL[integer: .port] ?? 0
+        let port = password.fields.site[integer: .port] ?? 0
         return
             "\(password.scheme)://\(password.account)@\(password.server)\(port == 0 ? "" : ":\(port)")\(password.path)"
     }

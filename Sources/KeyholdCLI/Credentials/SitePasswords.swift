@@ -3,12 +3,9 @@ import Keyhold
 
 /// The internet passwords of one site, as a credential helper keeps them.
 struct SitePasswords {
-    private static let address: [Field] = [.scheme, .server, .port, .path]
-
-    /// The scheme, server, port and path, as they are usually written.
     private let site: Fields
 
-    init(_ site: Fields) { self.site = site.withCanonicalURL.keeping(Self.address) }
+    init(_ address: Fields) { site = address.site }
 
     /// A helper has an access group of its own. Its client erases what a server rejects, and that must never be the
     /// password with which the user logs in to the same site.
@@ -18,9 +15,8 @@ struct SitePasswords {
 
     /// Those that `search` finds for exactly this site, the one that was changed last first.
     func find(by search: SecretAddress.Search) throws -> [SecretAddress.Site] {
-        try search(.internetPasswords.server(site[text: .server] ?? "")).filter {
-            $0.fields.withCanonicalURL.keeping(Self.address).removingEmptyValues == site.removingEmptyValues
-        }.reversed().sorted { $0.modificationDate ?? .distantPast > $1.modificationDate ?? .distantPast }
+        try search(.internetPasswords.server(site[text: .server] ?? "")).filter { $0.fields.isSameSite(as: site) }
+            .reversed().sorted { $0.modificationDate ?? .distantPast > $1.modificationDate ?? .distantPast }
     }
 
     func password(account: String, value: Secret) -> InternetPassword {

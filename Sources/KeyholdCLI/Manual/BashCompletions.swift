@@ -12,6 +12,50 @@ enum BashCompletions {
             esac
         }
 
+        # Sets `text` to a word without its quoting, and `quote` to the quote that is still open. It expands nothing.
+        _keyhold_unquote() {
+            local i letter
+            text='' quote=''
+            for ((i = 0; i < ${#1}; i++)); do
+                letter=${1:i:1}
+                if [[ $letter == "$quote" ]]; then
+                    quote=''
+                elif [[ ! $quote && $letter == [\'\"] ]]; then
+                    quote=$letter
+                elif [[ $letter == \\ && (! $quote || ($quote == \" && ${1:i+1:1} == [\$\`\"\\])) ]]; then
+                    i=$((i + 1))
+                    text+=${1:i:1}
+                else
+                    text+=$letter
+                fi
+            done
+        }
+
+        # Offers names from the keychain. It takes their kind, the end of the last word that bash will replace, and
+        # the words. Bash puts a reply on the line as it is, so each is quoted here.
+        _keyhold_stored() {
+            local kind=$1 end=$2 last=${!#} typed=() option='' text quote word name
+            [[ $last == *"$end" ]] || return 0
+            for word in "${@:3}"; do
+                _keyhold_unquote "$word"
+                typed+=("$text")
+            done
+            word=$text
+            [[ $word != --*=* ]] || option=${word%%=*}=
+            _keyhold_unquote "${last%"$end"}"
+            while IFS= read -r name; do
+                name=$option$name
+                [[ $name == "$word"* ]] || continue
+                name=${name:${#text}}
+                case $quote in
+                \') [[ $name != *\'* ]] || continue ;;
+                \") [[ $name != *[\$\`\"\\!]* ]] || continue ;;
+                *) [[ ! $name ]] || printf -v name %q "$name" ;;
+                esac
+                COMPREPLY+=("$name")
+            done < <(command keyhold \#(StoredNames.flag) "$kind" "${typed[@]}" < /dev/null 2> /dev/null)
+        }
+
         _keyhold() {
             local -A options=(\#(entries(Option.common)))
             local words=() operands=() rest=$COMP_LINE next='' command='' kind='' repeats='' ended='' count=0 word i
@@ -59,6 +103,7 @@ enum BashCompletions {
             file) compopt -o default ;;
             directory) compopt -o dirnames ;;
             program) compopt -o default && mapfile -t COMPREPLY < <(compgen -c -- "$2") ;;
+            stored-*) _keyhold_stored "${kind#stored-}" "$2" "${words[@]:1}" ;;
             one-of*) mapfile -t COMPREPLY < <(compgen -W "${kind#one-of}" -- "$2") ;;
             esac
         }
@@ -73,7 +118,7 @@ enum BashCompletions {
     }
 
     private static func branch(for command: Command) -> String {
-        let operands = command.operands.map { code(for: ValueKind($0)) }.joined(separator: " ")
+        let operands = command.operands.map { code(for: ValueKind($0, of: command)) }.joined(separator: " ")
         return "    \(Shell.bash.literal(command.name))) options+=(\(entries(command.options))) operands=(\(operands))"
             + (command.repeatsLastOperand ? " repeats=1 ;;" : " ;;")
     }
@@ -90,6 +135,7 @@ enum BashCompletions {
         case .file: "file"
         case .directory: "directory"
         case .program: "program"
+        case .stored(let names): "stored-\(names.rawValue)"
         case .oneOf(let words): Shell.bash.literal((["one-of"] + words).joined(separator: " "))
         }
     }

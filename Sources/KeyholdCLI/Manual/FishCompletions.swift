@@ -47,6 +47,13 @@ enum FishCompletions {
             complete --do-complete "$line"
         end
 
+        # Prints names of one kind from the keychain, which fish quotes.
+        function __keyhold_stored
+            set -l last (commandline -ct)
+            command -q keyhold; or return
+            command keyhold \#(StoredNames.flag) $argv[1] (commandline -opc)[2..] "$last" </dev/null 2>/dev/null
+        end
+
         complete -c keyhold -f
         \#(rules.map { "complete -c keyhold \($0)" }.joined(separator: "\n"))
 
@@ -67,7 +74,7 @@ enum FishCompletions {
     private static func rules(for command: Command) -> [String] {
         let operands: [String] = command.operands.enumerated().compactMap { position, operand in
             let test = " \(operand.contains("...") ? "-ge" : "-eq") \(position)"
-            return offer(ValueKind(operand)).map { "\(condition(command.name, test)) \($0)" }
+            return offer(ValueKind(operand, of: command)).map { "\(condition(command.name, test)) \($0)" }
         }
         return command.options.map { "\(condition(command.name)) \(rule(for: $0))" } + operands
     }
@@ -84,6 +91,7 @@ enum FishCompletions {
         case .file: "-F"
         case .directory: "-f -a '(__fish_complete_directories)'"
         case .program: "-f -a '(__keyhold_other_program)'"
+        case .stored(let names): "-f -a '(__keyhold_stored \(names.rawValue))'"
         case .oneOf(let words): "-f -a \(Shell.fish.literal(words.joined(separator: " ")))"
         }
     }

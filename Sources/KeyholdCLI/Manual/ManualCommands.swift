@@ -23,7 +23,9 @@ extension Command {
 
 extension JSON {
     fileprivate init(_ command: Command) {
-        let operands: [JSON] = command.operands.map { ["name": JSON($0), "choices": JSON(ValueKind($0).words)] }
+        let operands: [JSON] = command.operands.map {
+            ["name": JSON($0), "choices": JSON(ValueKind($0, of: command).words)]
+        }
         self = [
             "name": JSON(command.name), "summary": JSON(command.summary), "operands": .list(operands),
             "options": .list(command.options.map(JSON.init)),

@@ -18,6 +18,7 @@ enum ManualPage {
         "XDG_DATA_HOME": "Without either, the keychain is the directory keyhold in this one.",
         "KEYHOLD_PIN": "The PIN, unless --pin-file or --pin-command is given.",
         "KEYHOLD_PIN_FILE": "A file that holds the PIN, unless KEYHOLD_PIN is set.",
+        "KEYHOLD_PIN_VERBATIM": "If 1, send a PIN as it is, even if it looks like text in the wrong encoding.",
         "KEYHOLD_DAEMON": "The socket of the daemon to use, in place of a home and a PIN; or none, to use no daemon.",
         "KEYHOLD_PINENTRY":
             "The program that asks for a PIN where there is no terminal. The daemon's default is pinentry.",
@@ -26,6 +27,8 @@ enum ManualPage {
         "KEYHOLD_TRUST_HOME": "If 1, accept a keychain that another user owns or can write, as on a container volume.",
         "KEYHOLD_SOFTHSM_MODULE": "The path of libsofthsm2.so, if it is in an unusual place.",
         "KEYHOLD_YUBIKEY_MODULE, KEYHOLD_TPM_MODULE": "The modules that --token yubikey and --token tpm use.",
+        "KEYHOLD_PKCS11_MODULE": "Set by env to the path of the module through which other programs use the keys.",
+        "KEYHOLD_PKCS11_DEBUG": "If 1, that module prints the cause of each failure.",
         "SOFTHSM2_CONF": "The configuration of SoftHSM tokens other than a keychain's private one.",
         "TMPDIR": "Where throw-away tokens are made.",
         "KEYHOLD_TOKEN_URI, KEYHOLD_TOKEN_LABEL, PKCS11_MODULE_PATH":
@@ -61,7 +64,7 @@ enum ManualPage {
         .SH SYNOPSIS
         \fBkeyhold\fR \fICOMMAND\fR [\fIOPTIONS\fR]
         .br
-        \fBkeyhold\fR \fB\-\-help\fR | \fB\-\-version\fR
+        \fBkeyhold\fR \fB\-\-help\fR | \fBhelp all\fR | \fB\-\-version\fR
         .SH DESCRIPTION
         \#(([Help.purpose] + conventions).map(escaped).joined(separator: "\n.PP\n"))
         .SH OPTIONS
@@ -105,7 +108,8 @@ enum ManualPage {
         let head = [
             ".SS \"\(escaped(command.name))\"", bold(Help.usage(of: command)), ".PP", escaped(command.summary + "."),
         ]
-        return (head + command.options.map(entry) + [".PP", "Example:", example(command.example)])
+        return
+            (head + command.options.map(entry) + [".PP", "Example:", example(command.examples.joined(separator: "\n"))])
             .joined(separator: "\n")
     }
 

@@ -1,7 +1,6 @@
 /// A shell that can complete our command lines.
 ///
-/// Its script holds the whole table and never runs `keyhold`, so pressing Tab cannot open a keychain or spend a try of
-/// the PIN. That is why the names of keys and secrets are not offered.
+/// Its script holds the whole table of commands. It runs `keyhold` only for ``StoredNames``, and never evaluates those.
 enum Shell: String, CaseIterable {
     case bash
     case zsh

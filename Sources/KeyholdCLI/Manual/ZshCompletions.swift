@@ -28,7 +28,17 @@ enum ZshCompletions {
             esac
         }
 
-        _keyhold() { _keyhold_after '' }
+        # Offers names of one kind from the keychain, which compadd quotes.
+        _keyhold_stored() {
+            local -a names expl
+            names=(${(f)"$(command keyhold \#(StoredNames.flag) $1 "${_keyhold_typed[@]}" < /dev/null 2> /dev/null)"})
+            _wanted names expl name compadd -a names
+        }
+
+        _keyhold() {
+            local -a _keyhold_typed=("${(@Q)words[2,CURRENT]}")
+            _keyhold_after ''
+        }
 
         if [[ $funcstack[1] == _keyhold ]]; then _keyhold; else compdef _keyhold keyhold; fi
 
@@ -42,7 +52,7 @@ enum ZshCompletions {
     private static func branch(for command: Command) -> String {
         let operands = command.operands.map { operand in
             let start = "\(operand.contains("...") ? "*" : ""):\(operand):"
-            return switch ValueKind(operand) {
+            return switch ValueKind(operand, of: command) {
             case .program: "(-)*:::program:\(action(for: .program))"
             // Free text would take in an option that is half typed.
             case .text: start + "_guard '^-*' '\(operand)'"
@@ -73,6 +83,7 @@ enum ZshCompletions {
         case .file: "_files"
         case .directory: "_path_files -/"
         case .program: " _normal"
+        case .stored(let names): " _keyhold_stored \(names.rawValue)"
         case .oneOf(let words): "(\(words.joined(separator: " ")))"
         }
     }

@@ -11,6 +11,8 @@ struct Command: Sendable {
     /// Set on an everyday command that no daemon does.
     var isMaintenance: Bool = false
     let example: String
+    /// Examples for options that change how the rest of the command line looks.
+    var examplesWith: [(option: Option, example: String)] = []
     let run: @Sendable (Invocation) throws -> Void
 
     static let all: [Command] = [
@@ -40,6 +42,8 @@ struct Command: Sendable {
     ]
 
     var words: [String] { name.split(separator: " ").map(String.init) }
+
+    var examples: [String] { [example] + examplesWith.map(\.example) }
 
     /// Whether the operands are another program's command line, whose options are not ours.
     var runsAnotherProgram: Bool { operands.last == "COMMAND..." }

@@ -1,5 +1,5 @@
 enum Help {
-    static let version: String = "1.0.0"
+    static let version: String = "1.1.0"
 
     static let purpose: String =
         "Keyhold keeps keys on a PKCS#11 token, and secrets in a store that only the token unlocks."
@@ -16,14 +16,62 @@ enum Help {
         "unsupported or not permitted", "anything else",
     ]
 
+    /// Every first word of a command, under what it is for.
+    static let topics: KeyValuePairs<String, String> = [
+        "Keys": "key, sign, verify, encrypt, decrypt",
+        "Secrets": "secret, exec, credential",
+        "Formats": "cert, jwt, ssh, pgp, age, cosign",
+        "The daemon": "unlock, lock, status, env, daemon, grant",
+        "The keychain": "init, token, slot, store, log",
+        "Recovery": "backup, restore, recover, rekey, doctor",
+        "Help": "completions, manual",
+    ]
+
+    /// What a newcomer sees first. With the lines that go above it, it fits a terminal of 24 lines and 80 columns.
+    static var firstScreen: String {
+        """
+        Start with these:
+          keyhold init                    Make a keychain
+          keyhold unlock                  Give the PIN once, for the commands to come
+          keyhold key create NAME         Make a key that never leaves the token
+          keyhold sign --key NAME FILE    Sign a file, with -o for the signature's file
+          keyhold secret set NAME         Store a password, for `secret get` and `exec`
+
+        Commands and groups of commands:
+        \(Table.lines(topics.map { ["", $0, $1] }).joined(separator: "\n"))
+
+        More help:
+          keyhold key --help              The commands of a group
+          keyhold sign --help             The options of a command, and an example
+          keyhold help all                Every command, the PIN's sources, exit codes
+        """
+    }
+
+    /// The help of a group of commands, or with no words the first screen.
     static func overview(under words: [String]) -> String {
+        guard !words.isEmpty else {
+            return "Keyhold keeps keys on a PKCS#11 token, and secrets in a store that it unlocks.\n\n\(firstScreen)\n"
+        }
+        let group = words.joined(separator: " ")
+        return """
+            Usage: keyhold \(group) COMMAND [OPTIONS]
+
+            Commands:
+            \(commandList(under: words))
+
+            `keyhold \(group) COMMAND --help` gives the options of one, and an example.
+
+            """
+    }
+
+    static var everything: String {
         """
         \(purpose)
 
         Usage: keyhold COMMAND [OPTIONS]
 
         Commands:
-        \(commandList(under: words))
+        \(commandList(under: []))
 
         Options of every command:
         \(list(Option.common))
@@ -48,7 +96,7 @@ enum Help {
         \(list(Option.common))
 
         Example:
-          \(command.example)
+          \(command.examples.joined(separator: "\n  "))
 
         """
     }

@@ -1,5 +1,5 @@
 import FoundationEssentials
-import Keyhold
+import KeyholdFormats
 
 /// The one secret that a command line means.
 struct SecretAddress: CustomStringConvertible {
@@ -12,21 +12,19 @@ struct SecretAddress: CustomStringConvertible {
     var url: URL?
     private let isNamed: Bool
 
-    init(_ invocation: Invocation) throws {
-        try invocation.refuseTogether(.service, .url)
-        url = try invocation.parsedURL(.url)
-        service = invocation[.service] ?? ""
-        let name = invocation.operand(0) ?? url?.user(percentEncoded: false)
-        guard url != nil || name?.isEmpty == false else { throw invocation.usageError("NAME is missing") }
-        self.name = name ?? ""
-        isNamed = name != nil
+    /// With no `name`, the URL's user stands for it, and with no user either, any name will do.
+    init(name: String?, service: String = "", url: URL?) {
+        let name = name ?? url?.user(percentEncoded: false)
+        (self.name, self.service, self.url, isNamed) = (name ?? "", service, url, name != nil)
     }
 
-    var description: String {
-        name.quoted
-            + (url.map { " for \($0.absoluteString.quoted)" }
-                ?? (service.isEmpty ? "" : " of the service \(service.quoted)"))
+    init(_ invocation: Invocation) throws {
+        try invocation.refuseTogether(.service, .url)
+        self.init(name: invocation.operand(0), service: invocation[.service] ?? "", url: try invocation.parsedURL(.url))
+        guard url != nil || !name.isEmpty else { throw invocation.usageError("NAME is missing") }
     }
+
+    var description: String { SecretRecord.describe(name: name, service: service, url: url?.absoluteString) }
 
     var genericQuery: Query<GenericPassword> { .genericPasswords.service(service).account(name) }
 
@@ -57,10 +55,10 @@ struct SecretAddress: CustomStringConvertible {
     func internetQuery(_ url: URL, in keychain: Keychain) throws -> Query<InternetPassword> {
         let covered = try Self.sites(
             under: url, narrowedBy: { isNamed ? $0.account(name) : $0 }, search: { try keychain.attributes(of: $0) })
-        let wanted = try Fields(url: url).keeping([.port, .path, .scheme])
-        let equal = covered.filter {
-            $0.fields.withCanonicalURL.satisfies(wanted.withCanonicalURL.keeping([.port, .path]))
-        }
+        let site = try Fields(url: url)
+        let (equal, wanted) = (
+            covered.filter { $0.fields.isSameSite(as: site) }, site.keeping([.port, .path, .scheme])
+        )
         // One name may have been stored both with and without the default port.
         let exact = Set(equal.map(\.account)).count == 1 ? equal.filter { $0.fields.satisfies(wanted) } : []
         let matches = [exact, equal].first { !$0.isEmpty } ?? covered
@@ -89,13 +87,21 @@ struct SecretAddress: CustomStringConvertible {
     }
 }
 
+extension Fields {
+    /// The scheme, server, port and path, as they are usually written.
+    var site: Fields { withCanonicalURL.keeping([.scheme, .server, .port, .path]) }
+
+    /// Whether both name one site, whatever the case of its letters and whether or not a default port is given.
+    func isSameSite(as other: Fields) -> Bool { site.removingEmptyValues == other.site.removingEmptyValues }
+}
+
 extension Invocation {
-    func parsedURL(_ option: Option) throws -> URL? {
-        try self[option].map { text in
-            guard let url = URL(string: text.trimmed) else { throw usageError("--\(option.name) is not a URL") }
-            // This refuses a URL with a password, before any message can repeat it.
-            _ = try Fields(url: url)
-            return url
-        }
+    func parsedURL(_ option: Option) throws -> URL? { try self[option].map { try parsedURL($0, of: option) } }
+
+    func parsedURL(_ text: String, of option: Option) throws -> URL {
+        guard let url = URL(string: text.trimmed) else { throw usageError("--\(option.name) is not a URL") }
+        // This refuses a URL with a password, before any message can repeat it.
+        _ = try Fields(url: url)
+        return url
     }
 }

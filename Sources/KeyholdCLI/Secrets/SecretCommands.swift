@@ -11,7 +11,7 @@ extension Option {
     fileprivate static let account: Option = Option("name", "NAME", help: "Only the secrets of this name")
     fileprivate static let noPresence: Option = Option(
         "no-presence", help: "Stop demanding the PIN at each use, if the secret did")
-    fileprivate static let length: Option = Option("length", "NUMBER", help: "How many characters (default: 32)")
+    fileprivate static let length: Option = Option("length", "N", help: "How many characters (default: 32)")
     fileprivate static let alphabet: Option = Option(
         "alphabet", "ALPHABET", choices: Alphabet.named.map(\.name), help: "What to choose from (default: alphanumeric)"
     )

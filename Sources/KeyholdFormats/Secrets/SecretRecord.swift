@@ -37,10 +37,11 @@ package struct SecretRecord: Sendable, CustomStringConvertible {
     /// `nil` for a generic password.
     package var url: String? { isForInternet ? internet.url?.absoluteString ?? internet.server : nil }
 
-    package var description: String {
-        name.quoted
-            + (url.map { " for \($0.quoted)" }
-                ?? (generic.service.isEmpty ? "" : " of the service \(generic.service.quoted)"))
+    package var description: String { Self.describe(name: name, service: service ?? "", url: url) }
+
+    /// How messages name a secret.
+    package static func describe(name: String, service: String, url: String?) -> String {
+        name.quoted + (url.map { " for \($0.quoted)" } ?? (service.isEmpty ? "" : " of the service \(service.quoted)"))
     }
 
     var isForInternet: Bool { fields.recordClass == .internetPassword }
