@@ -249,7 +249,7 @@ import Testing
             ca renew web 2>&1 | grep '"web@1", a retired version.*cert request'; ca issue old.csr 2>&1 | grep -F '"web@1"'
             request | ca issue 2>>notes; ca renew web -o web.pem 2>>notes; [[ $(< notes) != *retired* ]]
             openssl x509 -in web.pem -noout -pubkey | cmp - <(keyhold key public web)
-            [[ $(keyhold cert show web --latest --json | field isRecord) == True ]]
+            [[ $(keyhold cert show web --latest --json | field record) == True ]]
             """#)
     }
 

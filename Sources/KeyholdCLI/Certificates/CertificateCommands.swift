@@ -88,14 +88,14 @@ extension Command {
         if let file = try invocation.fileToShow() {
             try invocation.report.details(
                 KnownCertificate(file[0]).json(in: nil, isForPeople: isForPeople),
-                omitting: ["identity", "isRecord", "label", "accessible"])
+                omitting: ["identity", "record", "label", "accessible"])
             if file.count > 1, isForPeople { Report.note("this is the first of the file's \(file.count) certificates") }
             return
         }
         let keychain = try KeychainAccess(invocation).open()
         try invocation.report.details(
             invocation.chosenCertificate(in: keychain).json(in: keychain, isForPeople: isForPeople),
-            omitting: ["isRecord"])
+            omitting: ["record"])
     }
 
     static let certExport: Command = Command(

@@ -45,7 +45,7 @@ struct KnownCertificate {
             "issuer": JSON(summary.issuerName), "names": JSON(summary.names), "ca": .bool(summary.isAuthority),
             "serial": JSON(serial), "notBefore": JSON(summary.notBefore), "notAfter": JSON(summary.notAfter),
             "fingerprint": JSON("SHA256:" + hash), "identity": .bool(key != nil), "key": JSON(key?.name),
-            "isRecord": .bool(isRecord), "revoked": JSON(revocation?.date),
+            "record": .bool(isRecord), "revoked": JSON(revocation?.date),
             "reason": JSON(revocation?.reason.description),
         ]
         switch source {

@@ -63,7 +63,8 @@ extension Command {
     static let restore: Command = Command(
         name: "restore", summary: "Make a new keychain from a backup, or mend this one's store", operands: ["FILE"],
         options: recoveryOptions + [.store, .withoutToken, .inPlace, .renewedRecoveryFile, .yes],
-        example: "keyhold restore keyhold.backup --recovery-file recovery.txt"
+        example: "keyhold restore keyhold.backup --recovery-file recovery.txt",
+        examplesWith: [(.inPlace, "keyhold restore keyhold.backup --in-place")]
     ) { invocation in
         guard !invocation.has(.inPlace) else { return try invocation.restoreInPlace() }
         guard !invocation.has(.renewedRecoveryFile) else {
@@ -152,7 +153,7 @@ extension Invocation {
         let members: [(name: String, value: JSON)] = [
             ("home", JSON(mending.keychain.home)), ("stranded", JSON(mending.strandedItems)),
             ("formerStore", JSON(mending.formerStore)), ("formerSettings", JSON(mending.formerSettingsPath)),
-            ("hasSlotsOfBackup", .bool(mending.hasSlotsOfBackup)),
+            ("slotsFromBackup", .bool(mending.hasSlotsOfBackup)),
             ("onlyInFormerStore", .list(mending.itemsOnlyInFormerStore.map { ["item": JSON($0.description)] })),
             ("unlistedKeys", .list(mending.unlistedKeys.map { ["label": JSON($0.label), "uri": JSON($0.uri)] })),
         ]

@@ -52,7 +52,7 @@ extension Command {
             rows = try shown.map { try JSON($0, namesake: $0.namesake(in: keychain), among: choices) }
         }
         try invocation.report.list(
-            rows, columns: ["key", "group", "certifiedFor", "problem", "fingerprint"],
+            rows, columns: ["key", "group", "principals", "problem", "fingerprint"],
             ifEmpty: "no key is chosen; `keyhold ssh add NAME` chooses one")
     }
 
@@ -145,7 +145,7 @@ extension JSON {
         self = [
             "key": JSON(choice.spelling), "group": JSON(choice.accessGroup), "served": .bool(key != nil),
             "fingerprint": JSON(try key?.publicKey.sshFingerprint),
-            "certifiedFor": JSON(Set(offered.flatMap(\.principals)).sorted()),
+            "principals": JSON(Set(offered.flatMap(\.principals)).sorted()),
             "certificates": .list(
                 offered.map {
                     [
