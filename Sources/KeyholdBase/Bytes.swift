@@ -12,7 +12,7 @@ extension [UInt8] {
         self = source.withUnsafeBytes { Bytes($0) }
     }
 
-    package init?(hex digits: some Collection<UInt8>) {
+    @inlinable package init?(hex digits: some Collection<UInt8>) {
         let values = digits.compactMap { Character(Unicode.Scalar($0)).hexDigitValue.map(UInt8.init) }
         guard values.count == digits.count, values.count.isMultiple(of: 2) else { return nil }
         self = stride(from: 0, to: values.count, by: 2).map { values[$0] << 4 | values[$0 + 1] }

@@ -33,12 +33,12 @@ public struct Secret: Sendable, ContiguousBytes {
     public var isEmpty: Bool { count == 0 }
 
     /// Copies `bytes`.
-    public init(_ bytes: some ContiguousBytes) {
-        self = bytes.withUnsafeBytes { source in
-            Secret(capacity: source.count) { start in
-                UnsafeMutableRawBufferPointer(start: start, count: source.count).copyMemory(from: source)
-                return source.count
-            }
+    @inlinable public init(_ bytes: some ContiguousBytes) { self = bytes.withUnsafeBytes(Secret.init(copying:)) }
+
+    @usableFromInline init(copying source: UnsafeRawBufferPointer) {
+        self.init(capacity: source.count) { start in
+            UnsafeMutableRawBufferPointer(start: start, count: source.count).copyMemory(from: source)
+            return source.count
         }
     }
 

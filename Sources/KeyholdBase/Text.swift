@@ -17,7 +17,7 @@ extension String {
 
     /// A user's text as it appears in a message: quoted, escaped, and cut short if it is long.
     package var quoted: String {
-        let shown = String(String.UnicodeScalarView(unicodeScalars.prefix(200)))
+        let shown = unicodeScalars.prefix(200).reduce(into: "") { $0.unicodeScalars.append($1) }
         return "\"\(shown.printable)\(shown.utf8.count < utf8.count ? "…" : "")\""
     }
 }
@@ -45,19 +45,19 @@ package enum SavedText {
     ///
     /// - Throws: For UTF-32, and for UTF-16 that lacks its mark, which would otherwise pass for a wrong PIN or a
     ///   damaged key.
-    package static func utf8(from file: Bytes, called subject: String = "the text") throws -> Bytes {
+    package static func utf8(from file: Bytes, called subject: @autoclosure () -> String = "the text") throws -> Bytes {
         for (order, top) in [("LE", 3), ("BE", 0)] where file.count >= 8 && file.count.isMultiple(of: 4) {
             let isUTF32 = stride(from: 0, to: min(file.count, 32), by: 4).allSatisfy { start in
                 file[start + top] == 0 && file[start + (top == 0 ? 1 : 2)] <= 0x10
                     && file[start..<start + 4] != [0, 0, 0, 0]
             }
             let isMarked = file.starts(with: top == 0 ? [0, 0, 0xFE, 0xFF] : [0xFF, 0xFE, 0, 0])
-            if isUTF32 { throw unread(subject, "UTF-32", converting: isMarked ? "UTF-32" : "UTF-32\(order)") }
+            if isUTF32 { throw unread(subject(), "UTF-32", converting: isMarked ? "UTF-32" : "UTF-32\(order)") }
         }
         if let text = marked(file) { return text }
         let everyOtherByteIsZero = zip(file.prefix(31), file.dropFirst()).allSatisfy { ($0 == 0) != ($1 == 0) }
         guard file.count >= 8, file.count.isMultiple(of: 2), everyOtherByteIsZero else { return file }
-        throw unread(subject, unmarked, converting: file[0] == 0 ? "UTF-16BE" : "UTF-16LE")
+        throw unread(subject(), unmarked, converting: file[0] == 0 ? "UTF-16BE" : "UTF-16LE")
     }
 
     /// The one value that a PIN or passphrase file holds: its text without the final line end.

@@ -11,7 +11,7 @@ package struct Field: Hashable, Sendable {
         let head = UInt64(number) << 32 | UInt64(UInt32(clamping: value.count))
         var encoded = Bytes()
         encoded.reserveCapacity(Self.headSize + value.count)
-        withUnsafeBytes(of: head.bigEndian) { encoded += $0.suffix(Self.headSize) }
+        for place in (0..<Self.headSize).reversed() { encoded.append(UInt8(truncatingIfNeeded: head >> (8 * place))) }
         encoded += value
         return encoded
     }

@@ -3,22 +3,20 @@ import KeyholdBase
 
 /// Converts between the two encodings of an ECDSA signature: r‖s at fixed width, and X9.62's DER sequence.
 package enum ECDSASignature {
+    /// OpenSSL's encoder would take a fiftieth of a software token's signature to put these few bytes round r and s.
     package static func der(fromRaw raw: Bytes) -> Bytes {
-        let (signature, half) = (ECDSA_SIG_new(), raw.count / 2)
-        defer { ECDSA_SIG_free(signature) }
-        let (r, s) = raw.withUnsafeBufferPointer {
-            (
-                BN_bin2bn($0.baseAddress, Int32(half), nil),
-                BN_bin2bn($0.baseAddress?.advanced(by: raw.count - half), Int32(half), nil)
-            )
-        }
-        // Leaving room for the longest headers spares a pass through the encoder to learn the length.
-        return Bytes(unsafeUninitializedCapacity: raw.count + 20) { der, count in
-            var cursor = der.baseAddress
-            count =
-                signature != nil && ECDSA_SIG_set0(signature, r, s) == 1 ? Int(i2d_ECDSA_SIG(signature, &cursor)) : 0
-            precondition(count > 0, "out of memory")
-        }
+        let half = raw.count / 2
+        let (r, s) = (Integer(raw.prefix(half)), Integer(raw.suffix(half)))
+        let length = r.size + s.size
+        var der = Bytes()
+        der.reserveCapacity(3 + length)
+        der.append(0x30)
+        // Only P-521's signatures pass 127 bytes, and none passes 255.
+        if length >= 0x80 { der.append(0x81) }
+        der.append(UInt8(truncatingIfNeeded: length))
+        r.append(to: &der)
+        s.append(to: &der)
+        return der
     }
 
     /// `nil` unless `der` is the one valid encoding of a signature on `curve`.
@@ -33,5 +31,28 @@ package enum ECDSASignature {
         let raw = Bytes(copying: r) + Bytes(copying: s)
         // Encoding again rules out the lax forms and trailing bytes that make signatures malleable.
         return Self.der(fromRaw: raw) == der ? raw : nil
+    }
+}
+
+extension ECDSASignature {
+    /// A number that is not negative, in the fewest bytes (X.690 §8.3).
+    fileprivate struct Integer {
+        private let digits: ArraySlice<UInt8>
+        /// A first bit of one would make the number negative, and zero has no digits of its own.
+        private let needsZero: Bool
+
+        init(_ bigEndian: ArraySlice<UInt8>) {
+            digits = bigEndian.drop { $0 == 0 }
+            needsZero = digits.first ?? 0x80 >= 0x80
+        }
+
+        var size: Int { 2 + digits.count + (needsZero ? 1 : 0) }
+
+        func append(to der: inout Bytes) {
+            der.append(0x02)
+            der.append(UInt8(truncatingIfNeeded: size - 2))
+            if needsZero { der.append(0) }
+            der += digits
+        }
     }
 }

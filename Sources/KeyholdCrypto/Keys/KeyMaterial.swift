@@ -10,6 +10,8 @@ package final class KeyMaterial: @unchecked Sendable {
     package let type: KeyType
     /// The public key as Apple exports it: X9.63, PKCS#1, or the 32 bytes of a Curve25519 key.
     package let publicBytes: Bytes
+    /// Worked out once, since each signature on a token looks its key's handle up by it.
+    private let publicHash: Int
 
     /// Takes over `handle`, and frees it if the key is of a kind that Keyhold does not hold.
     init(owning handle: OpaquePointer) throws {
@@ -26,6 +28,9 @@ package final class KeyMaterial: @unchecked Sendable {
             throw error
         }
         self.handle = handle
+        var hasher = Hasher()
+        publicBytes.withUnsafeBytes { hasher.combine(bytes: $0) }
+        publicHash = hasher.finalize()
     }
 
     deinit { EVP_PKEY_free(handle) }
@@ -129,5 +134,5 @@ extension KeyMaterial: Hashable {
         left === right || (left.type == right.type && left.publicBytes == right.publicBytes)
     }
 
-    package func hash(into hasher: inout Hasher) { publicBytes.withUnsafeBytes { hasher.combine(bytes: $0) } }
+    package func hash(into hasher: inout Hasher) { hasher.combine(publicHash) }
 }

@@ -79,7 +79,7 @@ public struct KeyType: Hashable, Sendable, CustomStringConvertible {
     package static let generable: [KeyType] = keyFamilies.flatMap { $0.generable }
 
     /// The width of a coordinate or of the modulus.
-    package var byteCount: Int { (bits + 7) / 8 }
+    @inlinable package var byteCount: Int { (bits + 7) / 8 }
 
     /// Whether the private key decrypts by itself, as RSA does, and not by way of a key agreement.
     package var decryptsDirectly: Bool { (try? family.implementation)?.decryptsDirectly ?? false }

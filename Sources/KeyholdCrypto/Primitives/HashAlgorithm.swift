@@ -26,13 +26,7 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
     public var description: String { name }
 
     package func digest(of bytes: some ContiguousBytes) throws -> Bytes {
-        try Bytes(unsafeUninitializedCapacity: digestSize) { digest, count in
-            let status = bytes.withUnsafeBytes {
-                EVP_Digest($0.baseAddress, $0.count, digest.baseAddress, nil, implementation, nil)
-            }
-            try OpenSSL.require(status, to: "hash")
-            count = digestSize
-        }
+        try digest { update in try bytes.withUnsafeBytes(update) }
     }
 
     /// Hashes input of any size: `feed` passes it on piece by piece.
@@ -41,9 +35,7 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
         defer { EVP_MD_CTX_free(context) }
         try OpenSSL.require(EVP_DigestInit_ex2(context, implementation, nil), to: "hash")
         try feed { try OpenSSL.require(EVP_DigestUpdate(context, $0.baseAddress, $0.count), to: "hash") }
-        var digest = Bytes(repeating: 0, count: digestSize)
-        try OpenSSL.require(EVP_DigestFinal_ex(context, &digest, nil), to: "hash")
-        return digest
+        return try finish(context)
     }
 
     /// The digests by several hashes of a file that can be read only once.
@@ -65,10 +57,13 @@ public struct HashAlgorithm: Hashable, Sendable, CustomStringConvertible {
                 try OpenSSL.require(EVP_DigestUpdate(handle, chunk.baseAddress, chunk.count), to: "hash")
             }
         }
-        return try contexts.reduce(into: [:]) { digests, context in
-            var digest = Bytes(repeating: 0, count: context.hash.digestSize)
-            try OpenSSL.require(EVP_DigestFinal_ex(context.handle, &digest, nil), to: "hash")
-            digests[context.hash] = digest
+        return try contexts.reduce(into: [:]) { $0[$1.hash] = try $1.hash.finish($1.handle) }
+    }
+
+    private func finish(_ context: OpaquePointer?) throws -> Bytes {
+        try withUnsafeTemporaryAllocation(of: UInt8.self, capacity: Int(EVP_MAX_MD_SIZE)) { digest in
+            try OpenSSL.require(EVP_DigestFinal_ex(context, digest.baseAddress, nil), to: "hash")
+            return Bytes(UnsafeBufferPointer(start: digest.baseAddress, count: digestSize))
         }
     }
 
