@@ -3,6 +3,7 @@
 #include "CLinux.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -50,3 +51,5 @@ void keyhold_replace_environment(char **table) { __atomic_store_n(&environ, tabl
 
 // Unlike a zero RLIMIT_CORE, this also stops dumps that the kernel pipes to a collector.
 void keyhold_forbid_core_dumps(void) { prctl(PR_SET_DUMPABLE, 0, 0, 0, 0); }
+
+void keyhold_trim_memory(void) { malloc_trim(0); }

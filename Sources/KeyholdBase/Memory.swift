@@ -1,6 +1,10 @@
+internal import CLinux
 import Glibc
 
 package enum Memory {
+    /// Gives the system the freed pages that the C library would otherwise keep, between blocks that are still in use.
+    package static func returnUnused() { keyhold_trim_memory() }
+
     /// Swift ends the process when an allocation fails, so a large one is tried here first.
     package static func require(_ count: Int, for subject: @autoclosure () -> String) throws {
         guard count > 1 << 20 else { return }

@@ -33,6 +33,26 @@ final class PrivateSoftHSMTests: Sendable {
         #expect(try key.through(second).signsCorrectly())
     }
 
+    @Test("One search serves every key that it met, and later changes are still seen")
+    func aSharedSearchOnlySuggests() throws {
+        let first = try TokenLogin(address, pin: rightPIN)
+        let (unlockKey, keys) = (try first.makeUnlockKey(), try (0..<6).map { _ in try first.makeKey() })
+        let expected = try unlockKey.signature(of: [1])
+        first.close()
+
+        var policy = TokenPolicy()
+        policy.sharesFirstSearch = true
+        let login = try TokenLogin(address, pin: rightPIN, policy: policy)
+        defer { login.close() }
+        #expect(try UnlockKey(token: login.token, id: unlockKey.id, publicKey: nil).signature(of: [1]) == expected)
+        #expect(try login.makeKey().signsCorrectly())
+        try keys[0].through(login).destroy { "" }
+        #expect(failure { try keys[0].through(login).signsCorrectly() }?.code == .itemNotFound)
+        let impostor = TokenKey(token: login.token, id: keys[1].id, publicKey: keys[2].publicKey, presence: .none)
+        #expect(failure { try impostor.signsCorrectly() }?.code == .itemNotFound)
+        for key in keys.dropFirst() { #expect(try key.through(login).signsCorrectly()) }
+    }
+
     @Test("A wrong PIN is refused also while logged in") func aWrongPINIsRefusedAlsoWhileLoggedIn() throws {
         #expect(failure { try TokenLogin(address, pin: wrongPIN) }?.code == .incorrectPIN)
         #expect(failure { try TokenLogin(address, pin: "") }?.code == .missingPIN)

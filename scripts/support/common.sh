@@ -20,6 +20,8 @@ test_packages=(
 quick_start_flags=(
     -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
     --disable-local-rpath
+    -Xlinker --no-export-dynamic
+    -Xswiftc -L -Xswiftc "$repository/.build/static/libraries"
 )
 # Only glibc 2.36 and later can load packed relocations.
 if printf '%s\n' 'glibc 2.36' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet --version-sort; then
@@ -77,7 +79,13 @@ build_products() {
     fi
     local build=(swift build --package-path "$repository" --configuration "$1") product
     # With the Swift runtime linked in, a program needs no toolchain and starts sooner. The flag would void a plain build.
-    [[ $1 == debug ]] || build+=(--static-swift-stdlib --scratch-path "$repository/.build/static" "${quick_start_flags[@]}")
+    if [[ $1 != debug ]]; then
+        build+=(--static-swift-stdlib --scratch-path "$repository/.build/static" "${quick_start_flags[@]}")
+        # The runtime uses little of the C++ library, and loading all of it takes a fifth of the start. The linker
+        # takes the archive only from a directory that lacks the shared library.
+        mkdir -p "$repository/.build/static/libraries"
+        ln -sf "$(clang -print-file-name=libstdc++.a)" "$repository/.build/static/libraries"
+    fi
     for product in "${@:2}"; do "${build[@]}" --product "$product" >&2; done
     PATH=$("${build[@]}" --show-bin-path):$PATH
 }

@@ -36,3 +36,6 @@ void keyhold_replace_environment(char **table);
 
 /// Keeps the process's memory out of core dumps and away from debuggers of the same user.
 void keyhold_forbid_core_dumps(void);
+
+/// Returns the free pages of every heap to the system.
+void keyhold_trim_memory(void);

@@ -51,9 +51,8 @@ struct KeychainAccess {
     /// The keychain, confined to the access group. Listings see every group unless one is named.
     func open(forListing: Bool = false, forKeys: Bool = false) throws -> Keychain {
         let daemon = try daemon()
-        // Keys need OpenSSL, which can start while the daemon is asked for them.
-        if daemon != nil, forKeys { OpenSSL.startInBackground() }
-        let keychain = try daemon.map(connect) ?? openDirectly()
+        WarmUp(opening: daemon == nil ? try? Home(invocation[.home]) : nil, usesKeys: forKeys).start()
+        let keychain = try daemon.map(connect) ?? openDirectly(forKeys: forKeys)
         if forListing, accessGroup == nil { return keychain }
         return try keychain.confined(to: [accessGroup ?? Keychain.defaultAccessGroup])
     }
@@ -85,7 +84,9 @@ struct KeychainAccess {
         return try Keychain(at: daemon, options: options)
     }
 
-    private func openDirectly() throws -> Keychain {
+    private func openDirectly(forKeys: Bool = false) throws -> Keychain {
+        var options = options
+        options.expectsKeyUse = forKeys
         do {
             return try Keychain.open(home: invocation[.home], pin: pin, options: options)
         } catch let error as KeychainError where error.code == .keychainNotFound {

@@ -25,7 +25,10 @@ extension Command {
         let algorithm = try invocation.encoded(KeyAlgorithm.resolve(chosen, for: .sign, with: key.type))
         try batch.deliver(
             batch.signatures { try key.sign(contentsOf: $0, using: algorithm) },
-            about: [("key", JSON(key.name)), ("version", JSON(key.version)), ("algorithm", JSON(algorithm.name))]
+            about: [
+                ("key", JSON(key.attributes.name)), ("version", JSON(key.attributes.version)),
+                ("algorithm", JSON(algorithm.name)),
+            ]
         ) { isBase64 ? $0.base64EncodedData() + [0x0A] : $0 }
     }
 

@@ -5,7 +5,7 @@ struct Alphabet {
     /// The default comes first.
     static let named: [(name: String, characters: String)] = [
         ("alphanumeric", "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"),
-        ("printable", String(decoding: UInt8(ascii: "!")...UInt8(ascii: "~"), as: UTF8.self)),
+        ("printable", String(decoding: Bytes(UInt8(ascii: "!")...UInt8(ascii: "~")), as: UTF8.self)),
         ("hex", "0123456789abcdef"), ("digits", "0123456789"),
     ]
 

@@ -6,18 +6,19 @@ import KeyholdBase
 package enum OpenSSL {
     typealias Decoder<Object> = (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> Object?
 
-    /// Read this before the first use of OpenSSL, and before loading a module that shares it.
-    package static let isStarted: Bool = {
-        // OpenSSL's own exit handler frees tables that our threads, and SoftHSM's, may still be using.
-        guard OPENSSL_init_crypto(UInt64(OPENSSL_INIT_NO_ATEXIT), nil) == 1 else { return false }
-        // OpenSSL picks its generator on first use. Asking now keeps SoftHSM from making bare RDRAND the choice.
-        return RAND_get_rand_method() != nil
-    }()
+    /// Read this before loading a module that shares OpenSSL.
+    ///
+    /// OpenSSL's own exit handler frees tables that our threads, and SoftHSM's, may still be using.
+    package static let outlivesExit: Bool = OPENSSL_init_crypto(UInt64(OPENSSL_INIT_NO_ATEXIT), nil) == 1
 
-    /// Has OpenSSL read its configuration and build its tables, which takes milliseconds, while the caller does other work.
-    package static func startInBackground() {
-        _ = Signals.heldOff { startThread { _ = try? HashAlgorithm.sha256.digest(of: Bytes()) } }
-    }
+    /// Read this before the first use of OpenSSL, and before starting a module that shares it.
+    package static let isStarted: Bool = {
+        // OpenSSL picks its generator on first use. Asking now keeps SoftHSM from making bare RDRAND the choice.
+        guard outlivesExit, RAND_get_rand_method() != nil else { return false }
+        // The first look-up fills OpenSSL's table of names, which another thread must not meet half filled.
+        EVP_MD_free(EVP_MD_fetch(nil, "SHA256", nil))
+        return true
+    }()
 
     /// The failure of a call that fails only when OpenSSL itself is broken or restricted.
     static func failure(_ action: String) -> KeychainError {

@@ -147,14 +147,20 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
                     }
                     connection.forgetHandle(of: publicKey)
                 }
-                for handle in try session.objects(CKO_PRIVATE_KEY, withID: id) {
+                func attempt(_ handle: CK_OBJECT_HANDLE) throws -> Result? {
                     do {
-                        guard let result = try work(session, handle, false) else { continue }
+                        guard let result = try work(session, handle, false) else { return nil }
                         connection.handles.withLock { $0[publicKey] = handle }
                         return result
                     } catch let error as KeychainError where error.isAboutHandle {
                         // A module that remembers its keys goes on listing one that another process has destroyed.
+                        return nil
                     }
+                }
+                let likely = try connection.shortlist?.object(CKO_PRIVATE_KEY, withID: id, on: session)
+                if let likely, let result = try attempt(likely) { return result }
+                for handle in try session.objects(CKO_PRIVATE_KEY, withID: id) where handle != likely {
+                    if let result = try attempt(handle) { return result }
                 }
                 return nil
             }
@@ -205,7 +211,7 @@ package struct TokenKey: Sendable, PrivateKeyPrimitives {
     ) throws -> Bytes {
         let mechanism: Mechanism =
             switch primitive {
-            case .ecdsa: .plain(CKM_ECDSA)
+            case .ecdsa: .ecdsa
             case .ed25519: .plain(CKM_EDDSA)
             case .rsaRaw: .plain(CKM_RSA_X_509)
             case .rsaPKCS1: .plain(CKM_RSA_PKCS)

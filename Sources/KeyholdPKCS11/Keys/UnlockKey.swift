@@ -102,10 +102,12 @@ package struct UnlockKey: Sendable {
         "name an HMAC or RSA key that it has with --unlock-key, or add --use-passphrase"
 
     private func withHandle<Result>(_ body: (TokenSession, CK_OBJECT_HANDLE) throws -> Result) throws -> Result {
-        let result = try token.searching { session, _ in
-            try session.objects(publicKey == nil ? CKO_SECRET_KEY : CKO_PRIVATE_KEY, withID: id).first.map {
-                try body(session, $0)
-            }
+        let result = try token.searching { session, connection in
+            let objectClass = publicKey == nil ? CKO_SECRET_KEY : CKO_PRIVATE_KEY
+            let handle =
+                try connection.shortlist?.object(objectClass, withID: id, on: session)
+                ?? session.objects(objectClass, withID: id).first
+            return try handle.map { try body(session, $0) }
         }
         guard let result else {
             try token.requireEveryKeyVisible()

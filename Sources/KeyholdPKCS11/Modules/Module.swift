@@ -18,6 +18,8 @@ final class Module: Sendable {
     let source: ModuleSource
     let library: ModuleLibrary
     let lock: ModuleLock
+    /// Only a private SoftHSM has one, since another library may be using any other module.
+    let renewal: SoftHSMRenewal?
     private let copy: SoftHSMCopy?
     private let lifecycle: InterruptibleLock = InterruptibleLock()
     private let state: Mutex<State> = Mutex(State())
@@ -54,6 +56,7 @@ final class Module: Sendable {
     private init(_ source: ModuleSource) throws {
         self.source = source
         lock = ModuleEnvironment.unchanged { ModuleLock(for: source) }
+        renewal = source.privateToken == nil ? nil : SoftHSMRenewal(lock: lock)
         copy = try source.privateToken.map { _ in try SoftHSMCopy.take(of: source.file) }
         library =
             try copy?.library

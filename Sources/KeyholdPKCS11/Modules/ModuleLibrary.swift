@@ -21,10 +21,11 @@ final class ModuleLibrary: @unchecked Sendable {
     private static let isProcessEnding: Atomic<Bool> = Atomic(false)
     private static let hasDrained: Atomic<Bool> = Atomic(false)
 
-    init(path: String, shownAs name: String, mayUseSockets: Bool) throws {
-        _ = OpenSSL.isStarted
+    /// With `RTLD_NOW` for `binding`, a module that lacks a function is refused here, and does not crash later.
+    init(path: String, shownAs name: String, mayUseSockets: Bool, binding: Int32 = RTLD_NOW) throws {
+        _ = OpenSSL.outlivesExit
         let nextStep = "install the module, or correct module-path in the URI or the keychain's settings"
-        guard let handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) else {
+        guard let handle = dlopen(path, binding | RTLD_LOCAL | RTLD_NODELETE) else {
             let detail = dlerror().map { String(cString: $0).printable } ?? "unknown error"
             throw KeychainError(
                 .moduleUnavailable, "cannot load the PKCS#11 module \(name.quoted): \(detail)", nextStep: nextStep)
@@ -53,6 +54,7 @@ final class ModuleLibrary: @unchecked Sendable {
 
     /// Returns false if another library in the process had started the module already.
     func start(initializationText: String?) throws -> Bool {
+        _ = OpenSSL.isStarted
         var arguments = CK_C_INITIALIZE_ARGS()
         arguments.flags = CKF_OS_LOCKING_OK
         let status = (initializationText ?? "").withCString { text in

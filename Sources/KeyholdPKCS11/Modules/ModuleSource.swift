@@ -9,6 +9,7 @@ package struct ModuleSource: Hashable, Sendable {
     package let path: String
     /// The library itself, with links resolved.
     let file: String
+    package let fileName: String
     let initializationText: String?
     /// Set for a SoftHSM token directory of our own, which gets a copy of the library to itself.
     let privateToken: PrivateSoftHSM?
@@ -18,6 +19,9 @@ package struct ModuleSource: Hashable, Sendable {
         let isPath = path.contains("/")
         self.path = isPath ? Self.surviving(path.hasPrefix("/") ? path : "\(FileSystem.absolute("."))/\(path)") : path
         file = isPath ? FileSystem.absolute(self.path) : path
+        fileName =
+            file.utf8.lastIndex(of: UInt8(ascii: "/")).map { [file] in String(file[file.utf8.index(after: $0)...]) }
+            ?? file
         self.initializationText = initializationText
         self.privateToken = privateToken
     }
@@ -40,8 +44,6 @@ package struct ModuleSource: Hashable, Sendable {
     }
 
     package func hash(into hasher: inout Hasher) { hasher.combine(file) }
-
-    package var fileName: String { String(file.split(separator: "/").last ?? "") }
 
     var isLocalSoftHSM: Bool { privateToken != nil || fileName.hasPrefix("libsofthsm") }
 

@@ -16,6 +16,11 @@ package struct PrivateSoftHSM: Hashable, Sendable {
     /// The file that other programs take in `SOFTHSM2_CONF` to reach this token.
     package var configurationPath: String { "\(directory)/softhsm2.conf" }
 
+    /// Loads a copy of SoftHSM for the next private token to take.
+    package static func loadLibrary() throws {
+        try SoftHSMCopy.makeSpare(of: ModuleSource(path: SoftHSMConfiguration.libraryPath()).file)
+    }
+
     package func source() throws -> ModuleSource {
         guard FileSystem.exists(tokenDirectory) else {
             throw KeychainError(

@@ -1,4 +1,6 @@
+import Glibc
 import KeyholdBase
+import KeyholdCrypto
 import Synchronization
 
 /// A copy of SoftHSM in memory, loaded as a library of its own.
@@ -14,7 +16,14 @@ final class SoftHSMCopy: Sendable {
 
     private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
 
+    /// Whoever comes to take a copy meanwhile waits for this one.
+    static func makeSpare(of path: String) throws {
+        try spare.withLock { $0.append(try SoftHSMCopy(of: path)) }
+    }
+
     static func take(of path: String) throws -> SoftHSMCopy {
+        // The copy cannot start before OpenSSL has, so that is done while a spare one may still be loading.
+        _ = OpenSSL.isStarted
         let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
         return try copy ?? SoftHSMCopy(of: path)
     }
@@ -23,12 +32,14 @@ final class SoftHSMCopy: Sendable {
         let image = try OpenFile.inMemory(named: "libsofthsm2.so")
         (original, self.image) = (path, image)
         do {
-            try OpenFile(path: path).forEachChunk(image.write)
+            try image.writeContents(of: OpenFile(path: path))
         } catch let error as KeychainError where ![.cancelled, .timedOut, .diskFull].contains(error.code) {
             throw error.concerning("cannot load SoftHSM").recoded(
                 as: .moduleUnavailable, nextStep: "install it, or correct KEYHOLD_SOFTHSM_MODULE")
         }
-        library = try ModuleLibrary(path: Self.unique(image.pathInProcess), shownAs: path, mayUseSockets: false)
+        // Binding every function of the C++ library, of which SoftHSM calls few, would double the time that this takes.
+        library = try ModuleLibrary(
+            path: Self.unique(image.pathInProcess), shownAs: path, mayUseSockets: false, binding: RTLD_LAZY)
     }
 
     func start(for token: PrivateSoftHSM) throws -> Bool {
@@ -57,6 +68,6 @@ final class SoftHSMCopy: Sendable {
     /// A copy that failed or was abandoned frees its descriptor but stays loaded, so no spelling is used twice.
     private static func unique(_ path: String) -> String {
         let digits = String(imageCount.add(1, ordering: .relaxed).newValue, radix: 2)
-        return digits.map { $0 == "1" ? "/." : "//" }.joined() + path
+        return digits.reduce("") { $0 + ($1 == "1" ? "/." : "//") } + path
     }
 }

@@ -2,7 +2,10 @@ internal import CPKCS11
 import KeyholdCrypto
 
 /// A PKCS#11 mechanism with its parameters, in memory that stays put for as long as this object lives.
-final class Mechanism {
+/// That memory is written only as the object is made.
+final class Mechanism: @unchecked Sendable {
+    static let ecdsa: Mechanism = .plain(CKM_ECDSA)
+
     let pointer: UnsafeMutablePointer<CK_MECHANISM> = .allocate(capacity: 1)
 
     private init(_ type: CK_MECHANISM_TYPE) {

@@ -171,6 +171,7 @@ package final class Token: Sendable {
     private func remember(_ newPIN: Secret) {
         login.withLock { $0?.credential = Credential(pin: newPIN, isAttended: false).remembered }
         loginGuard.forgetRejections()
+        module.renewal?.noteLogin()
         // Yubico's module would go on replaying the old PIN.
         if module.usesCards { disconnect() }
     }
@@ -325,13 +326,21 @@ package final class Token: Sendable {
     }
 
     private func liveConnection() throws -> TokenConnection {
-        if let connection = presentConnection, connection.isAlive { return connection }
+        if let connection = presentConnection, connection.isAlive, module.renewal?.isDue != true { return connection }
         let arrival = Duration.sinceBoot
         return try connecting.holding {
+            if module.renewal?.begin() == true { try renewModule() }
             // Callers that queued behind a failed attempt share its answer.
             if let outage = try current().outage, outage.lastAttempt > arrival { throw outage.error }
             return try reconnectIfLost()
         }
+    }
+
+    /// A call that does not give its session back in time is left to finish, and the module waits for the next turn.
+    private func renewModule() throws {
+        guard login.withLock({ $0?.connection.take() })?.close() == true else { return }
+        try module.restart(after: module.library.generation)
+        Memory.returnUnused()
     }
 
     private func reconnectIfLost() throws -> TokenConnection {
@@ -367,7 +376,10 @@ package final class Token: Sendable {
             let card = try PIVCard(session.token)
             module.noteLogin(to: session.token)
             if let credential { try present(credential, as: CKU_USER, on: session, policy: policy) }
-            return TokenConnection(first: session, limit: sessionLimit(under: policy), card: card)
+            module.renewal?.noteLogin()
+            return TokenConnection(
+                first: session, limit: sessionLimit(under: policy), card: card,
+                sharesFirstSearch: policy.sharesFirstSearch)
         } catch {
             session.close()
             let wasDisturbed = (error as? KeychainError)?.code == .wrongToken && PIVCard.isDisturbed(session.token)

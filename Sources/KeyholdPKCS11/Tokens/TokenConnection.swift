@@ -19,15 +19,17 @@ final class TokenConnection: Sendable {
     let info: TokenInfo
     /// Private key handles, by public key.
     let handles: Mutex<[KeyMaterial: CK_OBJECT_HANDLE]> = Mutex([:])
+    let shortlist: KeyShortlist?
     private let module: Module
     private let pool: Monitor<Pool>
     /// A line to the card that was opened before the login, and that any reset since then has broken.
     private let card: Mutex<PIVCard?>
 
-    init(first session: TokenSession, limit: Int, card: PIVCard?) {
+    init(first session: TokenSession, limit: Int, card: PIVCard?, sharesFirstSearch: Bool) {
         self.card = Mutex(card)
         info = session.token
         profile = info.profile
+        shortlist = sharesFirstSearch && profile.searchReadsEveryObject ? KeyShortlist() : nil
         module = session.module
         pool = Monitor(Pool(idle: [session], limit: limit))
     }
@@ -68,16 +70,17 @@ final class TokenConnection: Sendable {
         pool.wakeAll()
     }
 
-    /// Closes every session, which logs out, after waiting a while for those that are in use.
-    func close(patience: Duration = .seconds(3)) {
+    /// Closes every session, which logs out, after waiting a while for those that are in use. False if some still are.
+    @discardableResult func close(patience: Duration = .seconds(3)) -> Bool {
         retire()
-        _ = pool.wait(upTo: patience) { $0.idle.count == $0.count ? true : nil }
+        let isUnused = pool.wait(upTo: patience) { $0.idle.count == $0.count ? true : nil }
         let idle = pool.withLock { pool in
             pool.isSuperseded = true
             pool.count -= pool.idle.count
             return exchange(&pool.idle, with: [])
         }
         for session in idle { session.close() }
+        return isUnused ?? false
     }
 
     private func borrow() throws -> TokenSession {

@@ -9,6 +9,8 @@ package struct TokenPolicy: Sendable {
     package var home: String?
     /// If there are any, a token that shows none of them before login is never sent the PIN.
     package var knownKeys: [KnownKey] = []
+    /// Whether a token that reads every object for each search is searched once, for a ``KeyShortlist``.
+    package var sharesFirstSearch: Bool = false
 
     package init() {}
 }

@@ -122,6 +122,12 @@ extension TokenSession {
         ObjectDirectory.current?.noteDestruction(of: object)
     }
 
+    /// Destroys an object that served one use of a key. No caller could act on a failure.
+    func discard(_ object: CK_OBJECT_HANDLE) {
+        try? destroy(object)
+        module.renewal?.noteDestruction()
+    }
+
     @discardableResult func create(_ template: Template) throws -> CK_OBJECT_HANDLE {
         var object = CK_OBJECT_HANDLE()
         try module.lock.whileChangingObjects {

@@ -22,7 +22,7 @@ extension TokenSession {
                         handle, UnsafeMutablePointer(mutating: start), CK_ULONG(length), output.baseAddress, &count)
                 }
             }
-            return Bytes(UnsafeBufferPointer(rebasing: output.prefix(Int(clamping: count))))
+            return Bytes(UnsafeBufferPointer(start: output.baseAddress, count: min(Int(clamping: count), output.count)))
         }
     }
 
@@ -59,7 +59,7 @@ extension TokenSession {
                 }
             }
         }
-        defer { try? destroy(derived) }
+        defer { discard(derived) }
         guard let secret = try secret(CKA_VALUE, of: derived), (1...width).contains(secret.count) else {
             throw KeychainError(
                 .unsupported, "the token does not reveal ECDH secrets", nextStep: "use an RSA key or an exportable key",

@@ -46,7 +46,7 @@ final class UnwrappedKeys {
                 keys.removeLast()
             }
         }
-        if keys.count >= Self.limit { try? session.destroy(keys.removeFirst().handle) }
+        if keys.count >= Self.limit { session.discard(keys.removeFirst().handle) }
         guard let handle = try unwrap(form, as: key) else { return nil }
         keys.append((key.publicKey, handle))
         return try work(handle)

@@ -43,6 +43,8 @@ extension Keychain {
         /// It hears of a call in the caller's own task or thread, just before the call returns. So it can read
         /// task-local values, such as a request's ID or a tracing span.
         public var observer: (@Sendable (KeychainEvent) -> Void)?
+        /// A key will be used at once, so the search for the unlock key should serve for it too.
+        package var expectsKeyUse: Bool = false
 
         /// The default options.
         public init() { self.init(isReadOnly: false) }
@@ -105,6 +107,7 @@ extension Keychain.Options {
         policy.queueLimit = maximumQueuedCalls
         policy.reconnectPatience = reconnectTimeout
         policy.home = home?.path
+        policy.sharesFirstSearch = expectsKeyUse
         return policy
     }
 
