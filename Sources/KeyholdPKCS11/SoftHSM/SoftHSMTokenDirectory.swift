@@ -35,9 +35,10 @@ struct SoftHSMTokenDirectory: Sendable {
             return try body()
         }
         // SoftHSM reports success even when its write failed, so the files have the last word.
-        let restored = try tokens.filter { try $0.finishWrite() }
+        let written = tokens
+        let restored = try written.filter { try $0.finishWrite() }
         guard restored.isEmpty else { throw failedWrite }
-        let marks = tokens.map(\.mendedMark).filter(FileSystem.exists)
+        let marks = written.map(\.mendedMark).filter(FileSystem.exists)
         if case .failure(let error as KeychainError) = result, error.code == .incorrectPIN, !marks.isEmpty {
             throw error.concerning(
                 "the token's damaged file was put back from a copy, so if its PIN had just changed, use the former one")
