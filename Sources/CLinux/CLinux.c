@@ -4,6 +4,8 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -53,3 +55,11 @@ void keyhold_replace_environment(char **table) { __atomic_store_n(&environ, tabl
 void keyhold_forbid_core_dumps(void) { prctl(PR_SET_DUMPABLE, 0, 0, 0, 0); }
 
 void keyhold_trim_memory(void) { malloc_trim(0); }
+
+int keyhold_avoid_this_core(void *attributes) {
+    cpu_set_t cores;
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof cores, &cores) != 0) return -1;
+    CPU_CLR(here, &cores);
+    return CPU_COUNT(&cores) == 0 ? -1 : pthread_attr_setaffinity_np(attributes, sizeof cores, &cores);
+}

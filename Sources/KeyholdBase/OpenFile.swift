@@ -62,17 +62,6 @@ package final class OpenFile: Sendable {
         }
     }
 
-    /// Has the kernel append the rest of a regular file, so that the bytes need not pass through this process.
-    package func writeContents(of source: OpenFile) throws {
-        while case let count = retryingInterruptions({ sendfile(descriptor, source.descriptor, nil, 1 << 24) }),
-            count != 0
-        {
-            let failure = errno
-            guard count > 0 else { throw KeychainError.system("copy \(source.name)", errno: failure) }
-            try CallControl.checkpoint()
-        }
-    }
-
     /// Reads to the end, and stops early with an error once there are more than `limit` bytes.
     package func readAll(limit: Int) throws -> Secret {
         let expected = expectedSize

@@ -118,8 +118,11 @@ def be_daemon(file, directory):
         if turn.sender == "daemon":
             connection.sendall(listener.with_own_home(turn.frame))
             continue
-        found = read_frame(receive(connection))["kind"]
-        require(found == read_frame(turn.frame)["kind"], f"the client sent {found} on line {line}")
+        found, recorded = read_frame(receive(connection)), read_frame(turn.frame)
+        require(found["kind"] == recorded["kind"], f"the client sent {found['kind']} on line {line}")
+        # A daemon refuses a part that it does not know, except in a hello.
+        added = set() if found["kind"] == "hello" else found.keys() - recorded.keys()
+        require(not added, f"the client added {', '.join(added)} on line {line}")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,22 @@ import Testing
         #expect(reconnections.withLock { $0 } == 0)
     }
 
+    @Test("A PIN that changed between the module's start and the login is noticed too")
+    func noticesPINChangeBeforeLogin() throws {
+        defer { test.remove() }
+        let user = try Workspace(environment: [:], pin: Workspace.pin)
+        try user.run("keyhold init --recovery-file code; echo 'a newer, longer PIN' > new")
+        let address = TokenAddress.privateSoftHSM(PrivateSoftHSM(directory: "\(user.home)/softhsm"))
+        let login = try TokenLogin(address, policy: TokenPolicy()) { _ in
+            try user.run("keyhold token change-pin --new-pin-file new")
+            return Credential(pin: Secret(Workspace.pin), isAttended: false)
+        }
+        defer { login.close() }
+        let (key, peer) = (try login.makeKey(), try KeyMaterial.generate(.p256))
+        for _ in 0...SoftHSMRenewal.objectLimit { _ = try key.sharedSecret(with: peer) }
+        #expect(try key.signsCorrectly())
+    }
+
     @Test("A process whose PIN another has changed keeps its login") func keepsLoginAfterPINChange() async throws {
         defer { test.remove() }
         try Workspace(sharing: test).run(

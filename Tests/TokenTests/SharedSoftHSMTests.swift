@@ -34,6 +34,24 @@ final class SharedSoftHSMTests {
 
     private var hasCopy: Bool { FileSystem.exists("\(FileSystem.parent(of: tokenFile))/keyhold.token-copy") }
 
+    @Test("An unlock key with no ID is told from other secret keys with none") func findsUnlockKeyWithoutID() throws {
+        let generate = ["--login", "--pin", Self.pin, "--keygen", "--private", "--sensitive", "--key-type"]
+        func make(_ type: String, label: String) throws {
+            try Program.run(
+                ["pkcs11-tool", "--module", SystemLibrary.softHSM(), "--token-label", "shared"] + generate
+                    + [type, "--label", label, "--usage-sign"], environment: user.environment)
+        }
+        try make("GENERIC:32", label: "unlock")
+        user.environment["KEYHOLD_HOME"] = user.path("second")
+        try user.run(
+            keyhold: "init", "--token", "pkcs11:token=shared?module-path=\(SystemLibrary.softHSM())", "--unlock-key",
+            "pkcs11:object=unlock")
+        try user.run(keyhold: "key", "create", "second")
+        for number in 1...8 { try make("AES:32", label: "other-\(number)") }
+        try user.signsCorrectly(with: "second")
+        try user.run(keyhold: "secret", "list")
+    }
+
     private func otherTool(_ arguments: String...) throws {
         try Program.run(
             ["pkcs11-tool", "--module", SystemLibrary.softHSM(), "--token-label", "shared"] + arguments,

@@ -39,3 +39,6 @@ void keyhold_forbid_core_dumps(void);
 
 /// Returns the free pages of every heap to the system.
 void keyhold_trim_memory(void);
+
+/// Sets a pthread_attr_t to all of this thread's cores but the present one. Not zero if there is no other.
+int keyhold_avoid_this_core(void *attributes);

@@ -1,5 +1,6 @@
 import Glibc
 import KeyholdPKCS11
+import Synchronization
 
 /// Does on a second thread what a short command would otherwise wait for in turn.
 ///
@@ -9,6 +10,7 @@ import KeyholdPKCS11
 package struct WarmUp: Sendable {
     /// P-256's generator, compressed (SEC 2 §2.4.2). It serves as a public key that belongs to nobody.
     private static let generator: String = "036b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296"
+    private static let hasStarted: Atomic<Bool> = Atomic(false)
 
     /// `nil` for a command that goes through a daemon.
     private let home: Home?
@@ -16,12 +18,14 @@ package struct WarmUp: Sendable {
 
     package init(opening home: Home?, usesKeys: Bool) { (self.home, self.usesKeys) = (home, usesKeys) }
 
+    /// Only a process's first does anything.
     package func start() {
         // A thread reserves far more address space than it uses, which a command under `ulimit -v` may need.
         var limit = rlimit()
         guard home != nil || usesKeys, getrlimit(Int32(RLIMIT_AS.rawValue), &limit) == 0, limit.rlim_cur == .max
         else { return }
-        _ = Signals.heldOff { startThread { try? run() } }
+        guard !Self.hasStarted.exchange(true, ordering: .relaxed) else { return }
+        _ = Signals.heldOff { startThread(onAnotherCore: true) { try? run() } }
     }
 
     /// In the order in which a command comes to need things.

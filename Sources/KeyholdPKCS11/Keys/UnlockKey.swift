@@ -103,17 +103,29 @@ package struct UnlockKey: Sendable {
 
     private func withHandle<Result>(_ body: (TokenSession, CK_OBJECT_HANDLE) throws -> Result) throws -> Result {
         let result = try token.searching { session, connection in
-            let objectClass = publicKey == nil ? CKO_SECRET_KEY : CKO_PRIVATE_KEY
-            let handle =
-                try connection.shortlist?.object(objectClass, withID: id, on: session)
-                ?? session.objects(objectClass, withID: id).first
-            return try handle.map { try body(session, $0) }
+            try handle(on: session, connection).map { try body(session, $0) }
         }
         guard let result else {
             try token.requireEveryKeyVisible()
             throw KeychainError.wrongToken(token.info)
         }
         return result
+    }
+
+    private func handle(on session: TokenSession, _ connection: TokenConnection) throws -> CK_OBJECT_HANDLE? {
+        let objectClass = publicKey == nil ? CKO_SECRET_KEY : CKO_PRIVATE_KEY
+        // Only an ID that Keyhold made is sure to be one object's. Other tools leave it empty unless they are told.
+        if id.starts(with: ReservedKey.unlock.rawValue.utf8),
+            let listed = try connection.shortlist?.object(objectClass, withID: id, on: session)
+        {
+            return listed
+        }
+        let handles = try session.objects(objectClass, withID: id)
+        guard handles.count > 1 else { return handles.first }
+        // A token lists them in no fixed order, so a key of another kind must not be taken for this one.
+        return try handles.first { handle in
+            try [CKK_GENERIC_SECRET, CKK_SHA256_HMAC].contains(session.number(CKA_KEY_TYPE, of: handle))
+        } ?? handles.first
     }
 
     /// Makes an HMAC key, tries it, and destroys it again.

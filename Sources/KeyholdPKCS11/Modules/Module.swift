@@ -83,6 +83,7 @@ final class Module: Sendable {
         guard !library.isRunning else { return }
         try lifecycle.holding {
             guard !library.isRunning else { return }
+            renewal?.notePIN()
             do {
                 let didStart = try lock.whileStarting {
                     if let copy, let token = source.privateToken { return try copy.start(for: token) }

@@ -77,6 +77,13 @@ struct ModuleLock: Sendable {
         try Self.holding(path.map { FileSystem.parent(of: FileSystem.absolute($0)) }, .exclusive, body)
     }
 
+    /// Whether a local SoftHSM could write its token, as it does at every login.
+    var canRewriteToken: Bool {
+        var disk = statvfs()
+        guard let path = tokenDirectory?.path, access(path, W_OK) == 0, statvfs(path, &disk) == 0 else { return false }
+        return disk.f_bavail > 0 && GuardedTokenFile.fitsUnderLimit
+    }
+
     /// What a local SoftHSM's files check PINs against.
     var pinBlobs: [[Bytes]]? { try? holding(.shared) { tokenDirectory?.pinBlobs } }
 

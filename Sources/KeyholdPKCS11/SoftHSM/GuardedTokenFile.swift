@@ -99,9 +99,13 @@ struct GuardedTokenFile {
         try file.sync()
     }
 
-    private func requireRoomUnderLimit() throws {
+    static var fitsUnderLimit: Bool {
         var limit = rlimit()
-        guard getrlimit(Int32(RLIMIT_FSIZE.rawValue), &limit) == 0, limit.rlim_cur < Self.largestSize else { return }
+        return getrlimit(Int32(RLIMIT_FSIZE.rawValue), &limit) != 0 || limit.rlim_cur >= largestSize
+    }
+
+    private func requireRoomUnderLimit() throws {
+        guard !Self.fitsUnderLimit else { return }
         throw KeychainError(
             .diskFull, "SoftHSM rewrites its token at every login, and the limit on file sizes would leave it empty",
             nextStep: "raise the limit (`ulimit -f`), then try again")

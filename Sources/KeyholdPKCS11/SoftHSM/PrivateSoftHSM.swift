@@ -18,7 +18,7 @@ package struct PrivateSoftHSM: Hashable, Sendable {
 
     /// Loads a copy of SoftHSM for the next private token to take.
     package static func loadLibrary() throws {
-        try SoftHSMCopy.makeSpare(of: ModuleSource(path: SoftHSMConfiguration.libraryPath()).file)
+        try SoftHSMCopy.makeFirst(of: ModuleSource(path: SoftHSMConfiguration.libraryPath()).file)
     }
 
     package func source() throws -> ModuleSource {

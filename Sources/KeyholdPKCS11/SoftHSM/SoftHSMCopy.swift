@@ -16,23 +16,26 @@ final class SoftHSMCopy: Sendable {
 
     private static let spare: Mutex<[SoftHSMCopy]> = Mutex([])
 
-    /// Whoever comes to take a copy meanwhile waits for this one.
-    static func makeSpare(of path: String) throws {
-        try spare.withLock { $0.append(try SoftHSMCopy(of: path)) }
+    /// Loads the process's first copy, unless it has one. Whoever comes to take a copy meanwhile waits for this one.
+    static func makeFirst(of path: String) throws {
+        try spare.withLock { spare in
+            if imageCount.load(ordering: .relaxed) == 0 { spare.append(try SoftHSMCopy(of: path)) }
+        }
     }
 
     static func take(of path: String) throws -> SoftHSMCopy {
         // The copy cannot start before OpenSSL has, so that is done while a spare one may still be loading.
         _ = OpenSSL.isStarted
-        let copy = spare.withLock { spare in spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } }
-        return try copy ?? SoftHSMCopy(of: path)
+        return try spare.withLock { spare in
+            try spare.firstIndex { $0.original == path }.map { spare.remove(at: $0) } ?? SoftHSMCopy(of: path)
+        }
     }
 
     private init(of path: String) throws {
         let image = try OpenFile.inMemory(named: "libsofthsm2.so")
         (original, self.image) = (path, image)
         do {
-            try image.writeContents(of: OpenFile(path: path))
+            try OpenFile(path: path).forEachChunk(image.write)
         } catch let error as KeychainError where ![.cancelled, .timedOut, .diskFull].contains(error.code) {
             throw error.concerning("cannot load SoftHSM").recoded(
                 as: .moduleUnavailable, nextStep: "install it, or correct KEYHOLD_SOFTHSM_MODULE")

@@ -10,7 +10,7 @@ package final class SoftHSMRenewal: Sendable {
 
     private let lock: ModuleLock
     private let destroyed: Atomic<Int> = Atomic(0)
-    private let pinBlobsAtLogin: Mutex<[[Bytes]]?> = Mutex(nil)
+    private let knownPINBlobs: Mutex<[[Bytes]]?> = Mutex(nil)
 
     init(lock: ModuleLock) { self.lock = lock }
 
@@ -18,15 +18,22 @@ package final class SoftHSMRenewal: Sendable {
 
     func noteDestruction() { destroyed.add(1, ordering: .relaxed) }
 
-    func noteLogin() {
+    /// SoftHSM checks a PIN against what it read as it started, or what it was last told to set.
+    func notePIN() {
         let blobs = lock.pinBlobs
-        pinBlobsAtLogin.withLock { $0 = blobs }
+        knownPINBlobs.withLock { $0 = blobs }
     }
 
-    /// Whether to restart now. It takes a new login, so a process whose PIN another has changed keeps the one it has.
+    /// Whether a login after a restart would work. A process that could not get its login back keeps the one it has.
+    var isSafe: Bool {
+        guard lock.canRewriteToken, let blobs = lock.pinBlobs else { return false }
+        return knownPINBlobs.withLock { $0 == blobs }
+    }
+
+    /// Whether to renew now. If that is not safe, it is considered again after as many more objects.
     func begin() -> Bool {
         guard isDue else { return false }
         destroyed.store(0, ordering: .relaxed)
-        return lock.pinBlobs.map { now in pinBlobsAtLogin.withLock { $0 == now } } ?? false
+        return isSafe
     }
 }

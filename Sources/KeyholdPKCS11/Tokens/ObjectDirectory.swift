@@ -12,6 +12,8 @@ package final class ObjectDirectory {
     private var searches: Int = 0
     private var lists: [(kind: Template, objects: [Bytes?: [CK_OBJECT_HANDLE]])] = []
     private var destroyed: Set<CK_OBJECT_HANDLE> = []
+    /// The start of the module that those handles are from. The next one numbers its objects from the beginning.
+    private var generation: Int?
 
     static var current: ObjectDirectory? { inUse.value }
 
@@ -25,6 +27,9 @@ package final class ObjectDirectory {
     /// `nil` if the token itself must be searched.
     func objects(matching template: Template, on session: TokenSession) throws -> [CK_OBJECT_HANDLE]? {
         searches += 1
+        if exchange(&generation, with: session.token.generation) != session.token.generation {
+            (lists, destroyed) = ([], [])
+        }
         guard session.token.profile.searchReadsEveryObject, searches > Self.searchesBeforeListing,
             try session.isLoggedIn()
         else { return nil }

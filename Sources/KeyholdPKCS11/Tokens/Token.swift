@@ -171,7 +171,7 @@ package final class Token: Sendable {
     private func remember(_ newPIN: Secret) {
         login.withLock { $0?.credential = Credential(pin: newPIN, isAttended: false).remembered }
         loginGuard.forgetRejections()
-        module.renewal?.noteLogin()
+        module.renewal?.notePIN()
         // Yubico's module would go on replaying the old PIN.
         if module.usesCards { disconnect() }
     }
@@ -338,7 +338,8 @@ package final class Token: Sendable {
 
     /// A call that does not give its session back in time is left to finish, and the module waits for the next turn.
     private func renewModule() throws {
-        guard login.withLock({ $0?.connection.take() })?.close() == true else { return }
+        // The wait for the sessions may have been long, so what the restart depends on is checked again.
+        guard login.withLock({ $0?.connection.take() })?.close() == true, module.renewal?.isSafe == true else { return }
         try module.restart(after: module.library.generation)
         Memory.returnUnused()
     }
@@ -376,7 +377,6 @@ package final class Token: Sendable {
             let card = try PIVCard(session.token)
             module.noteLogin(to: session.token)
             if let credential { try present(credential, as: CKU_USER, on: session, policy: policy) }
-            module.renewal?.noteLogin()
             return TokenConnection(
                 first: session, limit: sessionLimit(under: policy), card: card,
                 sharesFirstSearch: policy.sharesFirstSearch)
