@@ -20,7 +20,8 @@ package struct ChildProcess {
         output: OpenFile? = nil, detachedWith files: [OpenFile] = []
     ) throws {
         let secretEntries = secrets.map { Secret(joining: [Secret("\($0.key)="), $0.value]) }
-        defer { withExtendedLifetime(secretEntries) {} }
+        // Only pointers and descriptors are used below, so an optimized build would free their owners before the spawn.
+        defer { withExtendedLifetime((secretEntries, output, files)) {} }
         let lent = secretEntries.map {
             $0.withPointer { UnsafeMutablePointer<CChar>(OpaquePointer($0)) } as UnsafeMutablePointer<CChar>?
         }

@@ -22,7 +22,7 @@ enum ExitStatus {
             }
             switch try Invocation.parse(arguments) {
             case .print(let text): try Report.print(text)
-            case .run(let invocation): try invocation.command.run(invocation)
+            case .run(let invocation): try run(invocation)
             }
             return 0
         } catch let child as ChildStatus {
@@ -34,6 +34,19 @@ enum ExitStatus {
                     .systemFailure, "\(type(of: error)) was thrown", nextStep: "report this as a fault in Keyhold")
             report.failure(failure)
             return of(failure.code)
+        }
+    }
+
+    /// A variable that was set for another keychain is easily forgotten, and then nothing shows why the PIN is wrong.
+    private static func run(_ invocation: Invocation) throws {
+        do {
+            try invocation.command.run(invocation)
+        } catch let error as KeychainError where error.code == .incorrectPIN {
+            let hints = [
+                invocation.pinVariable.map { "\($0) is set, and supplies the PIN" },
+                invocation.has(.home) ? nil : ProcessEnvironment["KEYHOLD_HOME"].map { "KEYHOLD_HOME is \($0.quoted)" },
+            ]
+            throw hints.compactMap { $0 }.reduce(error) { $0.advising($1) }
         }
     }
 

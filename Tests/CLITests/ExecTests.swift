@@ -40,7 +40,11 @@ import Testing
             ("--service shop --all --service mail --all", 4, clash),
             ("--url postgres://db.example --env X", 4, "2 passwords match"),
             ("--service shop --service typo --all", 3, #""typo" has no secrets"#),
-            ("--url https://example.com --env X=hunter2", 3, #"the secret for "X" does not exist"#),
+            (
+                "--url https://example.com --env X=hunter2", 3,
+                #"the secret for "X" does not exist at "https://example.com""#
+            ),
+            ("--service shop --env X=hunter2", 3, #"does not exist in the service "shop""#),
             ("--service shop --env X=A --service mail --env X=B", 2, "twice"),
             ("--env X=TOKEN --service shop --env Y=TOKEN --service mail", 2, "before the --env"),
             ("--service shop --url https://example.com --env X", 2, "before the --env"),

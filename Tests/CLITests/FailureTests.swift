@@ -23,6 +23,7 @@ import Testing
             ("keyhold sign -k release file -o out --home nowhere", 3, "keyhold init"),
             ("keyhold key create release --exportable", 4, "exists already"),
             ("KEYHOLD_PIN=000000 keyhold sign -k release file -o out", 5, "CKR_PIN_INCORRECT; incorrect-pin)\n"),
+            ("echo 000000 > p; KEYHOLD_PIN= KEYHOLD_PIN_FILE=p keyhold key list", 5, "KEYHOLD_PIN_FILE is set"),
             ("KEYHOLD_PIN= keyhold sign -k release file -o out", 5, "no terminal"),
             ("keyhold sign -k release file -o out --pin-file absent", 5, "cannot get the PIN"),
             ("keyhold sign -k release file -o out --pin-command 'exit 3'", 5, "status 3"),

@@ -119,9 +119,10 @@ package final class VirtualCard: Sendable {
 
     /// Selects the management applet, as `ykman` does. That ends the PIV login with no reset to tell of it.
     package func switchApplet() throws {
-        try Program.run(
-            ["timeout", "20", "opensc-tool", "--reader", "0", "--send-apdu", "00A4040008A000000527471117"],
-            environment: environment)
+        let select = ["timeout", "20", "opensc-tool", "--reader", "0", "--send-apdu", "00A4040008A000000527471117"]
+        // The tool gives up if another program resets the card between its connecting and its command.
+        for _ in 0..<3 where (try? Program.run(select, environment: environment)) != nil { return }
+        try Program.run(select, environment: environment)
     }
 
     /// Connects another program for as long as the card runs, so that pcscd never ends a login by cutting the power.

@@ -15,7 +15,8 @@ final class LocalEngine: KeychainEngine {
     init(_ core: OpenKeychain) {
         self.core = core
         readers = WorkerPool(threads: 8, queueLimit: core.options.maximumQueuedCalls)
-        writers = WorkerPool(threads: 32, queueLimit: core.options.maximumQueuedCalls)
+        // The store has one writer at a time, so further threads would only wait, each with memory of its own.
+        writers = WorkerPool(threads: 4, queueLimit: core.options.maximumQueuedCalls)
     }
 
     var home: String { core.home.path }

@@ -79,6 +79,8 @@ extension KeychainError {
     static func nameInUse(_ fields: Fields) -> KeychainError {
         KeychainError(
             .duplicateItem, "a key named \((fields[text: .name] ?? "").quoted) exists already",
-            nextStep: "choose another name, or rotate that key: to a new one, or to one that is on the token")
+            nextStep:
+                "choose another name, or rotate that key (`keyhold key rotate`), to a new one or to one that is on the token"
+        )
     }
 }

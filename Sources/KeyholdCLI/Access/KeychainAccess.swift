@@ -109,3 +109,11 @@ struct KeychainAccess {
         if let error = damage.withLock({ $0.first }) { throw error.concerning("the list is incomplete") }
     }
 }
+
+extension Invocation {
+    /// The variable that supplies the PIN, unless an option goes before it.
+    var pinVariable: String? {
+        guard !has(.pinFile), !has(.pinCommand) else { return nil }
+        return ["KEYHOLD_PIN", "KEYHOLD_PIN_FILE"].first { ProcessEnvironment.secret($0) != nil }
+    }
+}

@@ -5,7 +5,8 @@ enum Suggestions {
         ["list", "ls"], ["delete", "remove", "rm", "del", "destroy"], ["show", "get", "info", "cat", "read"],
         ["create", "add", "new", "make", "generate", "gen"], ["set", "add", "put", "store", "insert", "create", "new"],
         ["rename", "move", "mv"], ["public", "pubkey"], ["request", "csr"], ["init", "initialize", "setup"],
-        ["exec", "run"], ["unlock", "login"], ["lock", "logout"], ["verify", "check"], ["doctor", "check", "repair"],
+        ["exec", "run"], ["unlock", "login"], ["lock", "logout", "stop"], ["verify", "check"],
+        ["doctor", "check", "repair"],
         ["secret", "password", "passwords", "pass"], ["cert", "certificate", "certificates", "x509"],
         ["pgp", "gpg", "openpgp"],
     ]

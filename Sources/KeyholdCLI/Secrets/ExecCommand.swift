@@ -134,7 +134,9 @@ private struct WantedVariables {
         -> Secret
     {
         // The name is not repeated, since it may be a value that was put in its place.
-        let absence = missing("the secret for \(variable.quoted) does not exist")
+        let services = source.services.map { $0.isEmpty ? "with no service" : "in the service \($0.quoted)" }
+        let place = source.url.map { "at \($0.absoluteString.quoted)" } ?? services.joined(separator: " or ")
+        let absence = missing("the secret for \(variable.quoted) does not exist \(place)")
         if let url = source.url {
             do {
                 let query = try SecretAddress(name: name, url: url).internetQuery(url, in: keychain)

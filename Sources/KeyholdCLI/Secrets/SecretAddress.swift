@@ -75,11 +75,13 @@ struct SecretAddress: CustomStringConvertible {
     }
 
     func notFound(in keychain: Keychain) -> KeychainError {
-        let other = url == nil ? try? keychain.attributes(of: .genericPasswords.account(name).limit(1)).first : nil
+        let others = url == nil ? try? keychain.attributes(of: .genericPasswords.account(name).limit(4)) : nil
+        let services = (others ?? []).enumerated().map { $0 < 3 ? "with --service \($1.service.quoted)" : "elsewhere" }
         return KeychainError(
             .itemNotFound, "there is no secret \(self)",
-            nextStep: other.map { "there is one of that name with --service \($0.service.quoted)" }
-                ?? "run `keyhold secret list` to see the secrets, and give the --service and --group that it shows")
+            nextStep: !services.isEmpty
+                ? "there is one of that name \(services.joined(separator: ", and one "))"
+                : "run `keyhold secret list` to see the secrets, and give the --service and --group that it shows")
     }
 
     func taken(nextStep: String) -> KeychainError {

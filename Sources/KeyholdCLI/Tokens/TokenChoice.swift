@@ -1,3 +1,4 @@
+import Glibc
 import Keyhold
 
 extension Option {
@@ -27,6 +28,7 @@ struct TokenChoice {
     let pin: PINSource
     private let isPrivate: Bool
     private let pinPath: String?
+    private let pinVariable: String?
     private let chosenPIN: Monitor<Secret?> = Monitor(nil)
 
     init(_ invocation: Invocation) throws {
@@ -47,6 +49,7 @@ struct TokenChoice {
             try Home(invocation[.home]).requireForeign(pinPath)
         }
         self.pinPath = pinPath
+        pinVariable = pinPath == nil ? invocation.pinVariable : nil
         setup.restoredTokenPIN =
             pinPath == nil
             ? access.pin
@@ -85,6 +88,10 @@ struct TokenChoice {
         }
         try Report.warnOfTwins(in: keychain.home)
         guard let pin = chosenPIN.withLock({ $0 }) else { return }
+        // A person expects to be asked, and may have set the variable for another keychain.
+        if let pinVariable, isatty(STDERR_FILENO) == 1 {
+            Report.note("its PIN is the one that \(pinVariable) supplies; `keyhold token change-pin` sets another")
+        }
         if try TokenAdministration.isPINStretched(of: keychain) {
             guard pin.count < 12 else { return }
             Report.note(
