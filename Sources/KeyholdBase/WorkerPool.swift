@@ -31,6 +31,8 @@ import Glibc
 
     private static let ofThread: ThreadLocal<WorkerPool> = ThreadLocal()
     private static let promptLimit: Int = 256
+    /// The C library keeps a cache of freed blocks for each thread, which goes on filling until the thread ends.
+    private static let jobsPerThread: Int = 4_096
 
     package let threadLimit: Int
     private let queueLimit: Int
@@ -107,12 +109,15 @@ import Glibc
     }
 
     private func addThread(to state: inout State) {
-        guard state.threads < threadLimit, startThread({ Self.ofThread.holding(self, self.work) }) else { return }
+        guard state.threads < threadLimit, startWorker() else { return }
         state.threads += 1
         state.idleThreads += 1
     }
 
+    private func startWorker() -> Bool { startThread { Self.ofThread.holding(self, self.work) } }
+
     private func work() {
+        var jobsDone = 0
         while let job = nextJob() {
             job.perform()
             let isSurplus = state.withLock { state in
@@ -121,7 +126,9 @@ import Glibc
                 if isSurplus { state.threads -= 1 } else { state.idleThreads += 1 }
                 return isSurplus
             }
-            if isSurplus { return }
+            jobsDone += 1
+            // A successor takes this thread's place among the idle ones, so the counts stay as they are.
+            if isSurplus || (jobsDone >= Self.jobsPerThread && startWorker()) { return }
         }
     }
 
