@@ -174,6 +174,15 @@ import Testing
         #expect(try session.finish() == 0 && user.shown == "")
     }
 
+    @Test("An unlock whose own daemon came second waits for the first to listen") func waitsForClaimant() throws {
+        let script = """
+            keyhold unlock --pin-file pin; socket=$(state socket); : > home/daemon.lock
+            keyhold unlock --pin-file pin & second=$!
+            sleep 1; printf %s "$socket" > home/daemon.lock; wait $second; keyhold secret get app
+            """
+        #expect(try user.run(script) == "kept")
+    }
+
     @Test("Unlocks at once start one daemon, and a killed one is replaced") func oneDaemon() throws {
         let script = """
             for n in 1 2 3 4; do keyhold unlock --pin-file pin --json > report.$n & done; wait

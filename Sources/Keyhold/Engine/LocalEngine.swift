@@ -14,7 +14,9 @@ final class LocalEngine: KeychainEngine {
 
     init(_ core: OpenKeychain) {
         self.core = core
-        readers = WorkerPool(threads: 8, queueLimit: core.options.maximumQueuedCalls)
+        // A read of a file hardly waits, while one of a database mostly does.
+        readers = WorkerPool(
+            threads: core.settings.database == nil ? 4 : 8, queueLimit: core.options.maximumQueuedCalls)
         // The store has one writer at a time, so further threads would only wait, each with memory of its own.
         writers = WorkerPool(threads: 4, queueLimit: core.options.maximumQueuedCalls)
     }

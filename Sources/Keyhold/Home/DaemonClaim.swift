@@ -31,6 +31,9 @@ package final class DaemonClaim: Sendable {
         return fstat(file.descriptor, &status) == 0 && status.st_nlink > 0
     }
 
+    /// Whether a daemon runs, even one that does not listen yet.
+    package static func exists(on home: Home) -> Bool { (try? OpenFile(path: path(in: home))).map(isClaimed) ?? false }
+
     /// `nil` unless a daemon runs, and listens by now.
     package static func socket(ofDaemonIn home: Home) throws -> String? {
         guard let file = try? OpenFile(path: path(in: home)), isClaimed(file) else { return nil }

@@ -59,9 +59,9 @@ struct DaemonChoice {
             detachedWith: [nothing, nothing, messages])
         var backOff = BackOff(from: .milliseconds(2), to: .milliseconds(20), givingUpAfter: .seconds(30))
         var hasEnded = false
-        while !hasEnded, try backOff.wait() {
-            hasEnded = waitpid(child.id, nil, WNOHANG) != 0
-            // If it has ended, another `unlock` may have been quicker.
+        // If it has ended, another `unlock` may have been quicker, and that one's daemon may not listen yet.
+        while !hasEnded || DaemonClaim.exists(on: home), try backOff.wait() {
+            hasEnded = hasEnded || waitpid(child.id, nil, WNOHANG) != 0
             if let daemon = try running(options: options) { return daemon }
         }
         let error =
