@@ -5,7 +5,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-WIDTH, LEFT, ROW, UNIT = 900, 450, 22, 230
+WIDTH, LEFT, ROW, LONGEST = 900, 400, 22, 430
 STYLE = """
     .page { fill: #ffffff } text { fill: #1f2328 } line { stroke: #1f2328 }
     .met { fill: #2c7bb6 } .missed { fill: #e08214 } .peer { fill: #afb8c1 }
@@ -31,16 +31,16 @@ def number(cell):
     return found and float(found[0])
 
 
-def bar(row, top):
+def bar(row, top, unit):
     label = row.get("Signer") or f"{row['Task']} / {row['Compared with'].split(',')[0]}"
     ratio, target = number(row["Ratio"]), number(row["Target"])
     kind = "peer" if not target else "missed" if "missed" in row["Ratio"] else "met"
-    length = ratio * UNIT
+    length = ratio * unit
     yield f'<text x="{LEFT - 8}" y="{top + 14}" text-anchor="end">{escape(label)}</text>'
     yield f'<rect class="{kind}" x="{LEFT}" y="{top + 3}" width="{length:.0f}" height="{ROW - 7}"/>'
     yield f'<text x="{WIDTH - 14}" y="{top + 14}" text-anchor="end">{row["Ratio"].split(",")[0]}</text>'
     if target:
-        x = round(LEFT + target * UNIT)
+        x = round(LEFT + target * unit)
         yield f'<line x1="{x}" x2="{x}" y1="{top}" y2="{top + ROW - 1}" stroke-width="2"/>'
 
 
@@ -50,8 +50,9 @@ def chart(page):
         better = "longer" if "Signer" in rows[0] else "shorter"
         shapes.append(f'<text x="14" y="{top + 24}" font-weight="bold">{escape(heading)}: {better} is better</text>')
         top += 32
+        unit = LONGEST / max(number(row[column]) or 0 for row in rows for column in ("Ratio", "Target"))
         for row in rows:
-            shapes += bar(row, top)
+            shapes += bar(row, top, unit)
             top += ROW
     body = "\n  ".join(shapes)
     return f"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {top + 14}" width="{WIDTH}" role="img"
